@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.20)
+project(outlines_structured LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+option(OST_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Builds the extension module `name` from the remaining arguments and installs it in `folder`.
+function(ost_extension name folder)
+  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
+  target_compile_options(${name} PRIVATE -Wall -Wextra $<$<BOOL:${OST_WERROR}>:-Werror>)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  install(TARGETS ${name} LIBRARY DESTINATION outlines_structured/${folder})
+endfunction()

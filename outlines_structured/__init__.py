@@ -1,0 +1,46 @@
+"""Structured generation: let a language model write only what fits a schema, a regex or a grammar."""
+
+from pkgutil import extend_path
+
+# Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
+__path__ = extend_path(__path__, __name__)
+
+from .backend import BaseBackend, CompiledGrammar, Matcher
+from .constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from .errors import (
+    BackendError,
+    ConstraintError,
+    Error,
+    GenerationError,
+    LimitError,
+    MatcherError,
+    MissingExtraError,
+    VocabularyError,
+)
+from .limits import Limits
+from .registry import get_backend
+from .vocabulary import Vocabulary
+
+__all__ = [
+    "BackendError",
+    "BaseBackend",
+    "Choice",
+    "CompiledGrammar",
+    "Constraint",
+    "ConstraintError",
+    "Error",
+    "Gbnf",
+    "GenerationError",
+    "JsonObject",
+    "JsonSchema",
+    "Lark",
+    "LimitError",
+    "Limits",
+    "Matcher",
+    "MatcherError",
+    "MissingExtraError",
+    "Regex",
+    "Vocabulary",
+    "VocabularyError",
+    "get_backend",
+]

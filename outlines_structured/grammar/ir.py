@@ -1,0 +1,195 @@
+"""The one representation that every reader produces and the engine and the GBNF writer consume.
+
+There are two levels. A *pattern* is a regular language over Unicode scalar values (no surrogates):
+`Text`, `Chars`, `Seq`, `Alt`, `Repeat`, `And`, `Not`, `Ahead`, `Behind` and `Multiple`. A `Terminal`
+turns a pattern into bytes. The *body* of a `Rule` is a regular expression over terminals and rules,
+made of `Seq`, `Alt` and `Repeat`, in which a bare `Text` stands for a terminal. A body may instead
+be a `Members`, as a whole.
+
+Nodes compare by identity and are never changed once a reader returns. Share them freely: the
+engine converts a node once. Only `Rule.body` may close a cycle. Readers need not prune: the engine
+drops empty terminals and rules that cannot finish, and it deals with nullable ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Protocol, TypeAlias
+
+MAX_CHAR = 0x10FFFF
+MAX_COUNT = 0xFFFF_FFFE
+"""The largest bound of a `Repeat` or a `Members`."""
+
+
+@dataclass(slots=True, eq=False)
+class Text:
+    text: str
+
+
+@dataclass(slots=True, eq=False)
+class Chars:
+    """One character out of inclusive ranges, which may overlap and come in any order."""
+
+    ranges: Sequence[tuple[int, int]]
+
+
+@dataclass(slots=True, eq=False)
+class Seq:
+    items: Sequence[Node]
+
+
+@dataclass(slots=True, eq=False)
+class Alt:
+    items: Sequence[Node]
+
+
+@dataclass(slots=True, eq=False)
+class Repeat:
+    """Counts cost nothing: they are never unrolled. `max` is None for no bound."""
+
+    item: Node
+    min: int = 0
+    max: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class And:
+    items: Sequence[Node]
+
+
+@dataclass(slots=True, eq=False)
+class Not:
+    """Every text, of any length, that `item` does not match at this place."""
+
+    item: Node
+
+
+@dataclass(slots=True, eq=False)
+class Ahead:
+    """Matches nothing, where *all* the remaining text matches `item`.
+
+    So `(?=x)` is `Ahead(Seq([x, ANYTHING]))`, `(?!x)` is `Ahead(Not(Seq([x, ANYTHING])))` and the end
+    of the text is `Ahead(EMPTY)`.
+    """
+
+    item: Node
+
+
+@dataclass(slots=True, eq=False)
+class Behind:
+    """Matches nothing, where *all* the text so far matches `item`. The mirror image of `Ahead`."""
+
+    item: Node
+
+
+@dataclass(slots=True, eq=False)
+class Multiple:
+    r"""The numerals `-?\d+(\.\d+)?` whose value is a multiple of `modulus / 10**scale`; modulus < 2**32."""
+
+    modulus: int
+    scale: int
+
+
+class Spelling(IntEnum):
+    """How a terminal writes its pattern, and what `Ahead` and `Behind` can see."""
+
+    PLAIN = 0
+    """UTF-8. Assertions see the terminal's own text alone."""
+
+    JSON_STRING = 1
+    """In double quotes, each character in any legal JSON spelling. Assertions see the decoded string."""
+
+    IN_CONTEXT = 2
+    """UTF-8. Assertions see the whole text, across terminals. The empty match does not count."""
+
+
+@dataclass(slots=True, eq=False)
+class Terminal:
+    """A pattern as a symbol of the grammar. `name` is for messages.
+
+    A `distinct` terminal never takes a value that a distinct terminal already took in the same
+    instance of the rule whose body names it. JSON strings compare by decoded value, plain numerals
+    without an exponent by numeric value, and other plain texts by their bytes. The engine withholds
+    a terminal (a comma) when all that could follow it is used up; it looks no further than that, so
+    the reader makes sure that enough values remain for whatever else the body demands.
+    """
+
+    pattern: Node
+    spelling: Spelling = Spelling.PLAIN
+    name: str = ""
+    distinct: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    """One key of an object, or one family of keys, with its value."""
+
+    key: Text | Terminal
+    value: Text | Terminal | Rule
+    required: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Members:
+    """`empty | open key colon value (comma key colon value)* close`, with between `min` and `max` members.
+
+    Each of `named` comes at most once; its key is usually a `Text`, quotes included. Each of `others`
+    comes any number of times, at least once if required; its key is a distinct terminal, which must
+    exclude the named keys itself. Write that as `And([keys, Not(Alt([Text(name), ...]))])`: the engine
+    has a fast path for it. When `ordered`, the named members keep their order and precede the others.
+    `supply` is how many different keys the optional `others` offer together; None means enough for `min`.
+    """
+
+    named: Sequence[Member]
+    others: Sequence[Member]
+    ordered: bool
+    empty: Text | Terminal
+    open: Text | Terminal
+    colon: Text | Terminal
+    comma: Text | Terminal
+    close: Text | Terminal
+    min: int = 0
+    max: int | None = None
+    supply: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Rule:
+    name: str
+    body: Node | Members = field(repr=False)
+
+
+Node: TypeAlias = Text | Chars | Seq | Alt | Repeat | And | Not | Ahead | Behind | Multiple | Terminal | Rule
+
+EMPTY = Seq(())
+NOTHING = Alt(())
+ANY_CHAR = Chars(((0, MAX_CHAR),))
+ANYTHING = Repeat(ANY_CHAR)
+
+
+@dataclass(slots=True, eq=False)
+class Grammar:
+    """`ignore` may come any number of times before, between and after the terminals."""
+
+    start: Rule
+    ignore: Sequence[Terminal] = ()
+    notes: Sequence[str] = ()
+
+
+class Solver(Protocol):
+    """Exact answers about patterns, which the engine lends to a reader. Past its budget: `LimitError`."""
+
+    def is_empty(self, pattern: Node) -> bool: ...
+
+    def matches(self, pattern: Node, text: str) -> bool: ...
+
+    def examples(self, pattern: Node, limit: int) -> list[str]:
+        """`limit` different texts of the pattern, or all of them if it has fewer."""
+
+    def automaton(self, pattern: Node, limit: int) -> list[tuple[bool, list[tuple[int, int, int]]]] | None:
+        """A DFA without dead states, or None if it has more than `limit`. State 0 starts.
+
+        A state is (whether it accepts, its edges as (first character, last character, target)).
+        """

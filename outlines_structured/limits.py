@@ -1,0 +1,31 @@
+"""The limits that keep a hostile constraint from exhausting time or memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Pass as `get_backend(..., limits=)`. Past a limit comes a `LimitError` or a `MatcherError`."""
+
+    source_bytes: int = 8 << 20
+    """The size of a schema, regex or grammar. Reading it takes time and memory in proportion."""
+
+    nesting: int = 200
+    """How deep brackets, groups and subschemas nest in a constraint. Generated text may nest deeper."""
+
+    compile_work: int = 20_000_000
+    """Elementary steps (some 50 ns each) for one compile. Intersections and negations can be exponential."""
+
+    step_work: int = 50_000_000
+    """Elementary steps for one mask or token. An ambiguous grammar gets slower as the text grows."""
+
+    cache_bytes: int = 256 << 20
+    """What a native backend keeps of lexer states, parser states and masks. 0 turns the caches off."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not isinstance(value, int) or not 0 <= value < 1 << 62:
+                raise ValueError(f"Limits.{field.name} must be a non-negative integer, not {value!r}")
