@@ -1,0 +1,50 @@
+"""From any constraint to the `ir`. Each reader is imported when it is first needed."""
+
+from __future__ import annotations
+
+from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..errors import ConstraintError
+from ..limits import Limits
+from . import ir
+from .budget import Budget, stack_as_limit
+
+
+def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+    match constraint:
+        case JsonSchema() | JsonObject():
+            from .json_schema import read_json_schema
+
+            return read_json_schema(constraint, solver, limits)
+        case Regex(pattern):
+            from .regex import read_python_regex
+
+            return _one_terminal(read_python_regex(pattern, limits), "the regex")
+        case Choice():
+            return _one_terminal(_read_choice(constraint.options, limits), "one of the choices")
+        case Lark():
+            from .lark import read_lark
+
+            with stack_as_limit():
+                return read_lark(constraint, solver, Budget(limits))
+        case Gbnf(text):
+            from .gbnf import read_gbnf
+
+            with stack_as_limit():
+                return read_gbnf(text, Budget(limits))
+    raise ConstraintError(
+        f"expected a JsonSchema, JsonObject, Regex, Choice, Lark or Gbnf, not {type(constraint).__name__}"
+    )
+
+
+def _one_terminal(pattern: ir.Node, name: str) -> ir.Grammar:
+    return ir.Grammar(ir.Rule("root", ir.Terminal(pattern, name=name)))
+
+
+def _read_choice(options: tuple[str, ...], limits: Limits) -> ir.Node:
+    Budget(limits).check_size("|".join(options))
+    for number, option in enumerate(options):
+        try:
+            option.encode()
+        except UnicodeEncodeError:
+            raise ConstraintError(f"option {number} of the Choice holds a lone surrogate") from None
+    return ir.Alt([ir.Text(option) for option in dict.fromkeys(options)])

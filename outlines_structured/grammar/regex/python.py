@@ -1,0 +1,178 @@
+"""Parses Python's dialect. The parser is that of `re` itself, so that the two cannot disagree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+from ...errors import ConstraintError, error_in_text
+from .. import charset
+from ..budget import Budget
+from . import tree, unicode
+from .tree import Tree
+
+_re_parser: Any = import_module("re._parser")  # has no stubs
+
+_CHARACTER_COST = 20
+_CASE_FOLD_COST = 2000
+_NEWLINE = charset.of("\n")
+_NOT_NEWLINE = tree.Class(charset.complement(_NEWLINE))
+_SHORTHANDS = {
+    "CATEGORY_DIGIT": "d",
+    "CATEGORY_NOT_DIGIT": "D",
+    "CATEGORY_SPACE": "s",
+    "CATEGORY_NOT_SPACE": "S",
+    "CATEGORY_WORD": "w",
+    "CATEGORY_NOT_WORD": "W",
+}
+# Skips what hides brackets, and finds the constructs that errors point at.
+_LANDMARK = re.compile(
+    r"""\\[0-7]{3} | (?P<reference>\\[1-9]) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
+      | (?P<open>\((?:(?P<named_reference>\?P=)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?) | (?P<close>\))
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def parse_python(pattern: str, budget: Budget) -> Tree:
+    budget.check_size(pattern)
+    budget.spend(len(pattern) * _CHARACTER_COST)
+    _check_nesting(pattern, budget)
+    try:
+        parsed = _re_parser.parse(pattern)
+    except re.error as error:
+        raise error_in_text(pattern, error.pos or 0, error.msg) from None
+    except (OverflowError, ValueError) as error:
+        raise error_in_text(pattern, 0, str(error)) from None
+    return _Converter(pattern, budget).sequence(parsed, parsed.state.flags)
+
+
+def _check_nesting(pattern: str, budget: Budget) -> None:
+    if pattern.count("(") <= budget.limits.nesting:
+        return
+    depth = 0
+    for landmark in _LANDMARK.finditer(pattern):
+        depth += bool(landmark["open"]) - bool(landmark["close"])
+        budget.check_depth(depth, pattern, landmark.start())
+
+
+class _Converter:
+    """From the (operator, argument) pairs of `re` to a `Tree`, with the flags applied."""
+
+    def __init__(self, pattern: str, budget: Budget) -> None:
+        self._pattern = pattern
+        self._budget = budget
+        self._look_behinds = 0
+
+    def sequence(self, pairs: Any, flags: int) -> Tree:
+        items = []
+        for operator, argument in pairs.data:
+            items.append(self._item(operator.name, argument, flags))
+        return tree.concat(items)
+
+    def _item(self, operator: str, argument: Any, flags: int) -> Tree:
+        match operator:
+            case "LITERAL":
+                return self._literal(argument, flags)
+            case "NOT_LITERAL":
+                return self._class([(_re_parser.NEGATE, None), (_re_parser.LITERAL, argument)], flags)
+            case "IN":
+                return self._class(argument, flags)
+            case "ANY":
+                return tree.ANY_CHAR if flags & re.DOTALL else _NOT_NEWLINE
+            case "BRANCH":
+                return tree.Branch([self.sequence(item, flags) for item in argument[1]])
+            case "SUBPATTERN":
+                _, added, removed, item = argument
+                if added & re.UNICODE:
+                    removed |= re.ASCII
+                return self.sequence(item, (flags | added) & ~removed)
+            case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
+                least, most, item = argument
+                most = None if most == _re_parser.MAXREPEAT else most
+                if operator == "POSSESSIVE_REPEAT":
+                    return tree.possessive(self.sequence(item, flags), least, most)
+                return tree.Loop(self.sequence(item, flags), least, most, lazy=operator == "MIN_REPEAT")
+            case "ATOMIC_GROUP":
+                return tree.Atomic(self.sequence(argument, flags))
+            case "ASSERT" | "ASSERT_NOT":
+                direction, item = argument
+                if direction < 0:
+                    self._check_look_behind(item)
+                return tree.Look(self.sequence(item, flags), direction < 0, operator == "ASSERT_NOT")
+            case "AT":
+                return _anchor(argument.name, flags)
+            case "FAILURE":
+                return tree.Class(())
+            case "GROUPREF":
+                cause = "back-references are not supported; write out the alternatives, or use a grammar"
+                raise self._error(cause, "reference", "named_reference")
+            case "GROUPREF_EXISTS":
+                cause = "conditional back-references are not supported; write out the alternatives"
+                raise self._error(cause, "conditional")
+        raise ConstraintError(f"the regex construct {operator} is not supported")
+
+    def _literal(self, code: int, flags: int) -> Tree:
+        if flags & re.IGNORECASE:
+            plain = ((code, code),)
+            chars = unicode.ignoring_case(unicode.range_source(code, code), plain, bool(flags & re.ASCII))
+            if chars != plain:
+                return tree.Class(chars)
+        return tree.character(code)
+
+    def _class(self, members: Any, flags: int) -> Tree:
+        ascii_only = bool(flags & re.ASCII)
+        negated = members[0][0].name == "NEGATE"
+        ranges: list[tuple[int, int]] = []
+        source = "^" if negated else ""
+        for operator, argument in members[negated:]:
+            if operator.name == "CATEGORY":
+                letter = _SHORTHANDS[argument.name]
+                ranges += unicode.shorthand(letter, ascii_only)
+                source += f"\\{letter}"
+            else:
+                first, last = argument if operator.name == "RANGE" else (argument, argument)
+                ranges.append((first, last))
+                source += unicode.range_source(first, last)
+                if flags & re.IGNORECASE:  # `re` folds a range one character at a time
+                    self._budget.spend(min(last - first, 0xFFFF))
+        self._budget.spend(len(ranges) * 4)
+        chars = charset.normalize(ranges)
+        if negated:
+            chars = charset.complement(chars)
+        if flags & re.IGNORECASE:
+            self._budget.spend(_CASE_FOLD_COST)
+            chars = unicode.ignoring_case(f"[{source}]", chars, ascii_only)
+        return tree.Class(chars)
+
+    def _check_look_behind(self, item: Any) -> None:
+        shortest, longest = item.getwidth()
+        if shortest != longest:
+            raise self._error("a look-behind needs a fixed width", "behind", skip=self._look_behinds)
+        self._look_behinds += 1
+
+    def _error(self, cause: str, *kinds: str, skip: int = 0) -> ConstraintError:
+        """An error at a landmark of one of these kinds: the pairs of `re` do not know their place."""
+        landmarks: Iterator[re.Match[str]] = _LANDMARK.finditer(self._pattern)
+        offsets = [found.start() for found in landmarks if any(found[kind] for kind in kinds)]
+        return error_in_text(self._pattern, offsets[skip] if skip < len(offsets) else 0, cause)
+
+
+def _anchor(name: str, flags: int) -> Tree:
+    match name:
+        case "AT_BEGINNING" if flags & re.MULTILINE:
+            return tree.line_start(_NEWLINE)
+        case "AT_BEGINNING" | "AT_BEGINNING_STRING":
+            return tree.TEXT_START
+        case "AT_END":
+            return tree.line_end(_NEWLINE) if flags & re.MULTILINE else tree.LAST_LINE_END
+        case "AT_END_STRING":
+            return tree.TEXT_END
+    negated = name == "AT_NON_BOUNDARY"
+    boundary = tree.word_boundary(unicode.shorthand("w", bool(flags & re.ASCII)), negated=negated)
+    if negated and not re.match(r"\B", ""):  # before Python 3.14
+        beside_text = [tree.Look(tree.ANY_CHAR, behind, negated=False) for behind in (False, True)]
+        return tree.Concat([boundary, tree.Branch(beside_text)])
+    return boundary
