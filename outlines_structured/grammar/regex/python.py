@@ -30,7 +30,8 @@ _SHORTHANDS = {
 # Skips what hides brackets, and finds the constructs that errors point at.
 _LANDMARK = re.compile(
     r"""\\[0-7]{3} | (?P<reference>\\[1-9]) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
-      | (?P<open>\((?:(?P<named_reference>\?P=)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?) | (?P<close>\))
+      | (?P<open>\((?:(?P<named_reference>\?P=)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?)
+      | (?P<close>\))
     """,
     re.VERBOSE | re.DOTALL,
 )

@@ -1,0 +1,98 @@
+"""The one place that reads users' files, however their editor saved them. The path `-` is standard input."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import sys
+from pathlib import Path
+
+from ..errors import ConstraintError, Error, error_in_text
+
+_LARGEST_FILE = 256 << 20
+_MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_JSON_OPENING = re.compile(r"\s*(?:[{\[\"]|/[/*]|(?:true|false)\s*\Z|\Z)")
+
+
+class FileError(Error, ValueError):
+    """A file is not text."""
+
+
+def read_text(path: str, *, keep_line_ends: bool = False) -> str:
+    r"""The text in UTF-8, UTF-16 or UTF-32, without a byte order mark and with `\n` for each line end."""
+    if path == "-":
+        data = sys.stdin.buffer.read(_LARGEST_FILE + 1)
+    else:
+        with Path(path).open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise FileError(f"{path} has over {_LARGEST_FILE >> 20} MiB")
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding).count("\n") + 1
+        raise FileError(
+            f"{path}: line {line}: byte 0x{data[error.start]:02x} is not {encoding.upper()}; "
+            "save the file as UTF-8"
+        ) from None
+    return text if keep_line_ends else with_plain_line_ends(text)
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_schema(path: str) -> str:
+    """A schema in JSON or YAML, as JSON text."""
+    text = read_text(path)
+    suffix = Path(path).suffix.lower()
+    try:
+        if suffix in (".yaml", ".yml") or (suffix != ".json" and not _JSON_OPENING.match(text)):
+            from .yaml_schema import yaml_to_json
+
+            return yaml_to_json(text)
+        _check_json(text)
+    except ConstraintError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero byte of each ASCII character.
+    sample = data[:4096]
+    even, odd = sample[::2].count(0), sample[1::2].count(0)
+    if len(data) % 2 == 0 and abs(even - odd) > len(sample) // 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
+
+
+def _check_json(text: str) -> None:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise error_in_text(text, *_diagnose(text, error)) from None
+    except (RecursionError, ValueError):
+        pass  # too deep, or a huge number: the schema reader names the limit
+
+
+def _diagnose(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+    before, after = text[: error.pos].rstrip(), text[error.pos :]
+    if not text.strip():
+        return 0, "the file is empty"
+    if after.startswith(("//", "/*", "#")):
+        return error.pos, "JSON has no comments; remove this one"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return len(before) - 1, "JSON allows no trailing comma; remove this one"
+    return error.pos, f"not JSON: {error.msg.removesuffix(' at')}"

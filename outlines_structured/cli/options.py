@@ -1,0 +1,121 @@
+"""The options and exit codes that the commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ..constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..errors import Error
+from ..grammar.dialect import grammar_constraint
+from .files import read_schema, read_text
+
+if TYPE_CHECKING:
+    Subparsers: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Subparsers = argparse._SubParsersAction
+
+EXIT_OK = 0
+EXIT_NO_FIT = 1
+"""The command ran, but the text does not fit or was cut off."""
+EXIT_ERROR = 2
+"""The options, a file or the constraint are at fault. `argparse` uses this code too."""
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_SCHEMA_OPTIONS = ("key_order", "whitespace", "strict")
+_LARK_OPTIONS = ("start", "lexer", "import_paths")
+
+
+class UsageError(Error, ValueError):
+    """The options do not go together."""
+
+
+def add_model_options(parser: argparse.ArgumentParser, *, backend: str = "auto") -> None:
+    """Adds `args.model` and `args.backend`."""
+    parser.add_argument(
+        "--model", default=DEFAULT_MODEL, help="a Hugging Face name or a folder (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--backend", default=backend, help="auto, native, xgrammar or regex (default: %(default)s)"
+    )
+
+
+def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    """Adds what `constraint_from` reads."""
+    group = parser.add_argument_group("constraint")
+    one = group.add_mutually_exclusive_group(required=required)
+    one.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
+    one.add_argument("--regex", metavar="PATTERN", help="a Python regex that the whole text matches")
+    one.add_argument("--grammar", metavar="FILE", help="a Lark or GBNF grammar")
+    one.add_argument("--json-object", action="store_true", help="any JSON object")
+
+    schema = parser.add_argument_group("with --schema")
+    schema.add_argument("--key-order", choices=("schema", "any"), help="the order of an object's keys")
+    schema.add_argument(
+        "--whitespace",
+        type=_whitespace,
+        metavar="STYLE",
+        help="flexible (the default), compact, or the most blanks in a row",
+    )
+    schema.add_argument(
+        "--no-strict",
+        dest="strict",
+        action="store_false",
+        default=None,
+        help="drop and list the keywords that cannot be enforced, instead of refusing",
+    )
+
+    lark = parser.add_argument_group("with a Lark --grammar")
+    lark.add_argument("--start", metavar="RULE", help="the start rule (default: start)")
+    lark.add_argument("--lexer", choices=("greedy", "complete"), help="where terminals end (default: greedy)")
+    lark.add_argument(
+        "--import-path",
+        dest="import_paths",
+        action="append",
+        metavar="FOLDER",
+        help="a folder that %%import may read; can be repeated",
+    )
+
+
+def constraint_from(args: argparse.Namespace) -> Constraint | None:
+    """The constraint that the options name; None only where they were not required."""
+    schema_options, lark_options = _given(args, _SCHEMA_OPTIONS), _given(args, _LARK_OPTIONS)
+    grammar = None if args.grammar is None else grammar_constraint(read_text(args.grammar))
+    if schema_options and args.schema is None:
+        raise UsageError("--key-order, --whitespace and --no-strict need --schema")
+    if lark_options and not isinstance(grammar, Lark):
+        raise UsageError("--start, --lexer and --import-path need a Lark --grammar")
+    if grammar:
+        return grammar if isinstance(grammar, Gbnf) else Lark(grammar.text, **lark_options)
+    if args.schema is not None:
+        return JsonSchema(read_schema(args.schema), **schema_options)
+    if args.regex is not None:
+        return Regex(args.regex)
+    return JsonObject() if args.json_object else None
+
+
+def required_constraint_from(args: argparse.Namespace) -> Constraint:
+    """`constraint_from`, for a command that requires one."""
+    constraint = constraint_from(args)
+    assert constraint is not None
+    return constraint
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _whitespace(value: str) -> str | int:
+    if value in ("flexible", "compact"):
+        return value
+    if value.isdecimal():
+        return int(value)
+    raise argparse.ArgumentTypeError(f"expected flexible, compact or a number, not {value!r}")
