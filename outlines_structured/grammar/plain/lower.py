@@ -1,0 +1,128 @@
+"""Rewrites the IR with only what every grammar engine has, never adding a sentence.
+
+In a *plain* grammar nothing is ignored, and bodies hold only `Text`, `Chars`, `Seq`, `Alt`, `Repeat`,
+`Rule` and plain `Terminal`s, whose patterns hold only the first five. Every node has a sentence.
+The one thing lost is that the additional keys of an object may repeat.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from ...errors import ConstraintError
+from ...limits import Limits
+from .. import ir
+from ..build import alt, seq
+from .automata import as_expression, as_rules, label_edges
+from .context import without_context
+from .members import expand_members
+from .nodes import (
+    CycleError,
+    InexpressibleError,
+    Part,
+    above_terminals,
+    children,
+    fold,
+    reachable,
+    rewrite,
+    through_rules,
+    with_children,
+)
+from .prune import prune
+from .spelling import spell_chars, spell_text
+
+_QUOTE = ir.Text('"')
+_NEEDS_AUTOMATON = (ir.And, ir.Not, ir.Ahead, ir.Behind, ir.Multiple)
+_WORK_PER_STATE = 1000
+_SHORT_EXPRESSION, _LONG_EXPRESSION = 200, 20_000
+
+
+def to_plain(
+    grammar: ir.Grammar, solver: ir.Solver, limits: Limits, *, for_regex: bool = False
+) -> ir.Grammar:
+    """Raises `InexpressibleError` for what cannot be said. `for_regex` adds no recursion, and drops some."""
+    grammar = without_context(grammar, solver, limits)
+    lowering = _Lowering(solver, limits, for_regex)
+    start = prune(rewrite(grammar.start, lowering.lower, above_terminals))
+    if start is None and lowering.notes:
+        raise InexpressibleError(
+            f"no text is left after narrowing ({'; '.join(dict.fromkeys(lowering.notes))})"
+        )
+    if start is None:
+        raise ConstraintError("no text fits the constraint")
+    return ir.Grammar(start, notes=tuple(dict.fromkeys([*grammar.notes, *lowering.notes])))
+
+
+class _Lowering:
+    def __init__(self, solver: ir.Solver, limits: Limits, for_regex: bool) -> None:
+        self.notes: list[str] = []
+        self._solver = solver
+        self._for_regex = for_regex
+        self._states_left = limits.compile_work // _WORK_PER_STATE
+        self._spell_chars = cache(spell_chars)
+        self._spelled: dict[Part, ir.Node] = {}
+        self._finite: dict[Part, None] = {}
+
+    def lower(self, node: Part, parts: list[ir.Node]) -> ir.Node:
+        if isinstance(node, ir.Members):
+            return self._members(node, dict(zip(children(node), parts, strict=True)))
+        if any(isinstance(part, ir.Terminal) and part.distinct for part in above_terminals(node)):
+            raise InexpressibleError("uniqueItems needs a memory of the earlier items")
+        return self._terminal(node) if isinstance(node, ir.Terminal) else with_children(node, parts)
+
+    def _members(self, members: ir.Members, plain: dict[Part, ir.Node]) -> ir.Node:
+        if self._for_regex and members.named:
+            for member in members.others:
+                if not member.required and self._nests_freely(member.value):
+                    plain[member.key] = ir.NOTHING
+                    self.notes.append(
+                        "additionalProperties: objects take only the keys that the schema names"
+                    )
+        return expand_members(members, plain, self.notes, keep_order=self._for_regex)
+
+    def _nests_freely(self, node: ir.Node) -> bool:
+        try:
+            fold(node, lambda _node, _parts: None, through_rules, self._finite)
+        except CycleError:
+            return True
+        return False
+
+    def _terminal(self, terminal: ir.Terminal) -> ir.Node:
+        quoted = terminal.spelling is ir.Spelling.JSON_STRING
+        quote = _QUOTE if quoted else ir.EMPTY
+        choices: Sequence[ir.Node] = [terminal.pattern]
+        if isinstance(terminal.pattern, ir.Alt):
+            choices = terminal.pattern.items
+        simple, rules = [], []
+        for choice in choices:
+            if not any(isinstance(node, _NEEDS_AUTOMATON) for node in reachable(choice)):
+                simple.append(fold(choice, self._spell, done=self._spelled) if quoted else choice)
+                continue
+            states = label_edges(self._automaton(choice, terminal), self._spell_chars if quoted else ir.Chars)
+            max_size = _LONG_EXPRESSION if self._for_regex else _SHORT_EXPRESSION
+            expression = as_expression(states, max_size) if states else ir.NOTHING
+            if expression is not None:
+                simple.append(expression)
+            elif self._for_regex:
+                raise InexpressibleError(f"the regex for {terminal.name or 'the pattern'} would be too long")
+            else:
+                rules.append(seq([quote, as_rules(states, terminal.name, quote)]))
+        pattern = seq([quote, alt(simple), quote])
+        return alt([ir.Terminal(pattern, name=terminal.name) if simple else ir.NOTHING, *rules])
+
+    def _automaton(
+        self, pattern: ir.Node, terminal: ir.Terminal
+    ) -> list[tuple[bool, list[tuple[int, int, int]]]]:
+        automaton = self._solver.automaton(pattern, self._states_left)
+        if automaton is None:
+            raise InexpressibleError(
+                f"the automaton for {terminal.name or 'the pattern'} has too many states"
+            )
+        self._states_left -= len(automaton)
+        return automaton
+
+    def _spell(self, node: Part, parts: list[ir.Node]) -> ir.Node:
+        if isinstance(node, ir.Chars):
+            return self._spell_chars(tuple(node.ranges))
+        return spell_text(node.text) if isinstance(node, ir.Text) else with_children(node, parts)

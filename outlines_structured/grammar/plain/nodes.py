@@ -1,0 +1,125 @@
+"""Building and walking IR nodes without recursion, since their depth is the user's choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias, TypeVar
+
+from ...errors import ConstraintError
+from .. import ir
+from ..build import alt, repeat, seq
+from ..charset import normalize
+
+Part: TypeAlias = ir.Node | ir.Members
+Children: TypeAlias = Callable[[Part], Sequence[Part]]
+T = TypeVar("T")
+
+
+class InexpressibleError(ConstraintError):
+    """The constraint is sound, and the target notation cannot say it."""
+
+
+class CycleError(Exception):
+    """`fold` met a node inside itself."""
+
+
+def scalar_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The same characters as sorted ranges that neither touch nor hold a surrogate."""
+    merged = normalize(ranges)
+    return clip(merged, 0, 0xD7FF) + clip(merged, 0xE000, ir.MAX_CHAR)
+
+
+def clip(ranges: Iterable[tuple[int, int]], low: int, high: int) -> list[tuple[int, int]]:
+    return [(max(first, low), min(last, high)) for first, last in ranges if first <= high and last >= low]
+
+
+def children(node: Part) -> Sequence[Part]:
+    """The parts of a node. A rule is a leaf."""
+    match node:
+        case ir.Seq() | ir.Alt() | ir.And():
+            return node.items
+        case ir.Repeat() | ir.Not() | ir.Ahead() | ir.Behind():
+            return (node.item,)
+        case ir.Terminal():
+            return (node.pattern,)
+        case ir.Members():
+            pairs = (part for m in (*node.named, *node.others) for part in (m.key, m.value))
+            return (node.empty, node.open, node.colon, node.comma, node.close, *pairs)
+    return ()
+
+
+def through_rules(node: Part) -> Sequence[Part]:
+    return (node.body,) if isinstance(node, ir.Rule) else children(node)
+
+
+def above_terminals(node: Part) -> Sequence[Part]:
+    return () if isinstance(node, ir.Terminal) else children(node)
+
+
+def with_children(node: Part, parts: Sequence[ir.Node]) -> ir.Node:
+    """A node of a plain grammar with its parts replaced, and simplified."""
+    match node:
+        case ir.Seq():
+            return seq(parts)
+        case ir.Alt():
+            return alt(parts)
+        case ir.Repeat():
+            return repeat(parts[0], node.min, node.max)
+        case ir.Terminal():
+            return ir.Terminal(parts[0], name=node.name)
+    assert isinstance(node, ir.Text | ir.Chars | ir.Rule), node
+    return node
+
+
+def reachable(root: Part, parts_of: Children = through_rules) -> list[Part]:
+    """Each node once, the nearest to the root first."""
+    nodes, seen = [root], {root}
+    for node in nodes:
+        for part in parts_of(node):
+            if part not in seen:
+                seen.add(part)
+                nodes.append(part)
+    return nodes
+
+
+def fold(
+    root: Part,
+    combine: Callable[[Part, list[T]], T],
+    parts_of: Children = children,
+    done: dict[Part, T] | None = None,
+) -> T:
+    """`combine(node, the results for its parts)`, bottom up, once for each node that is not in `done`."""
+    done = {} if done is None else done
+    entered: set[Part] = set()
+    stack: list[tuple[Part, Sequence[Part] | None]] = [(root, None)]
+    while stack:
+        node, parts = stack.pop()
+        if parts is not None:
+            done[node] = combine(node, [done[part] for part in parts])
+        elif node not in done:
+            if node in entered:
+                raise CycleError
+            entered.add(node)
+            parts = parts_of(node)
+            stack.append((node, parts))
+            stack.extend((part, None) for part in reversed(parts))
+    return done[root]
+
+
+def rewrite(
+    start: ir.Rule, combine: Callable[[Part, list[ir.Node]], ir.Node], parts_of: Children = children
+) -> ir.Rule:
+    """A copy of the rules under `start`, with each body folded. `combine` never sees a rule."""
+    pending: list[tuple[ir.Rule, ir.Rule]] = []
+    done: dict[Part, ir.Node] = {}
+
+    def visit(node: Part, parts: list[ir.Node]) -> ir.Node:
+        if not isinstance(node, ir.Rule):
+            return combine(node, parts)
+        pending.append((node, ir.Rule(node.name, ir.NOTHING)))
+        return pending[-1][1]
+
+    fold(start, visit, parts_of, done)
+    for rule, copy in pending:
+        copy.body = fold(rule.body, visit, parts_of, done)
+    return pending[0][1]
