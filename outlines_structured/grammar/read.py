@@ -25,7 +25,7 @@ def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -
             from .lark import read_lark
 
             with stack_as_limit():
-                return read_lark(constraint, solver, Budget(limits))
+                return read_lark(constraint, Budget(limits))
         case Gbnf(text):
             from .gbnf import read_gbnf
 
