@@ -16,3 +16,5 @@ function(ost_extension name folder)
   target_link_libraries(${name} PRIVATE Threads::Threads)
   install(TARGETS ${name} LIBRARY DESTINATION outlines_structured/${folder})
 endfunction()
+
+ost_extension(_kernel tensors outlines_structured/tensors/kernel/mask.cpp outlines_structured/tensors/kernel/module.cpp)

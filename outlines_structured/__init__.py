@@ -18,7 +18,9 @@ from .errors import (
     VocabularyError,
 )
 from .limits import Limits
+from .processor import LogitsProcessor
 from .registry import get_backend
+from .tensors import TensorAdapter
 from .vocabulary import Vocabulary
 
 __all__ = [
@@ -36,10 +38,12 @@ __all__ = [
     "Lark",
     "LimitError",
     "Limits",
+    "LogitsProcessor",
     "Matcher",
     "MatcherError",
     "MissingExtraError",
     "Regex",
+    "TensorAdapter",
     "Vocabulary",
     "VocabularyError",
     "get_backend",

@@ -95,19 +95,38 @@ class BaseBackend(ABC):
     def compile(self, constraint: Constraint) -> CompiledGrammar:
         """Raises `ConstraintError` for a constraint that this backend cannot enforce."""
 
-    def get_logits_processor(self, constraint: Constraint) -> LogitsProcessor:
-        raise NotImplementedError
+    def get_logits_processor(
+        self, constraint: Constraint | Sequence[Constraint | None], *, start_after: str | None = None
+    ) -> LogitsProcessor:
+        """A processor for one constraint, or for one for each prompt of a batch (None for a free one).
 
-    def get_json_schema_logits_processor(self, json_schema: Any) -> LogitsProcessor:
+        With `start_after`, the text is free up to that marker.
+        """
+        from ._start_after import StartAfter
+        from .processor import LogitsProcessor
+
+        def compile_one(one: Constraint) -> CompiledGrammar:
+            compiled = self.compile(one)
+            return compiled if start_after is None else StartAfter(compiled, self.vocabulary, start_after)
+
+        if isinstance(constraint, str) or not isinstance(constraint, Sequence):
+            return LogitsProcessor(compile_one(constraint), self.vocabulary)
+        distinct = {id(one): one for one in constraint if one is not None}
+        compiled = {key: compile_one(one) for key, one in distinct.items()}
+        return LogitsProcessor([compiled.get(id(one)) for one in constraint], self.vocabulary)
+
+    def get_json_schema_logits_processor(
+        self, json_schema: Any, *, start_after: str | None = None
+    ) -> LogitsProcessor:
         """A processor for a schema given as JSON text, a dict or a Python type."""
-        return self.get_logits_processor(JsonSchema(json_schema))
+        return self.get_logits_processor(JsonSchema(json_schema), start_after=start_after)
 
-    def get_regex_logits_processor(self, regex: str) -> LogitsProcessor:
+    def get_regex_logits_processor(self, regex: str, *, start_after: str | None = None) -> LogitsProcessor:
         """A processor for a regex in Python's syntax."""
-        return self.get_logits_processor(Regex(regex))
+        return self.get_logits_processor(Regex(regex), start_after=start_after)
 
-    def get_cfg_logits_processor(self, grammar: str) -> LogitsProcessor:
+    def get_cfg_logits_processor(self, grammar: str, *, start_after: str | None = None) -> LogitsProcessor:
         """A processor for a Lark or GBNF grammar; the text shows which."""
         from .grammar.dialect import grammar_constraint
 
-        return self.get_logits_processor(grammar_constraint(grammar))
+        return self.get_logits_processor(grammar_constraint(grammar), start_after=start_after)

@@ -1,0 +1,65 @@
+"""The little that the logits processor needs from a tensor library."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from ..errors import BackendError
+
+if TYPE_CHECKING:
+    from ..backend import Bitmask
+
+_GROUP = "outlines_structured.tensors"
+_BUILT_IN = {
+    "numpy": f"{__name__}._numpy:NumpyAdapter",
+    "torch": f"{__name__}._torch:TorchAdapter",
+    "mlx": f"{__name__}._mlx:MlxAdapter",
+}
+
+
+class TensorAdapter(ABC):
+    """Support for one library's arrays, which must have a `shape` and take `[None]` and `[0]`.
+
+    Register a subclass in the entry-point group `outlines_structured.tensors`, under the name of the
+    top-level package that defines the array class.
+    """
+
+    @abstractmethod
+    def to_numpy(self, token_ids: Any) -> NDArray[Any]:
+        """Token ids, in host memory."""
+
+    @abstractmethod
+    def apply_bitmask(self, logits: Any, bitmask: Bitmask) -> Any:
+        """A new array like the 2-D `logits`, with minus infinity wherever the bitmask has a zero.
+
+        The bitmask has a bit for every logit, and may have more. If all the allowed logits of a row are
+        already minus infinity or the lowest finite number, they become zero: the row must stay one that
+        can be sampled.
+        """
+
+
+def adapter_for(array: Any) -> TensorAdapter:
+    return _adapter_for_class(array.__class__)
+
+
+@cache
+def _adapter_for_class(array_class: type) -> TensorAdapter:
+    known = {name: EntryPoint(name, value, _GROUP) for name, value in _BUILT_IN.items()}
+    known.update((point.name, point) for point in entry_points(group=_GROUP))
+    for ancestor in array_class.__mro__:
+        if point := known.get(ancestor.__module__.partition(".")[0]):
+            adapter: TensorAdapter = point.load()()
+            return adapter
+    raise BackendError(
+        f"no tensor adapter takes a {array_class.__module__}.{array_class.__qualname__}; "
+        f"there are adapters for {', '.join(sorted(known))}"
+    )
+
+
+def not_floating(dtype: object) -> BackendError:
+    return BackendError(f"logits must be floating-point numbers of 16, 32 or 64 bits, not {dtype}")

@@ -1,0 +1,165 @@
+#include "mask.h"
+
+#include <algorithm>
+#include <bit>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace ost::kernel {
+namespace {
+
+constexpr size_t kWordBits = 32;
+
+// Starting a thread takes about as long as masking a tenth of this.
+constexpr size_t kBytesPerThread = size_t{4} << 20;
+
+template <typename Bits>
+void SelectPortable(const Bits* in, const uint32_t* mask, Bits* out, size_t count, Bits fill) {
+  for (size_t i = 0; i < count; ++i) out[i] = mask[i / kWordBits] >> (i % kWordBits) & 1 ? in[i] : fill;
+}
+
+// The vector routines take whole words. They do not read the logits under a word of zeros, which saves
+// half of the memory traffic when few tokens are allowed.
+#if defined(__x86_64__)
+
+template <typename Bits>
+__attribute__((target("avx2"))) void SelectAvx2(const Bits* in, const uint32_t* mask, Bits* out, size_t words,
+                                                Bits fill) {
+  constexpr bool kWide = sizeof(Bits) == 4;
+  constexpr size_t kLanes = sizeof(__m256i) / sizeof(Bits);
+  const __m256i fills = kWide ? _mm256_set1_epi32(fill) : _mm256_set1_epi16(fill);
+  const __m256i lane_bits =
+      kWide ? _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128)
+            : _mm256_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, -32768);
+  for (size_t w = 0; w < words; ++w, in += kWordBits, out += kWordBits) {
+    const uint32_t word = mask[w];
+    for (size_t lane = 0; lane < kWordBits; lane += kLanes) {
+      __m256i result = fills;
+      if (word != 0) {
+        const __m256i spread = kWide ? _mm256_set1_epi32(word >> lane) : _mm256_set1_epi16(word >> lane);
+        const __m256i bits = _mm256_and_si256(spread, lane_bits);
+        const __m256i keep =
+            kWide ? _mm256_cmpeq_epi32(bits, lane_bits) : _mm256_cmpeq_epi16(bits, lane_bits);
+        result =
+            _mm256_blendv_epi8(fills, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in + lane)), keep);
+      }
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + lane), result);
+    }
+  }
+}
+
+#elif defined(__aarch64__)
+
+void SelectLanes(const uint32_t* in, uint32_t bits, bool read, uint32_t* out, uint32_t fill) {
+  const uint32x4_t keep = vtstq_u32(vdupq_n_u32(bits), uint32x4_t{1, 2, 4, 8});
+  vst1q_u32(out, read ? vbslq_u32(keep, vld1q_u32(in), vdupq_n_u32(fill)) : vdupq_n_u32(fill));
+}
+
+void SelectLanes(const uint16_t* in, uint32_t bits, bool read, uint16_t* out, uint16_t fill) {
+  const uint16x8_t keep = vtstq_u16(vdupq_n_u16(bits), uint16x8_t{1, 2, 4, 8, 16, 32, 64, 128});
+  vst1q_u16(out, read ? vbslq_u16(keep, vld1q_u16(in), vdupq_n_u16(fill)) : vdupq_n_u16(fill));
+}
+
+template <typename Bits>
+void SelectNeon(const Bits* in, const uint32_t* mask, Bits* out, size_t words, Bits fill) {
+  constexpr size_t kLanes = 16 / sizeof(Bits);
+  for (size_t w = 0; w < words; ++w, in += kWordBits, out += kWordBits) {
+    const uint32_t word = mask[w];
+    for (size_t lane = 0; lane < kWordBits; lane += kLanes) {
+      SelectLanes(in + lane, word >> lane, word != 0, out + lane, fill);
+    }
+  }
+}
+
+#endif
+
+template <typename Bits>
+void Select(const Bits* in, const uint32_t* mask, Bits* out, size_t width, Bits fill,
+            [[maybe_unused]] Instructions instructions) {
+  size_t words = 0;
+  if constexpr (sizeof(Bits) <= 4) {
+#if defined(__x86_64__)
+    if (instructions == Instructions::kAvx2) SelectAvx2(in, mask, out, words = width / kWordBits, fill);
+#elif defined(__aarch64__)
+    if (instructions == Instructions::kNeon) SelectNeon(in, mask, out, words = width / kWordBits, fill);
+#endif
+  }
+  const size_t done = words * kWordBits;
+  SelectPortable(in + done, mask + words, out + done, width - done, fill);
+}
+
+// Calls `visit` with each allowed token for as long as it returns true, and says whether it always did.
+template <typename Visit>
+bool AllAllowed(const uint32_t* mask, size_t width, Visit visit) {
+  for (size_t base = 0; base < width; base += kWordBits) {
+    for (uint32_t word = mask[base / kWordBits]; word != 0; word &= word - 1) {
+      const size_t token = base + std::countr_zero(word);
+      if (token < width && !visit(token)) return false;
+    }
+  }
+  return true;
+}
+
+template <typename Bits>
+void ApplyToRows(const Job<Bits>& job, size_t first, size_t last, Instructions instructions) {
+  const Bits lowest_finite = job.minus_infinity - 1;
+  for (size_t row = first; row < last; ++row) {
+    const uint32_t* mask = job.bitmask[row];
+    Bits* out = job.out[row];
+    Select(job.logits[row], mask, out, job.width, job.minus_infinity, instructions);
+    const auto forbidden = [&](size_t token) {
+      return out[token] == job.minus_infinity || out[token] == lowest_finite;
+    };
+    if (AllAllowed(mask, job.width, forbidden)) {
+      AllAllowed(mask, job.width, [&](size_t token) {
+        out[token] = 0;
+        return true;
+      });
+    }
+  }
+}
+
+}  // namespace
+
+Instructions BestInstructions() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx2") ? Instructions::kAvx2 : Instructions::kPortable;
+#elif defined(__aarch64__)
+  return Instructions::kNeon;
+#else
+  return Instructions::kPortable;
+#endif
+}
+
+template <typename Bits>
+void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions) {
+  const size_t worthwhile = job.rows * job.width * sizeof(Bits) / kBytesPerThread;
+  const size_t shares = std::max<size_t>(1, std::min<size_t>({max_threads, job.rows, worthwhile}));
+  std::vector<std::thread> helpers;
+  helpers.reserve(shares - 1);
+  size_t first = 0;
+  try {
+    for (size_t share = 1; share < shares; ++share) {
+      const size_t last = job.rows * share / shares;
+      helpers.emplace_back(ApplyToRows<Bits>, job, first, last, instructions);
+      first = last;
+    }
+  } catch (const std::system_error&) {
+    // No more threads are to be had; this one takes all the rows that are left.
+  }
+  ApplyToRows(job, first, job.rows, instructions);
+  for (std::thread& helper : helpers) helper.join();
+}
+
+template void Apply(const Job<uint16_t>&, unsigned, Instructions);
+template void Apply(const Job<uint32_t>&, unsigned, Instructions);
+template void Apply(const Job<uint64_t>&, unsigned, Instructions);
+
+}  // namespace ost::kernel
