@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import json
+import pickle
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike, fspath
 from typing import Any, Literal, TypeAlias
 
+from ._extras import import_extra
+from ._schema_text import schema_text
 from .errors import ConstraintError
+
+_WIDEST_INDENT = 16
+_SCHEMA_VALUES = (str, dict, bool, bytes, Mapping)
+_MODULES_OF_TYPE_HINTS = ("types", "typing", "typing_extensions", "collections.abc")
 
 
 def _require_text(value: object, what: str) -> None:
@@ -18,12 +25,24 @@ def _require_text(value: object, what: str) -> None:
 
 @dataclass(frozen=True, init=False)
 class JsonSchema:
-    """A JSON document that fits a schema."""
+    """A JSON document that fits a schema.
+
+    Args:
+        schema: JSON text, a dict, or a Python type that Pydantic knows. A wrapper such as OpenAI's
+            `{"name", "schema"}` is taken off.
+        key_order: "schema" for the order in which the schema mentions the keys, or "any".
+        whitespace: "flexible" for a bounded amount between tokens, "compact" for none, or the width of
+            a fixed indent as in `json.dumps`.
+        strict: With False, a keyword that cannot be enforced is dropped and listed in the notes.
+        references: Other documents that a `$ref` may name, by URI. None is ever fetched.
+    """
 
     text: str
     key_order: Literal["schema", "any"]
     whitespace: Literal["flexible", "compact"] | int
     strict: bool
+    references: tuple[tuple[str, str], ...]
+    _type: Any = field(compare=False, repr=False)
 
     def __init__(
         self,
@@ -32,11 +51,62 @@ class JsonSchema:
         key_order: Literal["schema", "any"] = "schema",
         whitespace: Literal["flexible", "compact"] | int = "flexible",
         strict: bool = True,
+        references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
     ) -> None:
-        if not isinstance(schema, str | Mapping | bool):
-            schema = schema.model_json_schema()
-        text = schema if isinstance(schema, str) else json.dumps(schema)
-        vars(self).update(text=text, key_order=key_order, whitespace=whitespace, strict=strict)
+        if key_order not in ("schema", "any"):
+            raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
+        is_indent = type(whitespace) is int and 0 <= whitespace <= _WIDEST_INDENT
+        if not is_indent and whitespace not in ("flexible", "compact"):
+            raise ConstraintError(
+                f"whitespace must be 'flexible', 'compact' or an indent from 0 to {_WIDEST_INDENT}, "
+                f"not {whitespace!r}"
+            )
+        if not isinstance(strict, bool):
+            raise ConstraintError(f"strict must be True or False, not {strict!r}")
+        is_type = not isinstance(schema, _SCHEMA_VALUES)
+        vars(self).update(
+            text=_read_type(schema)[1] if is_type else schema_text(schema),
+            key_order=key_order,
+            whitespace=whitespace,
+            strict=strict,
+            references=_reference_texts(references) if references else (),
+            _type=schema if is_type else None,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A class that pickle cannot find by name stays behind. The text alone says what to generate."""
+        try:
+            pickle.dumps(self._type)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return vars(self) | {"_type": None}
+        return vars(self)
+
+    def _parse(self, text: str) -> Any:
+        """The value of a finished text. Raises `ValueError` if the Python type's own validators refuse it."""
+        return json.loads(text) if self._type is None else _read_type(self._type)[0].validate_json(text)
+
+
+def _read_type(schema: Any) -> tuple[Any, str]:
+    if not isinstance(schema, type) and type(schema).__module__ not in _MODULES_OF_TYPE_HINTS:
+        raise ConstraintError(
+            f"a schema must be JSON text, a dict or a Python type, not a value of type {type(schema).__name__}"
+        )
+    import_extra("pydantic", "pydantic")
+    from ._python_types import read_type
+
+    return read_type(schema)
+
+
+def _reference_texts(references: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        documents = dict(references)
+    except (TypeError, ValueError):
+        raise ConstraintError("references must be a mapping from URIs to schemas") from None
+    for uri, document in documents.items():
+        _require_text(uri, "a URI in references")
+        if not isinstance(document, _SCHEMA_VALUES):
+            raise ConstraintError(f"references[{uri!r}] must be JSON text or a dict")
+    return tuple(sorted((uri, schema_text(document)) for uri, document in documents.items()))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,120 @@
+"""From a schema as people hand it over to its JSON text, and from that text to values."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal, InvalidOperation
+from enum import Enum
+from typing import Any
+
+from .errors import ConstraintError, LimitError, error_in_text
+
+_WRAPPED_UNDER = ("schema", "json_schema", "input_schema", "parameters", "function")
+_WRAPPER_TYPES = ("json_schema", "function")
+_SIGNS_OF_A_SCHEMA = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "properties"})
+_TOO_DEEP = "the schema nests too deeply to read; flatten it with $ref"
+
+_decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
+
+
+def load_json(text: str) -> Any:
+    """Numbers with a point or an exponent come as exact `Decimal`s."""
+    try:
+        return _decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise error_in_text(text, *_syntax_fault(text, error)) from None
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
+    except (ValueError, InvalidOperation):
+        raise LimitError("a number in the schema has too many digits") from None
+
+
+def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
+    before, after = text[: error.pos].rstrip(), text[error.pos :]
+    if after.startswith(("//", "/*", "#")):
+        return error.pos, "JSON has no comments; remove this one, or make it a $comment"
+    if "trailing comma" in error.msg:
+        return error.pos, "JSON has no trailing commas; remove this one"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return len(before) - 1, "JSON has no trailing commas; remove this one"
+    return error.pos, f"the schema is not valid JSON: {error.msg.removesuffix(' at')}"
+
+
+def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
+    """The JSON text of a schema, less any byte-order mark and any wrapper of OpenAI's kind."""
+    if isinstance(schema, bytes):
+        try:
+            schema = schema.decode(json.detect_encoding(schema))
+        except UnicodeDecodeError as error:
+            raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
+    if not isinstance(schema, str):
+        return _dump(_unwrapped(schema))
+    text = schema.removeprefix("\ufeff")
+    # Parsing can wait for the reader unless there may be a wrapper.
+    if text.count('schema"') > text.count('$schema"') or '"parameters"' in text:
+        return _unwrapped_text(text)
+    return text
+
+
+def _unwrapped_text(text: str) -> str:
+    try:
+        value = load_json(text)
+    except ConstraintError:
+        return text
+    inner = _unwrapped(value)
+    return text if inner is value else _dump(inner)
+
+
+def _unwrapped(schema: Any) -> Any:
+    for _ in range(3):
+        if not isinstance(schema, Mapping) or not _SIGNS_OF_A_SCHEMA.isdisjoint(schema):
+            break
+        key = next((key for key in _WRAPPED_UNDER if key in schema), None)
+        if key is None or schema.get("type", "function") not in _WRAPPER_TYPES:
+            break
+        if not isinstance(schema[key], Mapping | bool):
+            raise ConstraintError(f"{key!r} in this wrapper must hold a schema as an object")
+        schema = schema[key]
+    return schema
+
+
+class _Exact(Exception):
+    """The value holds a `Decimal` that no float equals."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Decimal):
+        if value.is_finite() and Decimal(repr(float(value))) != value:
+            raise _Exact
+        return float(value)
+    raise TypeError(f"it holds a {type(value).__name__}, which JSON has no value for")
+
+
+_encoder = json.JSONEncoder(ensure_ascii=False, default=_plain)
+
+
+def _dump_exactly(value: Any) -> str:
+    """The slow way, for the digits that the encoder would round off."""
+    if isinstance(value, Mapping):
+        pairs = (f"{_encoder.encode(str(key))}: {_dump_exactly(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_dump_exactly, value))}]"
+    return str(value) if isinstance(value, Decimal) else _encoder.encode(value)
+
+
+def _dump(schema: Any) -> str:
+    try:
+        try:
+            return _encoder.encode(schema)
+        except _Exact:
+            return _dump_exactly(schema)
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"the schema cannot be written as JSON: {error}") from None

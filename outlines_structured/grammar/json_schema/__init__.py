@@ -1,0 +1,40 @@
+"""Reads JSON Schema into the `ir`, in three stages that each work only on what the next one asks for.
+
+1. `subschemas` and `assertions` turn keywords into *terms*; `references` finds what a `$ref` names.
+2. `algebra` gives a term its normal *form*, a union of the `shapes` of JSON types with no logic left.
+3. `writing` turns forms into rules and terminals, and narrows what a grammar cannot say.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..._schema_text import load_json
+from ...constraints import JsonObject, JsonSchema
+from ...limits import Limits
+from .. import ir
+from ..budget import Budget, stack_as_limit
+from .algebra.logic import Logic
+from .references import Resolver
+from .subschemas import Reader
+from .writing.writer import Writer
+
+_ANY_OBJECT = JsonSchema({"type": "object"})
+
+
+def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+    schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
+    remote = dict(schema.references)
+    texts = [schema.text, *remote.values()]
+    Budget(limits).check_size("".join(texts))
+    logic = Logic(solver, limits, schema.strict)
+    with stack_as_limit():
+        resolver = Resolver(load_json(schema.text), remote)
+        reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
+        writer = Writer(logic, ordered=schema.key_order == "schema", whitespace=schema.whitespace)
+        return writer.grammar(reader.root())
+
+
+def _has_dynamic_references(texts: Iterable[str]) -> bool:
+    """May err towards True. A keyword could also be spelled with escapes."""
+    return any("$dynamicRef" in text or "$recursiveRef" in text or "\\u00" in text for text in texts)

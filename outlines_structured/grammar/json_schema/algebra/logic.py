@@ -1,0 +1,227 @@
+"""From a term to its form.
+
+The form of a term needs those of its operands: `allOf`, `$ref`, `not` and the like. That walk uses a
+stack of its own, so a chain of references may be of any length, and a cycle in it is the schema's fault.
+
+It never needs the forms of the terms *inside* arrays and objects. Yet a look at them often shows that a
+shape is empty, as when two branches want different constants for one key, and without that the pieces
+of a difference would multiply. Such a look is a *probe*. Probes nest only to a fixed depth, and give up
+on meeting a term that is still being worked out. Giving up is always safe: an empty shape that stays
+in a form becomes a rule that cannot finish, which the engine drops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ....limits import Limits
+from ... import ir
+from ..context import Context
+from ..places import error_at
+from ..shapes import (
+    EVERYTHING,
+    FALSE,
+    STRINGS,
+    Arrays,
+    Constants,
+    Form,
+    Keys,
+    Kind,
+    Objects,
+    Op,
+    Shape,
+    Strings,
+    Term,
+    where_kind,
+)
+from .arrays import limit_unevaluated_items
+from .forms import is_void, meet, meet_forms, subtract, unite
+from .objects import limit_unevaluated_keys
+from .rivals import with_rivals
+from .scalars import string_pattern
+
+_PROBE_DEPTH = 8
+
+
+class _Undecided(Exception):
+    """A probe gives up."""
+
+
+def _known(term: Term, outer: bool) -> Form:
+    form = term.outer if outer else term.inner
+    assert form is not None
+    return form
+
+
+def _factors(term: Term) -> Sequence[Term]:
+    return term.operands if term.op is Op.SCHEMA or term.op is Op.ALL else (term,)
+
+
+def _needs(term: Term, outer: bool) -> Iterator[tuple[Term, bool]]:
+    """The forms that `Logic._combine` reads."""
+    if term.op is Op.UNEVALUATED_KEYS or term.op is Op.UNEVALUATED_ITEMS:
+        yield term.operands[0], outer
+    elif term.op is Op.ANY or term.op is Op.SOME or term.op is Op.NAMES:
+        yield from ((operand, outer) for operand in term.operands)
+    else:
+        for factor in _factors(term):
+            if factor.op is Op.NOT:
+                yield factor.operands[0], not outer
+            elif factor.op is Op.ONE:
+                yield from ((branch, side) for branch in factor.operands for side in (False, True))
+            else:
+                yield factor, outer
+
+
+class Logic(Context):
+    def __init__(self, solver: ir.Solver, limits: Limits, strict: bool) -> None:
+        super().__init__(solver, limits)
+        self._strict = strict
+        self._depth = 0
+        self._open: dict[Term, int] = {}
+        """The terms being worked out, each with the depth of the probe that asked for it."""
+        self._empty: dict[Term, bool] = {}
+
+    def form(self, term: Term) -> Form:
+        if term.op is Op.UNREAD:
+            term.read()
+        if term.inner is None:
+            self._evaluate(term, outer=False)
+        return _known(term, False)
+
+    def is_empty(self, term: Term) -> bool:
+        answer = self._empty.get(term)
+        if answer is not None:
+            return answer
+        if term.outer is None:
+            if self._depth >= _PROBE_DEPTH or term in self._open:
+                return False
+            self._depth += 1
+            try:
+                self._evaluate(term, outer=True)
+            except _Undecided:
+                return False
+            finally:
+                self._depth -= 1
+        # What strict=False drops has its two forms the wrong way round, so they prove nothing.
+        trusted = self._strict or term.inner is term.outer
+        self._empty[term] = answer = trusted and all(is_void(self, shape) for shape in _known(term, True))
+        return answer
+
+    def _evaluate(self, root: Term, outer: bool) -> None:
+        stack = [(root, outer)]
+        place = self.place
+        try:
+            while stack:
+                term, outer = stack[-1]
+                if term.op is Op.UNREAD:
+                    term.read()
+                if (term.outer if outer else term.inner) is not None:
+                    stack.pop()
+                    continue
+                self.place = term.place or place
+                self._open[term] = self._depth
+                needs = list(_needs(term, outer))
+                self.spend(20 + 4 * len(needs))
+                missing = [
+                    (need, side) for need, side in needs if (need.outer if side else need.inner) is None
+                ]
+                if missing:
+                    self._check_not_open(need for need, _ in missing)
+                    stack.extend(reversed(missing))
+                    continue
+                form = self._combine(term, outer)
+                exact = all(need.inner is need.outer for need, _ in needs)
+                if exact or outer:
+                    term.outer = form
+                if exact or not outer:
+                    term.inner = form
+                del self._open[term]
+                stack.pop()
+        except _Undecided:
+            for term, _ in stack:
+                if self._open.get(term) == self._depth:
+                    del self._open[term]
+            raise
+        finally:
+            self.place = place
+
+    def _check_not_open(self, terms: Iterable[Term]) -> None:
+        for term in terms:
+            if self._open.get(term) == self._depth:
+                raise error_at(
+                    self.place,
+                    "this leads back to itself without going into an array or an object, so it defines "
+                    "nothing; break the cycle of $ref",
+                )
+            if term in self._open:
+                raise _Undecided
+
+    def _combine(self, term: Term, outer: bool) -> Form:
+        if term.op is Op.ANY:
+            shapes = [shape for operand in term.operands for shape in _known(operand, outer)]
+            self.spend(10 * len(shapes))
+            return unite(shapes)
+        if term.op is Op.SOME:
+            return self._some(term.operands, outer)
+        if term.op is Op.NAMES:
+            return _names(_known(term.operands[0], outer))
+        if term.op is Op.UNEVALUATED_KEYS or term.op is Op.UNEVALUATED_ITEMS:
+            limited = (self._unevaluated(term, shape) for shape in _known(term.operands[0], outer))
+            return tuple(filter(None, limited))
+        return self._all(_factors(term), outer)
+
+    def _all(self, factors: Sequence[Term], outer: bool) -> Form:
+        """Subtraction comes last, when the shapes are at their smallest and overlap the least."""
+        if len(factors) == 1 and factors[0].op is not Op.NOT and factors[0].op is not Op.ONE:
+            return _known(factors[0], outer)
+        cases: list[tuple[Shape, Form]] = [(shape, ()) for shape in EVERYTHING]
+        banned: list[Shape] = []
+        for factor in factors:
+            if factor.op is Op.NOT:
+                banned += _known(factor.operands[0], not outer)
+                continue
+            if factor.op is Op.ONE:
+                choices = with_rivals(
+                    self, [(_known(b, outer), _known(b, not outer)) for b in factor.operands]
+                )
+            else:
+                choices = [(shape, ()) for shape in _known(factor, outer)]
+            self.spend(len(cases) * len(choices))
+            cases = [
+                (both, rivals + more)
+                for shape, rivals in cases
+                for choice, more in choices
+                if shape.kind is choice.kind and (both := meet(self, shape, choice))
+            ]
+        if len(cases) == 1 and not banned and not cases[0][1]:
+            return (cases[0][0],)
+        return unite(piece for shape, rivals in cases for piece in subtract(self, shape, (*rivals, *banned)))
+
+    def _some(self, operands: Sequence[Term], outer: bool) -> Form:
+        shapes: list[Shape] = []
+        evaluating: list[Shape] = []
+        for operand in operands:
+            form = _known(operand, outer)
+            own = [shape for shape in form if isinstance(shape, Arrays | Objects) and shape.evaluated]
+            joint = meet_forms(self, evaluating, own)
+            evaluating += (*own, *joint)
+            shapes += (*form, *joint)
+        return unite(shapes)
+
+    def _unevaluated(self, term: Term, shape: Shape) -> Shape | None:
+        if isinstance(shape, Objects) and term.op is Op.UNEVALUATED_KEYS:
+            return limit_unevaluated_keys(self, shape, term.operands[1])
+        if isinstance(shape, Arrays) and term.op is Op.UNEVALUATED_ITEMS:
+            return limit_unevaluated_items(self, shape, term.operands[1])
+        return shape
+
+
+def _names(form: Form) -> Form:
+    if STRINGS in form:
+        return EVERYTHING
+    strings = [
+        shape for shape in form if isinstance(shape, Constants | Strings) and shape.kind is Kind.STRING
+    ]
+    misfits = Keys(unless=(ir.Alt([string_pattern(shape) for shape in strings]),))
+    return where_kind(Kind.OBJECT, Objects(families=((misfits, FALSE),)))

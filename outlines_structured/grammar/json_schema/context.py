@@ -1,0 +1,84 @@
+"""What every stage of reading one schema shares: the solver, the budget, the notes and the derived terms."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from ...limits import Limits
+from .. import ir
+from .places import ROOT, Place, describe, limit_at
+from .shapes import FALSE, TRUE, Form, Op, Term
+
+
+class Context(ABC):
+    def __init__(self, solver: ir.Solver, limits: Limits) -> None:
+        self.solver = solver
+        self.limits = limits
+        self.place: Place = ROOT
+        """The subschema being worked on, for an error that has no better place."""
+        self.notes: dict[str, None] = {}
+        self._work_left = limits.compile_work
+        self._conjunctions: dict[tuple[Term, ...], Term] = {}
+        self._negations: dict[Term, Term] = {}
+        self._matches: dict[tuple[ir.Node, str], bool] = {}
+
+    @abstractmethod
+    def form(self, term: Term) -> Form:
+        """The values of a term, or as many of them as are within reach."""
+
+    @abstractmethod
+    def is_empty(self, term: Term) -> bool:
+        """True only with a proof, and a quick one: callers use it to save work."""
+
+    def spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise limit_at(
+                self.place,
+                f"the schema takes more work than Limits.compile_work ({self.limits.compile_work:,}); "
+                "use fewer overlapping oneOf, not, if and dependencies, or raise the limit",
+            )
+
+    def note(self, place: Place | None, text: str) -> None:
+        self.notes[describe(place, text)] = None
+
+    def matches(self, pattern: ir.Node, text: str) -> bool:
+        if pattern is ir.ANYTHING:
+            return True
+        answer = self._matches.get((pattern, text))
+        if answer is None:
+            self.spend(20)
+            answer = self._matches[pattern, text] = self.solver.matches(pattern, text)
+        return answer
+
+    def both(self, first: Term, second: Term) -> Term:
+        """The conjunction. The same parts give the same term, which ends the recursion through references."""
+        if first is TRUE or first is second or second is FALSE:
+            return second
+        if second is TRUE or first is FALSE:
+            return first
+        parts = dict.fromkeys(first.operands if first.op is Op.ALL else (first,))
+        parts.update(dict.fromkeys(second.operands if second.op is Op.ALL else (second,)))
+        self.spend(20 + 4 * len(parts))
+        key = tuple(parts)
+        term = self._conjunctions.get(key)
+        if term is None:
+            contradicts = any(part.op is Op.NOT and part.operands[0] in parts for part in key)
+            term = FALSE if contradicts else Term(Op.ALL, key, first.place or second.place)
+            self._conjunctions[key] = term
+        return term
+
+    def negation(self, term: Term) -> Term:
+        if term is TRUE or term is FALSE:
+            return FALSE if term is TRUE else TRUE
+        if term.op is Op.NOT:
+            return term.operands[0]
+        if term not in self._negations:
+            self._negations[term] = Term(Op.NOT, (term,), term.place)
+        return self._negations[term]
+
+    def either(self, first: Term, second: Term) -> Term:
+        return self.negation(self.both(self.negation(first), self.negation(second)))
+
+    def without(self, first: Term, second: Term) -> Term:
+        return self.both(first, self.negation(second))

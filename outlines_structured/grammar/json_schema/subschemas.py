@@ -1,0 +1,312 @@
+"""From a subschema to a term: the keywords that combine schemas, and references.
+
+A subschema is read when its form is first asked for, and then only its own keywords: its children are
+further unread terms. Its operands keep the order of its keywords, which sets the order of the keys.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from ...errors import ConstraintError, LimitError
+from .. import ir
+from ..regex import read_ecma_pattern
+from .assertions import ASSERTIONS, own_form
+from .context import Context
+from .dialects import ANNOTATIONS, ANY_DRAFT, KEYWORDS
+from .formats import read_format
+from .places import ROOT, Place, error_at, limit_at
+from .references import RECURSIVE_ANCHOR, Resolver, Resource, Target, Unresolved
+from .shapes import EVERYTHING, FALSE, TRUE, TYPES, Kind, Objects, Op, Term, between, exactly, where_kind
+from .spelling import meant_keyword
+from .values import check_names, expect, json_type
+
+_PLAIN_TYPES = {name: exactly((shape,)) for name, shape in TYPES.items()}
+_ONLY_TYPE = ANNOTATIONS | {"type"}
+_ONLY_REFERENCE = ANNOTATIONS | {"$ref"}
+_FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
+_UNEVALUATED = {"unevaluatedItems": Op.UNEVALUATED_ITEMS, "unevaluatedProperties": Op.UNEVALUATED_KEYS}
+
+
+class Mode(Enum):
+    """What a subschema is read for. It passes to the subschemas that apply to the same value."""
+
+    VALUES = auto()
+    EVALUATING = auto()
+    """Under an `unevaluated...` keyword, where shapes record what they evaluate."""
+    NAMES = auto()
+    """Under `propertyNames`, where only strings matter."""
+
+
+class Scope(NamedTuple):
+    resource: Resource
+    dynamic: tuple[tuple[str, Resource], ...]
+    """For each dynamic anchor, the outermost resource on the way here that has it."""
+
+
+class Reader:
+    """What the subschemas of one schema share."""
+
+    def __init__(self, context: Context, resolver: Resolver, *, strict: bool, dynamic: bool) -> None:
+        self.context = context
+        self.resolver = resolver
+        self.strict = strict
+        self._dynamic = dynamic
+        self._targets: dict[tuple[object, ...], Term] = {}
+        self.references: dict[tuple[str, Scope, Mode], Term] = {}
+        self._patterns: dict[str, ir.Node] = {}
+
+    def root(self) -> Term:
+        resource = self.resolver.root
+        return self.target(Target(resource.raw, ROOT, resource), Scope(resource, ()), Mode.VALUES)
+
+    def target(self, target: Target, scope: Scope, mode: Mode) -> Term:
+        """The term of what a reference names: the same one each time."""
+        raw, place, resource = target
+        if type(raw) is not dict:
+            return _boolean_schema(raw, place)
+        scope = self.enter(scope, resource)
+        key = (id(raw), scope, mode)
+        if key not in self._targets:
+            if scope.dynamic:
+                self.context.spend(200 + 20 * len(scope.dynamic))
+            self._targets[key] = Subschema(self, raw, place, scope, mode, 0)
+        return self._targets[key]
+
+    def enter(self, scope: Scope, resource: Resource) -> Scope:
+        if not self._dynamic:
+            return scope if resource is scope.resource else Scope(resource, ())
+        self.resolver.index()
+        bound = dict.fromkeys(resource.dynamic_anchors, resource) | dict(scope.dynamic)
+        return Scope(resource, tuple(sorted(bound.items())))
+
+    def pattern(self, source: str, place: Place) -> ir.Node | None:
+        """None if it is dropped."""
+        if source not in self._patterns:
+            self.context.spend(10 * len(source))
+            try:
+                self._patterns[source] = read_ecma_pattern(source, self.context.limits)
+            except LimitError as error:
+                raise limit_at(place, f"in the pattern, {error}") from error
+            except ConstraintError as error:
+                self.drop(place, f"in the pattern, {error}")
+                return None
+        return self._patterns[source]
+
+    def drop(self, place: Place, cause: str) -> None:
+        """Refuse what cannot be enforced or, with strict=False, list it."""
+        if self.strict:
+            raise error_at(place, f"{cause}\nWith strict=False it is dropped.")
+        self.context.note(place, f"dropped: {cause.splitlines()[0]}")
+
+
+def _boolean_schema(raw: Any, place: Place) -> Term:
+    if type(raw) is not bool:
+        raise error_at(place, f"a schema must be an object or a boolean, not {json_type(raw)}")
+    return TRUE if raw else FALSE
+
+
+def _dropped(kind: Kind | None = None) -> Term:
+    """Stands for a dropped keyword: it lets everything pass, and so does its negation."""
+    return between(EVERYTHING, () if kind is None else where_kind(kind))
+
+
+class Subschema(Term):
+    __slots__ = ("_depth", "_dropped", "_mode", "_reader", "_scope", "raw")
+    place: Place
+
+    def __init__(
+        self, reader: Reader, raw: dict[str, Any], place: Place, scope: Scope, mode: Mode, depth: int
+    ) -> None:
+        self.op = Op.UNREAD
+        self.inner = self.outer = None
+        self.raw = raw
+        self.place = place
+        self._reader = reader
+        self._scope = scope
+        self._mode = mode
+        self._depth = depth
+
+    @property
+    def context(self) -> Context:
+        return self._reader.context
+
+    @property
+    def evaluating(self) -> bool:
+        return self._mode is Mode.EVALUATING
+
+    @property
+    def contains_evaluates(self) -> bool:
+        return self._scope.resource.dialect.contains_evaluates
+
+    def child(self, raw: Any, place: Place, mode: Mode = Mode.VALUES) -> Term:
+        if type(raw) is not dict:
+            return _boolean_schema(raw, place)
+        if self._depth >= self._reader.context.limits.nesting:
+            raise limit_at(
+                place, f"subschemas nest more than {self._depth} deep; flatten them or raise Limits.nesting"
+            )
+        if _ONLY_TYPE.issuperset(raw):
+            name = raw.get("type")
+            if type(name) is str and name in _PLAIN_TYPES:
+                return _PLAIN_TYPES[name]
+            if "type" not in raw:
+                return TRUE
+        elif "$ref" in raw and _ONLY_REFERENCE.issuperset(raw):
+            return self._reference(raw, "$ref", place, mode)
+        return Subschema(self._reader, raw, place, self._scope, mode, self._depth + 1)
+
+    def pattern(self, source: str, place: Place, kind: Kind) -> ir.Node | None:
+        """None if the pattern, which restricts values of `kind`, is dropped."""
+        pattern = self._reader.pattern(source, place)
+        if pattern is None:
+            self._dropped += (_dropped(kind),)
+        return pattern
+
+    def read(self) -> None:
+        self._dropped: tuple[Term, ...] = ()
+        raw = self._keywords_in_force()
+        if ASSERTIONS.issuperset(raw):
+            form = own_form(self, raw)
+            self.op = Op.SCHEMA
+            if self._dropped:
+                self.operands = (exactly(form), *self._dropped)
+            else:
+                self.inner = self.outer = form
+            return
+        unevaluated = [] if self._mode is Mode.NAMES else [key for key in _UNEVALUATED if key in raw]
+        if unevaluated:
+            self._mode = Mode.EVALUATING
+        own = [] if ASSERTIONS.isdisjoint(raw) else [exactly(own_form(self, raw))]
+        operands = []
+        for keyword in raw:
+            if keyword == "properties":
+                operands += own
+                own = []
+            elif keyword not in ASSERTIONS:
+                operands += self._applicator(raw, keyword)
+        operands = [*dict.fromkeys(own + operands), *self._dropped]
+        for keyword in unevaluated:
+            rest = self.child(raw[keyword], (self.place, keyword))
+            operands = [
+                Term(_UNEVALUATED[keyword], (Term(Op.SCHEMA, operands, self.place), rest), self.place)
+            ]
+        self.op, self.operands = Op.SCHEMA, operands
+
+    def _keywords_in_force(self) -> dict[str, Any]:
+        raw, reader = self.raw, self._reader
+        if "$id" in raw or "id" in raw:
+            self._scope = reader.enter(
+                self._scope, reader.resolver.enter(raw, self.place, self._scope.resource)
+            )
+        dialect = self._scope.resource.dialect
+        keywords = dialect.keywords
+        if dialect.ref_hides_siblings and "$ref" in raw:
+            keywords = frozenset({"$ref"})
+        in_force = {}
+        for key, value in raw.items():
+            if key in keywords:
+                in_force[key] = value
+            elif key in KEYWORDS:
+                where = "beside $ref in" if key in dialect.keywords else "in"
+                reader.context.note((self.place, key), f"{key} has no effect {where} {dialect.name}")
+            elif key not in _FAMILIAR and (meant := meant_keyword(key)) and meant not in raw:
+                self._misspelt(key, meant)
+            elif key == "$schema" and dialect is ANY_DRAFT:
+                reader.context.note((self.place, key), "not a known draft, so those of all drafts count")
+        return in_force
+
+    def _misspelt(self, key: str, meant: str) -> None:
+        """An unknown key is an annotation, unless the author plainly meant it to be all that restricts."""
+        cause = f"{key!r} is not a keyword; did you mean {meant!r}?"
+        value = self.raw[key]
+        names_a_type = meant == "type" and type(value) is str and value in TYPES
+        if names_a_type and KEYWORDS.isdisjoint(self.raw):
+            self._reader.drop((self.place, key), cause)
+        else:
+            self.context.note((self.place, key), cause)
+
+    def _applicator(self, raw: Mapping[str, Any], keyword: str) -> list[Term]:
+        """The operands that a keyword adds."""
+        place, mode = (self.place, keyword), self._mode
+        match keyword:
+            case "$ref" | "$dynamicRef" | "$recursiveRef":
+                return [self._reference(raw, keyword, self.place, mode)]
+            case "format":
+                return self._format(expect(raw, keyword, str, self.place), place)
+            case "allOf" | "anyOf" | "oneOf":
+                schemas = expect(raw, keyword, list, self.place)
+                branches = [self.child(schema, (place, index), mode) for index, schema in enumerate(schemas)]
+                if keyword == "allOf" or len(branches) == 1:
+                    return branches
+                return [
+                    Term(
+                        Op.ONE if keyword == "oneOf" else Op.SOME if self.evaluating else Op.ANY,
+                        branches,
+                        place,
+                    )
+                ]
+            case "not":
+                negated = self.child(raw[keyword], place, Mode.VALUES if self.evaluating else mode)
+                return [Term(Op.NOT, (negated,), place)]
+            case "if" if "then" in raw or "else" in raw or self.evaluating:
+                return [self._conditional(raw)]
+            case "dependencies" | "dependentRequired" | "dependentSchemas" if mode is not Mode.NAMES:
+                entries = expect(raw, keyword, dict, self.place)
+                check_names(entries, place)
+                return [self._dependency(name, needs, (place, name)) for name, needs in entries.items()]
+            case "propertyNames" if mode is not Mode.NAMES:
+                return [Term(Op.NAMES, (self.child(raw[keyword], place, Mode.NAMES),), place)]
+        return []
+
+    def _reference(self, raw: Mapping[str, Any], keyword: str, place: Place, mode: Mode) -> Term:
+        reader, scope = self._reader, self._scope
+        reference = expect(raw, keyword, str, place)
+        term = reader.references.get((reference, scope, mode)) if keyword == "$ref" else None
+        if term is not None:
+            return term
+        try:
+            target = reader.resolver.resolve(reference, scope.resource)
+        except Unresolved as error:
+            reader.drop((place, keyword), str(error))
+            return _dropped()
+        if keyword == "$ref":
+            term = reader.references[reference, scope, mode] = reader.target(target, scope, mode)
+            return term
+        anchor = RECURSIVE_ANCHOR if keyword == "$recursiveRef" else reference.partition("#")[2]
+        if anchor in target.resource.dynamic_anchors:
+            target = dict(scope.dynamic).get(anchor, target.resource).dynamic_anchors[anchor]
+        return reader.target(target, scope, mode)
+
+    def _format(self, name: str, place: Place) -> list[Term]:
+        known = read_format(name)
+        if known is None:
+            self.context.note(place, f"format {name!r} is unknown, and only an annotation")
+            return []
+        term, narrowed = known
+        if narrowed:
+            self.context.note(place, f"narrowed: format {name!r} {narrowed}")
+        return [term]
+
+    def _conditional(self, raw: Mapping[str, Any]) -> Term:
+        place = (self.place, "if")
+        condition, then, otherwise = (
+            self.child(raw.get(keyword, True), (self.place, keyword), self._mode)
+            for keyword in ("if", "then", "else")
+        )
+        met = Term(Op.SCHEMA, (condition, then), place)
+        failed = Term(Op.SCHEMA, (Term(Op.NOT, (condition,), place), otherwise), place)
+        return Term(Op.ANY, (met, failed), place)
+
+    def _dependency(self, name: str, needs: Any, place: Place) -> Term:
+        absent = exactly(where_kind(Kind.OBJECT, Objects({name: FALSE})))
+        names, operands = [name], []
+        if type(needs) is list:
+            check_names(needs, place)
+            names += needs
+        else:
+            operands.append(self.child(needs, place, self._mode))
+        present = exactly((Objects(dict.fromkeys(names, TRUE), frozenset(names)),))
+        return Term(Op.ANY, (absent, Term(Op.SCHEMA, (present, *operands), place)), place)

@@ -1,0 +1,115 @@
+"""Checks the values of keywords, and turns those of `enum` and `const` into forms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from .. import ir
+from .places import Place, error_at, limit_at
+from .shapes import ALL_KEYS, FALSE, NULL, Arrays, Constants, Form, Kind, Number, Objects, Op, Shape, Term
+
+_MAX_DIGITS = 400
+"""Beyond every double, on both sides of the point. The numerals in a range cost the square of this."""
+_TOO_LARGE = 10**_MAX_DIGITS
+
+_JSON_TYPES = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    bool: "a boolean",
+    int: "a number",
+    Decimal: "a number",
+    type(None): "null",
+}
+
+
+def json_type(value: Any) -> str:
+    return _JSON_TYPES[type(value)]
+
+
+def expect(raw: Mapping[str, Any], keyword: str, kind: type, place: Place) -> Any:
+    """The value of a keyword, which must be of one JSON type."""
+    value = raw[keyword]
+    if type(value) is not kind:
+        raise error_at((place, keyword), f"{keyword} must be {_JSON_TYPES[kind]}, not {json_type(value)}")
+    return value
+
+
+def read_number(value: Any, place: Place) -> Number:
+    if type(value) is int:
+        if -_TOO_LARGE < value < _TOO_LARGE:
+            return value
+    elif type(value) is not Decimal or not value.is_finite():
+        shown = value if type(value) is Decimal else json_type(value)
+        raise error_at(place, f"expected a finite number, not {shown}")
+    elif value.adjusted() < _MAX_DIGITS and int(value.as_tuple().exponent) > -_MAX_DIGITS:
+        numerator, denominator = value.as_integer_ratio()
+        return numerator if denominator == 1 else Fraction(numerator, denominator)
+    raise limit_at(place, f"a number may have at most {_MAX_DIGITS} digits on each side of the point")
+
+
+def read_counts(raw: Mapping[str, Any], least: str, most: str, place: Place) -> tuple[int, int | None]:
+    """A pair such as minItems and maxItems. No text reaches the engine's largest count, so that is no bound."""
+    low = _read_count(raw, least, place) if least in raw else 0
+    high = _read_count(raw, most, place) if most in raw else ir.MAX_COUNT
+    if low >= ir.MAX_COUNT:
+        raise limit_at((place, least), f"{least} must be below {ir.MAX_COUNT:,}")
+    return low, high if high < ir.MAX_COUNT else None
+
+
+def _read_count(raw: Mapping[str, Any], keyword: str, place: Place) -> int:
+    count = read_number(raw[keyword], (place, keyword))
+    if not isinstance(count, int) or count < 0:
+        raise error_at((place, keyword), f"{keyword} must be a whole number, 0 or more, not {raw[keyword]}")
+    return count
+
+
+def check_names(names: Iterable[Any], place: Place) -> None:
+    """For strings that go into the grammar as they are."""
+    try:
+        "".join(names).encode()
+    except TypeError:
+        raise error_at(place, "expected an array of strings") from None
+    except UnicodeEncodeError:
+        raise error_at(place, "a string holds a lone surrogate, which no text can spell") from None
+
+
+def constants_form(values: Iterable[Any], place: Place) -> Form:
+    scalars: dict[Kind, dict[Any, None]] = {}
+    shapes: list[Shape] = []
+    for value in values:
+        if type(value) is str:
+            scalars.setdefault(Kind.STRING, {})[value] = None
+        elif value is None:
+            shapes.append(NULL)
+        elif type(value) is bool:
+            scalars.setdefault(Kind.BOOLEAN, {})[value] = None
+        elif type(value) is list:
+            items = tuple(_Constant(item, place) for item in value)
+            shapes.append(Arrays(items, FALSE, len(items), len(items), place=place))
+        elif type(value) is dict:
+            check_names(value, place)
+            members: dict[str, Term] = {name: _Constant(member, place) for name, member in value.items()}
+            shapes.append(Objects(members, frozenset(value), ((ALL_KEYS, FALSE),), tuple(value), place=place))
+        else:
+            scalars.setdefault(Kind.NUMBER, {})[read_number(value, place)] = None
+    check_names(scalars.get(Kind.STRING, ()), place)
+    return (*[Constants(kind, members) for kind, members in scalars.items()], *dict.fromkeys(shapes))
+
+
+class _Constant(Term):
+    """One value inside a constant array or object. It is read late, so that depth costs no stack."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Any, place: Place) -> None:
+        super().__init__(Op.UNREAD, (), place)
+        self._value = value
+
+    def read(self) -> None:
+        assert self.place is not None
+        self.op = Op.SCHEMA
+        self.inner = self.outer = constants_form((self._value,), self.place)

@@ -1,0 +1,122 @@
+"""Gives each form a symbol. Containers become rules whose bodies are filled in from a queue."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TypeAlias
+
+from ... import ir
+from ..algebra.scalars import Scalars
+from ..context import Context
+from ..places import ROOT, Place, error_at
+from ..shapes import BOOLEANS, INTEGERS, NULL, NUMBERS, STRINGS, Arrays, Constants, Form, Objects, Shape, Term
+from .arrays import array_body
+from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
+from .objects import object_body
+from .pruning import Supplies, first_dead_end, productive_rules, settle_supplies
+from .scalars import constants_symbol, scalar_symbol
+from .unique import unique_array_body
+
+Symbol: TypeAlias = ir.Text | ir.Terminal | ir.Rule
+
+_PLAIN_SCALARS: tuple[Scalars, ...] = (NULL, BOOLEANS, NUMBERS, INTEGERS, STRINGS)
+_PLAIN_SYMBOLS: dict[Form, Symbol] = {(shape,): scalar_symbol(shape) for shape in _PLAIN_SCALARS}
+
+
+class Writer:
+    def __init__(self, context: Context, *, ordered: bool, whitespace: str | int) -> None:
+        self.context = context
+        self.ordered = ordered
+        self.supplies: Supplies = {}
+        self._whitespace = whitespace
+        self._levels = [dict(_PLAIN_SYMBOLS)]
+        """The symbols for each depth. Only a fixed indent has more than one."""
+        self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
+        self._impossible: dict[ir.Rule, Place | None] = {}
+
+    def grammar(self, root: Term) -> ir.Grammar:
+        symbol = self.symbol(root, 0, "root")
+        start = symbol if isinstance(symbol, ir.Rule) else ir.Rule("root", symbol)
+        while self._queue:
+            rule, shape, depth = self._queue.popleft()
+            self.context.place = shape.place or ROOT
+            rule.body = self._body(shape, depth, rule.name)
+            if rule.body is ir.NOTHING:
+                self._impossible[rule] = shape.place
+        if self._impossible or self.supplies:
+            self._prune(start)
+        return ir.Grammar(start, notes=tuple(self.context.notes))
+
+    def symbol(self, term: Term, depth: int, name: str) -> Symbol:
+        """For the values of a term. Where it has none, that is a rule which cannot finish."""
+        form = term.inner or self.context.form(term)
+        symbol = self._levels[depth].get(form)
+        if symbol is not None:
+            return symbol
+        if form:
+            return self.form_symbol(form, depth, name)
+        rule = ir.Rule(name, ir.NOTHING)
+        self._impossible[rule] = term.place
+        return rule
+
+    def form_symbol(self, form: Form, depth: int, name: str) -> Symbol:
+        """For a form that is not empty."""
+        symbols = self._levels[depth]
+        symbol = symbols.get(form)
+        if symbol is None:
+            symbol = self._shape(form[0], depth, name) if len(form) == 1 else self._union(form, depth, name)
+            symbols[form] = symbol
+        return symbol
+
+    def punctuation(self, depth: int) -> Punctuation:
+        return punctuation(self._whitespace, depth)
+
+    def inside(self, depth: int) -> int:
+        """The depth of the values in a container."""
+        if isinstance(self._whitespace, str):
+            return 0
+        if depth + 1 == len(self._levels):
+            self._levels.append(dict(_PLAIN_SYMBOLS))
+        return depth + 1
+
+    def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
+        if isinstance(shape, Objects | Arrays):
+            rule = ir.Rule(name, ir.NOTHING)
+            self._queue.append((rule, shape, depth))
+            return rule
+        if not isinstance(shape, Constants):
+            self.context.spend(100 + 200 * len(shape.excluded) * (shape.kind is NUMBERS.kind))
+        return scalar_symbol(shape)
+
+    def _union(self, form: Form, depth: int, name: str) -> Symbol:
+        self.context.spend(10 * len(form))
+        constants = [shape for shape in form if isinstance(shape, Constants)]
+        if len(constants) == len(form):
+            return constants_symbol(constants)
+        return ir.Rule(name, ir.Alt([self.form_symbol((shape,), depth, name) for shape in form]))
+
+    def _body(self, shape: Arrays | Objects, depth: int, name: str) -> ir.Node | ir.Members:
+        self.context.spend(200)
+        if depth >= MAX_INDENT_DEPTH:
+            self.context.note(ROOT, f"narrowed: with a fixed indent, containers nest at most {depth} deep")
+            return ir.NOTHING
+        if isinstance(shape, Objects):
+            return object_body(self, shape, depth, name)
+        if shape.repeats:
+            self.context.note(shape.place, "narrowed: no arrays that fit only by breaking this uniqueItems")
+            return ir.NOTHING
+        if shape.unique and (shape.max is None or shape.max > 1):
+            return unique_array_body(self, shape, depth, name)
+        return array_body(self, shape, depth, name)
+
+    def _prune(self, start: ir.Rule) -> None:
+        solver = self.context.solver if self.supplies else None
+        productive = productive_rules(start, self.supplies, solver)
+        if start in productive:
+            settle_supplies(self.supplies, productive, self.context.solver)
+            return
+        place = first_dead_end(start, productive, self._impossible)
+        narrowed = [note for note in self.context.notes if ": narrowed: " in note and "format" not in note]
+        if narrowed:
+            raise error_at(place, f"no document that can be enforced fits; loosen the schema ({narrowed[0]})")
+        raise error_at(place, "no value fits here, and every document needs one; loosen the schema")
