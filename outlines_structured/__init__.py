@@ -20,6 +20,9 @@ from .errors import (
 from .limits import Limits
 from .processor import LogitsProcessor
 from .registry import get_backend
+from .runtimes import from_mlxlm, from_transformers, load
+from .runtimes.model import Model, Stream
+from .runtimes.result import Result, Stats
 from .tensors import TensorAdapter
 from .vocabulary import Vocabulary
 
@@ -42,9 +45,16 @@ __all__ = [
     "Matcher",
     "MatcherError",
     "MissingExtraError",
+    "Model",
     "Regex",
+    "Result",
+    "Stats",
+    "Stream",
     "TensorAdapter",
     "Vocabulary",
     "VocabularyError",
+    "from_mlxlm",
+    "from_transformers",
     "get_backend",
+    "load",
 ]

@@ -1,0 +1,116 @@
+"""Guesses the next bytes of a text from its grammar.
+
+The guess is what the grammar dictates, carried on through optional whitespace in the style that the
+model has shown so far. It is only ever a draft: a wrong guess costs time and changes no output.
+"""
+
+from __future__ import annotations
+
+from typing import Protocol, Self, runtime_checkable
+
+BLANKS = b" \t\r\n"
+_OPENERS, _CLOSERS = b"{[", b"}]"
+_QUOTE, _BACKSLASH = b'"\\'
+_LONGEST_GUESS = 256
+
+
+@runtime_checkable
+class ByteMatcher(Protocol):
+    """A matcher that can also be moved and asked byte by byte, as the native one can."""
+
+    @property
+    def is_complete(self) -> bool: ...
+    def fork(self) -> Self: ...
+    def reset(self) -> None: ...
+    def _accept_bytes(self, data: bytes) -> int: ...
+    def _forced_bytes(self) -> bytes: ...
+    def _next_bytes(self) -> bytes: ...
+    def _completion(self) -> bytes: ...
+
+
+class Style:
+    """How a text spaces its brackets, commas and colons, learnt as it is read."""
+
+    def __init__(self) -> None:
+        self.in_string = False
+        self._escaped = False
+        self._depth = 0
+        self._last = b""  # the last visible byte outside a string
+        self._gap = b""  # the blanks since then
+        self._indent: bytes | None = None  # one level of it, once a line has been broken
+        self._newline = b"\n"
+        self._gaps: dict[str, bytes] = {}  # the last gap of each kind that kept to one line
+
+    def copy(self) -> Style:
+        other = Style()
+        vars(other).update(vars(self), _gaps=dict(self._gaps))
+        return other
+
+    def read(self, data: bytes) -> None:
+        for byte in data:
+            if self.in_string:
+                self.in_string = self._escaped or byte != _QUOTE
+                self._escaped = not self._escaped and byte == _BACKSLASH
+            elif byte in BLANKS:
+                self._gap += bytes([byte])
+            else:
+                self._learn(bytes([byte]))
+                self._depth = max(0, self._depth + (byte in _OPENERS) - (byte in _CLOSERS))
+                self._last, self._gap, self.in_string = bytes([byte]), b"", byte == _QUOTE
+
+    def gap_before(self, following: bytes) -> bytes:
+        """The blanks that are still to come before a visible byte; `following` is empty if it is unknown."""
+        kind, depth = self._place(following)
+        if self._indent is not None and kind in ("open", "comma", "close"):
+            gap = self._newline + self._indent * depth
+        elif kind in ("comma", "colon"):
+            gap = self._gaps.get(kind, self._gaps.get("colon", b" "))
+        else:
+            gap = self._gaps.get(kind, self._gaps.get("open", b"") if kind == "close" else b"")
+        return gap.removeprefix(self._gap) if gap.startswith(self._gap) else b""
+
+    def _learn(self, following: bytes) -> None:
+        kind, depth = self._place(following)
+        before, newline, margin = self._gap.rpartition(b"\n")
+        if not newline:
+            self._gaps[kind] = self._gap
+        elif depth:
+            self._indent = margin[: len(margin) // depth]
+            self._newline = b"\r\n" if before.endswith(b"\r") else b"\n"
+
+    def _place(self, following: bytes) -> tuple[str, int]:
+        """The kind of gap between the last byte and the following one, and how deep that one stands."""
+        opened = self._last in (b"{", b"[")
+        if following in (b"}", b"]"):
+            return ("empty", 0) if opened else ("close", max(0, self._depth - 1))
+        if opened:
+            return "open", self._depth
+        if self._last in (b",", b":"):
+            return "comma" if self._last == b"," else "colon", self._depth
+        return f"before {following!r}", 0
+
+
+def guess(matcher: ByteMatcher, style: Style) -> bytes:
+    """Bytes that the grammar allows next and that the model is likely to write."""
+    matcher, style = matcher.fork(), style.copy()
+    text = b""
+    while len(text) < _LONGEST_GUESS and not matcher.is_complete:
+        choices = _choices(matcher, style)
+        taken = next((data for data in choices if data and matcher._accept_bytes(data) == len(data)), None)
+        if taken is None:
+            break
+        style.read(taken)
+        text += taken
+    return text[:_LONGEST_GUESS]
+
+
+def _choices(matcher: ByteMatcher, style: Style) -> list[bytes]:
+    """What to try next, the best first."""
+    if forced := matcher._forced_bytes():
+        return [forced[:_LONGEST_GUESS]]
+    if style.in_string:
+        return []
+    visible = matcher._next_bytes().translate(None, BLANKS)
+    if len(visible) == 1:
+        return [style.gap_before(visible) + visible, visible]
+    return [style.gap_before(b"")]

@@ -1,0 +1,56 @@
+"""What a generation returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from ..constraints import Constraint, JsonObject, JsonSchema
+from ..errors import Error, GenerationError
+
+FinishReason: TypeAlias = Literal["stop", "length"]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The work done for one prompt."""
+
+    prompt_tokens: int
+    tokens: int
+    """Generated ones: the reasoning, the text, and the end-of-sequence token if the model had to choose it."""
+    forward_passes: int
+    """Those that this prompt took part in, reading the prompt included."""
+    drafted: int
+    accepted: int
+    """Of the drafted tokens, those that the model chose too."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer to one prompt."""
+
+    text: str
+    finish_reason: FinishReason
+    """"length" if `max_tokens` or the context ended the text, or made it close early; otherwise "stop"."""
+    stats: Stats
+    reasoning: str | None = None
+    """With `start_after`, what came before the marker."""
+    _sentence: str | None = field(default=None, repr=False)
+    _constraint: Constraint | None = field(default=None, repr=False)
+
+    @cached_property
+    def value(self) -> Any:
+        """The parsed document for JSON, otherwise the text. None unless the text is whole and fits a constraint.
+
+        Raises `GenerationError` if a validator of a Pydantic class, which no grammar can see, objects.
+        """
+        if self._sentence is None or not isinstance(self._constraint, JsonSchema | JsonObject):
+            return self._sentence
+        schema = self._constraint if isinstance(self._constraint, JsonSchema) else JsonSchema(True)
+        try:
+            return schema._parse(self._sentence)
+        except Error:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise GenerationError(f"the text fits the schema, but cannot be parsed: {error}") from error

@@ -1,0 +1,65 @@
+"""The text of a generation, as its tokens arrive."""
+
+from __future__ import annotations
+
+import codecs
+
+from ..vocabulary import Vocabulary
+from .options import Options
+
+
+class Transcript:
+    """Parts the reasoning from the answer, ends at a stop text, and never gives out half a character."""
+
+    def __init__(self, vocabulary: Vocabulary, options: Options) -> None:
+        self.text = ""
+        self.hit_stop = False
+        self._tokens = vocabulary.tokens
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._taken = 0
+        self._stops = options.stop_texts
+        self._longest_stop = max(map(len, self._stops), default=0)
+        self._marker = (options.start_after or "").encode()
+        self._reasoning = bytearray()
+        self.in_answer = not self._marker
+        self._special_names = (
+            {id_: name.encode() for name, id_ in vocabulary._special_ids.items()} if self._marker else {}
+        )
+
+    @property
+    def reasoning(self) -> str | None:
+        if not self._marker:
+            return None
+        return codecs.getincrementaldecoder("utf-8")(errors="replace").decode(self._reasoning)
+
+    def answer_bytes(self, token: int) -> bytes:
+        """Note a token, and return what it has for the answer, which `write` then takes."""
+        if self.in_answer:
+            return self._tokens[token]
+        searched = max(0, len(self._reasoning) - len(self._marker))
+        self._reasoning += self._tokens[token] or self._special_names.get(token, b"")
+        at = self._reasoning.find(self._marker, searched)
+        if at < 0:
+            return b""
+        self.in_answer = True
+        rest = bytes(self._reasoning[at + len(self._marker) :])
+        del self._reasoning[at:]
+        return rest
+
+    def write(self, data: bytes) -> None:
+        searched = max(0, len(self.text) - self._longest_stop)
+        self.text += self._decoder.decode(data)
+        found = [at for stop in self._stops if (at := self.text.find(stop, searched)) >= 0]
+        if found:
+            self.text, self.hit_stop = self.text[: min(found)], True
+
+    def take(self, *, final: bool) -> str:
+        """The text since the last call, less an end that may yet turn out to be a stop text."""
+        end = len(self.text)
+        if not final:
+            starts = range(max(self._taken, end - self._longest_stop + 1), end)
+            end = next(
+                (at for at in starts if any(stop.startswith(self.text[at:]) for stop in self._stops)), end
+            )
+        piece, self._taken = self.text[self._taken : end], end
+        return piece

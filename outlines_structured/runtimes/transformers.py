@@ -1,0 +1,186 @@
+"""The transformers runtime."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+import transformers
+from transformers.cache_utils import DynamicCache, EncoderDecoderCache
+
+from ..errors import GenerationError
+from ..vocabulary import Vocabulary
+from .base import Cache, Logits, Runtime, Sampler, find_context_length
+from .options import Options
+
+# Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
+_PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
+
+
+def load(name: str, *, device: Any = None, **options: Any) -> TransformersRuntime:
+    source = {
+        key: options[key]
+        for key in ("revision", "token", "cache_dir", "trust_remote_code", "local_files_only", "subfolder")
+        if key in options
+    }
+    config = transformers.AutoConfig.from_pretrained(name, **source)
+    auto = (
+        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    )
+    placed = "device_map" in options
+    device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    if device.type == "cpu" and not placed:
+        options.setdefault("dtype", torch.float32)  # most processors emulate 16-bit floats, slowly
+    model: Any = auto.from_pretrained(name, **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+    return TransformersRuntime(model if placed else model.to(device), tokenizer)
+
+
+class TransformersRuntime(Runtime):
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        if not isinstance(model, torch.nn.Module) or not hasattr(model, "generate"):
+            raise GenerationError(f"expected a transformers model that generates, not {type(model).__name__}")
+        self.model = model.eval()
+        self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
+        self.vocabulary = Vocabulary._from_model(model, tokenizer)
+        self.has_chat_template = bool(getattr(self.tokenizer, "chat_template", None))
+        self._config = model.config.get_text_config(decoder=True)
+        self.context_length = find_context_length(lambda name: getattr(self._config, name, None))
+
+        # Wrappers such as PEFT's and torch.compile's take anything, and pass it on to this model.
+        inner = next(module for module in model.modules() if isinstance(module, transformers.PreTrainedModel))
+        self.arguments = set(inspect.signature(inner.forward).parameters)
+        self.cache_argument = next(
+            (
+                name
+                for name in ("cache", "past_key_values", "cache_params", "state")
+                if name in self.arguments
+            ),
+            None,
+        )
+        if self.cache_argument is None:
+            raise GenerationError(f"{type(inner).__name__} keeps no cache, so it cannot be run step by step")
+        self._takes_cache = inner._supports_default_dynamic_cache()
+        self.can_drop = (
+            self._takes_cache
+            and not inner._is_stateful
+            and all(
+                type(layer).__name__ in _PLAIN_LAYERS for layer in DynamicCache(config=self._config).layers
+            )
+        )
+        self.can_batch = (
+            self.can_drop and "position_ids" in self.arguments and not model.config.is_encoder_decoder
+        )
+        if model.config.is_encoder_decoder:
+            settings = model.generation_config
+            start = (
+                settings.bos_token_id
+                if settings.decoder_start_token_id is None
+                else settings.decoder_start_token_id
+            )
+            self.decoder_start = tuple(
+                id_ for id_ in (start, settings.forced_bos_token_id) if id_ is not None
+            )
+
+    @torch.inference_mode()
+    def new_cache(self, prompt: Sequence[int]) -> Cache:
+        if self.decoder_start:
+            encoded = self.model.get_encoder()(input_ids=torch.tensor([prompt], device=self.model.device))
+            return _Cache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded)
+        if self.can_drop:
+            # With no config, sliding-window layers keep every token too; the model's mask still slides.
+            return _Cache(self, DynamicCache())
+        return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
+
+    def sampler(self, options: Options) -> Sampler:
+        if not options.sampling_temperature:
+            return lambda logits: int(logits.argmax())
+        warpers: list[Any] = [transformers.TemperatureLogitsWarper(options.sampling_temperature)]
+        if options.top_k:
+            warpers.append(transformers.TopKLogitsWarper(int(options.top_k)))
+        if options.top_p is not None and options.top_p < 1:
+            warpers.append(transformers.TopPLogitsWarper(options.top_p))
+        generator = torch.Generator(self.model.device)
+        if options.seed is None:
+            generator.seed()
+        else:
+            generator.manual_seed(int(options.seed) % 2**63)
+
+        def sample(logits: Logits) -> int:
+            scores = logits[None].to(generator.device, torch.float32)
+            for warper in warpers:
+                scores = warper(None, scores)
+            return int(torch.multinomial(scores.softmax(-1), 1, generator=generator))
+
+        return sample
+
+
+class _Cache(Cache):
+    def __init__(self, runtime: TransformersRuntime, states: Any, encoded: Any = None) -> None:
+        self._runtime = runtime
+        self._states = states
+        self._encoded = encoded
+        self._lengths = [0]
+
+    @torch.inference_mode()
+    def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
+        runtime = self._runtime
+        ids = torch.tensor(rows, device=runtime.model.device)
+        inputs: dict[str, Any] = {runtime.cache_argument: self._states, "use_cache": True}
+        if self._encoded is None:
+            inputs["input_ids"] = ids
+        else:
+            inputs.update(decoder_input_ids=ids, encoder_outputs=self._encoded)
+        if "logits_to_keep" in runtime.arguments:
+            inputs["logits_to_keep"] = wanted
+        if len(rows) > 1:
+            past = max(self._lengths)
+            columns = torch.arange(past + ids.shape[1], device=ids.device)
+            positions = columns - past + torch.tensor(self._lengths, device=ids.device)[:, None]
+            inputs.update(attention_mask=(positions >= 0).long(), position_ids=positions[:, past:])
+        output = runtime.model(**inputs)
+        if self._states is None:  # a model with a cache class of its own has just made one
+            self._states = output[runtime.cache_argument]
+        self._lengths = [length + ids.shape[1] for length in self._lengths]
+        return output.logits[:, -wanted:]
+
+    @torch.inference_mode()
+    def drop(self, counts: Sequence[int]) -> None:
+        self._lengths = [length - count for length, count in zip(self._lengths, counts, strict=True)]
+        if len(set(counts)) == 1:
+            self._states.crop(-counts[0])
+            return
+        for layer, name, states in self._tensors():
+            ends = [states.shape[2] - count for count in counts]
+            setattr(
+                layer,
+                name,
+                self._right_aligned([row[:, :end] for row, end in zip(states, ends, strict=True)]),
+            )
+
+    @torch.inference_mode()
+    def extend(self, other: Self) -> None:
+        self._lengths += other._lengths
+        for (layer, name, states), (_, _, more) in zip(self._tensors(), other._tensors(), strict=True):
+            setattr(layer, name, self._right_aligned([*states, *more]))
+
+    @torch.inference_mode()
+    def keep(self, rows: Sequence[int]) -> None:
+        self._lengths = [self._lengths[row] for row in rows]
+        for layer, name, states in self._tensors():
+            setattr(layer, name, self._right_aligned([states[row] for row in rows]))
+
+    def _tensors(self) -> list[tuple[Any, str, torch.Tensor]]:
+        """The keys and the values of each layer, as `[rows, heads, tokens, head_size]`."""
+        layers = [layer for layer in self._states.layers if layer.is_initialized]
+        return [(layer, name, getattr(layer, name)) for layer in layers for name in ("keys", "values")]
+
+    def _right_aligned(self, rows: list[torch.Tensor]) -> torch.Tensor:
+        """Stack the last tokens of each row, as many as `_lengths` says."""
+        heads, _, head_size = rows[0].shape
+        stacked = rows[0].new_zeros(len(rows), heads, max(self._lengths), head_size)
+        for target, row, length in zip(stacked, rows, self._lengths, strict=True):
+            target[:, -length:] = row[:, -length:]
+        return stacked

@@ -1,0 +1,168 @@
+"""The HTTP side: routes, the API key, the size of a body, streams and clients that leave."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import AsyncIterator
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from .bodies import Body, ChatBody, CompletionBody, parse_body
+from .engine import Update
+from .errors import ApiError, as_api_error
+from .replies import Json, Reply, new_reply
+from .service import Service
+
+_CLIENT_LEFT = 499  # nginx's status for it
+_ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+def create_app(service: Service) -> FastAPI:
+    settings = service.settings
+    card = {
+        "id": settings.model_name,
+        "object": "model",
+        "created": int(time.time()),
+        "owned_by": "outlines-structured",
+    }
+
+    async def check_key(request: Request) -> None:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        given = key.encode("latin-1") if scheme.lower() == "bearer" else b""
+        if settings.api_key and not secrets.compare_digest(given, settings.api_key.encode()):
+            raise ApiError("the API key is missing or wrong", status=401, code="invalid_api_key")
+
+    api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
+
+    @api.post("/chat/completions")
+    async def chat_completions() -> Response:
+        return _Exchange(service, ChatBody)
+
+    @api.post("/completions")
+    async def completions() -> Response:
+        return _Exchange(service, CompletionBody)
+
+    @api.get("/models")
+    async def models() -> Response:
+        return JSONResponse({"object": "list", "data": [card]})
+
+    @api.get("/models/{name:path}")
+    async def model(name: str) -> Response:
+        service.check_model(name)
+        return JSONResponse(card)
+
+    app = FastAPI(openapi_url=None, lifespan=lambda _: service.running())
+    app.include_router(api)
+
+    @app.get("/health")
+    async def health() -> Response:
+        alive = service.engine.is_alive
+        return JSONResponse({"status": "ok" if alive else "failed"}, 200 if alive else 503)
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.exception_handler(ApiError)
+    async def api_error(request: Request, error: ApiError) -> Response:
+        return _error_response(error)
+
+    @app.exception_handler(HTTPException)
+    async def http_error(request: Request, error: HTTPException) -> Response:
+        message = f"{error.detail}: {request.method} {request.url.path}"
+        return _error_response(ApiError(message, status=error.status_code))
+
+    return app
+
+
+class _Exchange(Response):
+    """Reads a request to generate and answers it. As a response, it can hold its places until all is sent."""
+
+    def __init__(self, service: Service, kind: type[Body]) -> None:
+        super().__init__()
+        self._service = service
+        self._kind = kind
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = time.monotonic()
+        try:
+            data = await _read_body(Request(scope, receive), self._service.settings.max_body_bytes)
+            body = await asyncio.to_thread(parse_body, self._kind, data)
+            await self._answer_unless_left(body, scope, receive, send)
+        except ClientDisconnect:
+            self.status_code = _CLIENT_LEFT
+        except Exception as error:
+            response = _error_response(as_api_error(error))
+            self.status_code = response.status_code
+            await response(scope, receive, send)
+        self._service.metrics.requests.labels(self.status_code).inc()
+        if self.status_code == 200:
+            self._service.metrics.request_seconds.observe(time.monotonic() - began)
+
+    async def _answer_unless_left(self, body: Body, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = asyncio.create_task(self._answer(body, scope, receive, send))
+        left = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+        try:
+            await asyncio.wait([answer, left], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            left.cancel()
+            answer.cancel()
+            await asyncio.wait([answer])
+        if answer.cancelled():
+            raise ClientDisconnect
+        answer.result()
+
+    async def _answer(self, body: Body, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._service.generate(body) as updates:
+            reply = new_reply(body, self._service.settings.model_name)
+            if body.stream:
+                events = self._events(reply, updates, body.stream_options.include_usage)
+                headers = {"Cache-Control": "no-cache"}
+                await StreamingResponse(
+                    events, headers=headers, media_type="text/event-stream"
+                ).stream_response(send)
+                return
+            async for update in updates:
+                reply.chunks(update)
+        await JSONResponse(reply.whole())(scope, receive, send)
+
+    async def _events(self, reply: Reply, updates: AsyncIterator[Update], usage: bool) -> AsyncIterator[str]:
+        try:
+            async for update in updates:
+                for chunk in reply.chunks(update):
+                    yield _event(chunk)
+            if usage:
+                yield _event(reply.usage_chunk())
+        except Exception as error:  # the status line is out already
+            failure = as_api_error(error)
+            self.status_code = failure.status
+            yield _event(failure.body())
+        yield "data: [DONE]\n\n"
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    too_large = ApiError(f"the request body has over {limit} bytes", status=413, code="request_too_large")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    data = bytearray()
+    async for part in request.stream():
+        data += part
+        if len(data) > limit:
+            raise too_large
+    return bytes(data)
+
+
+def _event(chunk: Json) -> str:
+    return f"data: {json.dumps(chunk)}\n\n"
+
+
+def _error_response(error: ApiError) -> Response:
+    return JSONResponse(error.body(), error.status, _ERROR_HEADERS.get(error.status))

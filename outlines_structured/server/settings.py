@@ -1,0 +1,27 @@
+"""What an operator can set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..limits import Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    model_name: str
+    backend: str = "auto"
+    api_key: str | None = None
+
+    max_batch: int = 16
+    """Sequences that are decoded together."""
+    max_queue: int = 64
+    """Sequences that may wait for a place in the batch, or for their grammar."""
+    max_body_bytes: int = 8 << 20
+
+    compile_seconds: float = 10.0
+    """Processor time for one grammar, so that a busy machine refuses no more than an idle one."""
+    compile_bytes: int = 512 << 20
+    """How much the compiling process may grow for one grammar."""
+    limits: Limits = Limits(source_bytes=1 << 20, step_work=10_000_000, cache_bytes=64 << 20)
+    """Tighter than the library's: a slow step of one matcher holds up the whole batch."""

@@ -1,0 +1,86 @@
+"""Tool calls. The model writes `{"name": ..., "arguments": ...}` under a schema with a branch for each tool."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from ..errors import ConstraintError
+from .bodies import ChatBody, Function
+from .errors import ApiError
+
+_BRANCH = re.compile(r"#/anyOf/(\d+)/properties/arguments")
+_HEAD = re.compile(r'\s*\{\s*"name"\s*:\s*("[^"]*")\s*,\s*"arguments"\s*:\s*(?=\S)')
+
+
+def callable_tools(body: ChatBody) -> list[Function]:
+    """The tools of which the answer must call one; none if it is to be text."""
+    tools = [tool.function for tool in body.tools]
+    if len({tool.name for tool in tools}) < len(tools):
+        raise ApiError("two tools have the same name", "tools")
+    choice = body.tool_choice
+    if choice == "none" or (choice == "auto" and not tools):
+        return []
+    if choice == "auto":
+        raise ApiError(
+            'tool_choice "auto", the default, is not supported; use "required" or name a tool', "tool_choice"
+        )
+    chosen = [tool for tool in tools if isinstance(choice, str) or tool.name == choice.function.name]
+    if not chosen:
+        raise ApiError("tool_choice asks for a tool that is not among the tools", "tool_choice")
+    return chosen
+
+
+def call_schema(tools: list[Function]) -> dict[str, Any]:
+    return {"anyOf": [_branch(tool) for tool in tools]}
+
+
+def _branch(tool: Function) -> dict[str, Any]:
+    parameters = tool.parameters or {"additionalProperties": False}
+    if parameters.get("type", "object") != "object":
+        raise ConstraintError(f"the parameters of {tool.name} must have the type object")
+    # With an `$id` of its own, the schema's references still start from its own root.
+    arguments = {
+        **parameters,
+        "type": "object",
+        "$id": f"https://tools.invalid/{tool.name}/parameters",
+    } | parameters
+    return {
+        "type": "object",
+        "properties": {"name": {"const": tool.name}, "arguments": arguments},
+        "required": ["name", "arguments"],
+        "additionalProperties": False,
+    }
+
+
+def point_at_tool(error: ConstraintError, tools: list[Function]) -> str:
+    """The message, with pointers into the client's own schemas."""
+    return _BRANCH.sub(lambda match: f"{tools[int(match[1]) % len(tools)].name}.parameters#", str(error))
+
+
+def instruction(tools: list[Function]) -> str:
+    """For a model whose chat template does not know about tools."""
+    listed = (tool.model_dump(exclude={"strict"}, exclude_none=True) for tool in tools)
+    lines = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in listed)
+    return f'Answer with a call to one of these tools, as {{"name": ..., "arguments": {{...}}}}.\n{lines}'
+
+
+class CallReader:
+    """Takes the name and the arguments out of a call while it is being written."""
+
+    def __init__(self) -> None:
+        self.name: str | None = None
+        self._held = ""
+
+    def read(self, text: str) -> str:
+        """More of the arguments. The last brace is held back, for it may be the one that closes the call."""
+        self._held += text
+        if self.name is None:
+            head = _HEAD.match(self._held)
+            if not head:
+                return ""
+            self.name, self._held = json.loads(head[1]), self._held[head.end() :]
+        ready = self._held.rstrip().removesuffix("}").rstrip()
+        self._held = self._held[len(ready) :]
+        return ready
