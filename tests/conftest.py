@@ -94,3 +94,13 @@ def t5_model():
 def smollm_mlx():
     """The model and its tokenizer, as `mlx_lm.load` gives them."""
     return pytest.importorskip("mlx_lm").load(SMOLLM)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    """Where the model of tiny_model.py is saved."""
+    from .tiny_model import save_tiny_model
+
+    folder = tmp_path_factory.mktemp("tiny")
+    save_tiny_model(folder)
+    return str(folder)
