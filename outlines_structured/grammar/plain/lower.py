@@ -14,6 +14,7 @@ from ...errors import ConstraintError
 from ...limits import Limits
 from .. import ir
 from ..build import alt, seq
+from ..json_schema.writing.layout import GAP
 from .automata import as_expression, as_rules, label_edges
 from .context import without_context
 from .members import expand_members
@@ -97,7 +98,9 @@ class _Lowering:
         simple, rules = [], []
         for choice in choices:
             if not any(isinstance(node, _NEEDS_AUTOMATON) for node in reachable(choice)):
-                simple.append(fold(choice, self._spell, done=self._spelled) if quoted else choice)
+                simple.append(
+                    fold(choice, self._spell, done=self._spelled) if quoted else self._tighten(choice)
+                )
                 continue
             states = label_edges(self._automaton(choice, terminal), self._spell_chars if quoted else ir.Chars)
             max_size = _LONG_EXPRESSION if self._for_regex else _SHORT_EXPRESSION
@@ -121,6 +124,12 @@ class _Lowering:
             )
         self._states_left -= len(automaton)
         return automaton
+
+    def _tighten(self, pattern: ir.Node) -> ir.Node:
+        if not self._for_regex or GAP not in reachable(pattern):
+            return pattern
+        self.notes.append("whitespace: at most one space comes between JSON tokens")
+        return fold(pattern, with_children, done={GAP: ir.Repeat(ir.Text(" "), 0, 1)})
 
     def _spell(self, node: Part, parts: list[ir.Node]) -> ir.Node:
         if isinstance(node, ir.Chars):

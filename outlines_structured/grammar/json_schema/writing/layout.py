@@ -12,7 +12,7 @@ MAX_INDENT_DEPTH = 64
 
 _BLANK = ir.Chars(((9, 9), (32, 32)))
 _LINE_BREAK = ir.Alt((ir.Text("\n"), ir.Text("\r\n")))
-_GAP = ir.Seq(
+GAP = ir.Seq(
     (
         ir.Repeat(_BLANK, 0, 8),
         ir.Repeat(ir.Seq((ir.Repeat(_LINE_BREAK, 1, 2), ir.Repeat(_BLANK, 0, 80))), 0, 1),
@@ -34,7 +34,7 @@ class Punctuation(NamedTuple):
 
 
 def _spaced(template: str) -> ir.Terminal:
-    parts = [_GAP if char == " " else ir.Text(char) for char in template]
+    parts = [GAP if char == " " else ir.Text(char) for char in template]
     return ir.Terminal(ir.Seq(parts), name=f"'{template.replace(' ', '')}'")
 
 
