@@ -7,6 +7,7 @@ __path__ = extend_path(__path__, __name__)
 
 from .backend import BaseBackend, CompiledGrammar, Matcher
 from .constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from .convert import to_gbnf
 from .errors import (
     BackendError,
     ConstraintError,
@@ -56,5 +57,6 @@ __all__ = [
     "from_mlxlm",
     "from_transformers",
     "get_backend",
+    "to_gbnf",
     "load",
 ]

@@ -19,6 +19,8 @@ from .options import EXIT_ERROR
 
 _COMMANDS: tuple[str, ...] = (
     # one module of this package to a line
+    "check",
+    "convert",
     "generate",
     "serve",
 )

@@ -43,6 +43,12 @@ def add_model_options(parser: argparse.ArgumentParser, *, backend: str = "auto")
     )
 
 
+def ignore_model_options(parser: argparse.ArgumentParser) -> None:
+    """For a command that needs no model, so that one set of options serves every command."""
+    for option in ("--model", "--backend"):
+        parser.add_argument(option, help="accepted and not used: the result does not depend on it")
+
+
 def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Adds what `constraint_from` reads."""
     group = parser.add_argument_group("constraint")
@@ -58,7 +64,7 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
         "--whitespace",
         type=_whitespace,
         metavar="STYLE",
-        help="flexible (the default), compact, or the most blanks in a row",
+        help="flexible (the default), compact, or the number of spaces to indent by",
     )
     schema.add_argument(
         "--no-strict",

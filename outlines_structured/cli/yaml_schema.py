@@ -31,7 +31,7 @@ class _Loader(yaml.BaseLoader):
     """Marks the scalars that have neither quotes nor a tag, and leaves their meaning open."""
 
 
-_Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)  # type: ignore[no-untyped-call]
+_Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)
 
 
 def yaml_to_json(text: str) -> str:

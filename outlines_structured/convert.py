@@ -1,0 +1,28 @@
+"""Converts a constraint into the notation of another engine."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from .constraints import Constraint, JsonSchema
+from .limits import Limits
+
+
+def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
+    """A GBNF grammar for llama.cpp that allows no text that the constraint forbids.
+
+    What GBNF cannot say is narrowed, with a `# note:` comment at the top, or refused with a
+    `ConstraintError`. For a `JsonSchema` with `strict=False`, additional keys may repeat.
+    """
+    return gbnf_with_notes(constraint, limits or Limits())[0]
+
+
+def gbnf_with_notes(constraint: Constraint, limits: Limits) -> tuple[str, list[str]]:
+    from .grammar.gbnf.writer import write_gbnf
+    from .grammar.read import read_constraint
+
+    solver = import_module(".backends.native", __package__).solver(limits)
+    keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
+    return write_gbnf(
+        read_constraint(constraint, solver, limits), solver, limits, keys_may_repeat=keys_may_repeat
+    )
