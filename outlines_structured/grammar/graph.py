@@ -1,37 +1,63 @@
-"""Which rules use which, and which can finish. Chains of rules can be long, so nothing here recurses."""
+"""Walks over the `ir`. How deep it goes is the user's choice, so nothing here recurses."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from ..errors import ConstraintError
 from . import ir
-from .budget import Budget
 
+Part: TypeAlias = ir.Node | ir.Members
+Children: TypeAlias = Callable[[Part], Sequence[Part]]
+Usable: TypeAlias = Callable[[ir.Text | ir.Chars], bool]
+
+_LEAVES = (ir.Rule, ir.Text, ir.Chars, ir.Multiple)
+_LISTS = (ir.Seq, ir.Alt, ir.And)
 _MOST_NAMED = 10
 
 
-def walk(root: ir.Node | ir.Members) -> Iterator[ir.Node]:
-    """Each node of a body or a pattern once, without entering rules, terminals or `Members`."""
-    pending = [] if isinstance(root, ir.Members) else [root]
-    seen = set(pending)
-    while pending:
-        node = pending.pop()
-        yield node
-        if isinstance(node, ir.Seq | ir.Alt | ir.And):
-            children = node.items
-        elif isinstance(node, ir.Repeat | ir.Not | ir.Ahead | ir.Behind):
-            children = (node.item,)
-        else:
-            continue
-        for child in reversed(children):
-            if child not in seen:
-                seen.add(child)
-                pending.append(child)
+def children(node: Part) -> Sequence[Part]:
+    """The parts of a node. A rule is a leaf."""
+    if isinstance(node, _LEAVES):
+        return ()
+    if isinstance(node, _LISTS):
+        return node.items
+    if isinstance(node, ir.Terminal):
+        return (node.pattern,)
+    if isinstance(node, ir.Members):
+        pairs = (part for member in (*node.named, *node.others) for part in (member.key, member.value))
+        return (node.empty, node.open, node.colon, node.comma, node.close, *pairs)
+    return (node.item,)
+
+
+def through_rules(node: Part) -> Sequence[Part]:
+    return (node.body,) if isinstance(node, ir.Rule) else children(node)
+
+
+def above_terminals(node: Part) -> Sequence[Part]:
+    return () if isinstance(node, ir.Terminal) else children(node)
+
+
+def between_terminals(node: Part) -> Sequence[Part]:
+    """Enters rules, but not terminals."""
+    return () if isinstance(node, ir.Terminal) else through_rules(node)
+
+
+def reachable(root: Part, parts_of: Children = through_rules) -> list[Part]:
+    """Each node once, the nearest to the root first."""
+    nodes, seen = [root], {root}
+    for node in nodes:
+        for part in parts_of(node):
+            if part not in seen:
+                seen.add(part)
+                nodes.append(part)
+    return nodes
 
 
 def has_assertion(pattern: ir.Node) -> bool:
-    return any(isinstance(node, ir.Ahead | ir.Behind) for node in walk(pattern))
+    return any(isinstance(node, (ir.Ahead, ir.Behind)) for node in reachable(pattern))
 
 
 def body_of(rule: ir.Rule) -> ir.Node:
@@ -40,12 +66,8 @@ def body_of(rule: ir.Rule) -> ir.Node:
     return rule.body
 
 
-def rules_in(body: ir.Node) -> list[ir.Rule]:
-    return [node for node in walk(body) if isinstance(node, ir.Rule)]
-
-
 def used_rules(rule: ir.Rule) -> list[ir.Rule]:
-    return rules_in(body_of(rule))
+    return [node for node in reachable(rule.body, above_terminals) if isinstance(node, ir.Rule)]
 
 
 def components(roots: list[ir.Rule], successors: Callable[[ir.Rule], list[ir.Rule]]) -> list[list[ir.Rule]]:
@@ -75,44 +97,32 @@ def components(roots: list[ir.Rule], successors: Callable[[ir.Rule], list[ir.Rul
     return groups
 
 
-def deriving(rules: list[ir.Rule], leaf: Callable[[ir.Node], bool], budget: Budget) -> set[ir.Rule]:
-    """The rules that derive some sequence of leaves for all of which `leaf` holds. Linear in their size."""
-    missing: dict[ir.Node, int] = {}  # how many more children have to qualify
-    parents: dict[ir.Node, list[ir.Node]] = {}
-    pending: list[ir.Node] = list(rules)
-    while pending:
-        node = pending.pop()
-        if node in missing:
-            continue
-        children: list[ir.Node] = []
-        if isinstance(node, ir.Seq | ir.Alt):
-            children += node.items
-            missing[node] = len(children) if isinstance(node, ir.Seq) else 1
-        elif isinstance(node, ir.Repeat | ir.Rule):
-            children.append(node.item if isinstance(node, ir.Repeat) else body_of(node))
-            missing[node] = 1 if isinstance(node, ir.Rule) or node.min else 0
+def finishable(start: ir.Rule, usable: Usable, parts_of: Children = through_rules) -> set[Part]:
+    """The nodes that have a sentence of usable leaves. A terminal that is not entered counts as usable."""
+    parents = defaultdict(list)
+    waiting: dict[Part, int] = {}  # for how many more of its parts
+    for node in reachable(start, parts_of):
+        parts = parts_of(node)
+        for part in parts:
+            parents[part].append(node)
+        if isinstance(node, (ir.Text, ir.Chars)):
+            waiting[node] = not usable(node)
+        elif isinstance(node, ir.Repeat):
+            waiting[node] = node.min > 0
         else:
-            missing[node] = 0 if leaf(node) else 1
-        for child in children:
-            parents.setdefault(child, []).append(node)
-        pending += children
-    budget.spend(len(missing) * 10)
-    ready = [node for node, count in missing.items() if count == 0]
-    for node in ready:
-        for parent in parents.get(node, ()):
-            missing[parent] -= 1
-            if missing[parent] == 0:
-                ready.append(parent)
-    return {node for node in ready if isinstance(node, ir.Rule)}
+            waiting[node] = 1 if isinstance(node, ir.Alt) else len(parts)
+    found = [node for node, count in waiting.items() if count == 0]
+    for node in found:
+        for parent in parents[node]:
+            waiting[parent] -= 1
+            if waiting[parent] == 0:
+                found.append(parent)
+    return set(found)
 
 
-def check_finishing(
-    start: ir.Rule, budget: Budget, error_at: Callable[[ir.Rule, str], ConstraintError]
-) -> list[str]:
+def check_finishing(start: ir.Rule, error_at: Callable[[ir.Rule, str], ConstraintError]) -> list[str]:
     """Names the rules that can never finish: in an error if that empties the language, or else in notes."""
-    finishing = deriving([start], lambda _: True, budget)
-    rules = [rule for group in components([start], used_rules) for rule in group]
-    stuck = [rule for rule in rules if rule not in finishing]
+    finishing = finishable(start, lambda _: True, between_terminals)
     if start not in finishing:
         # The first group is stuck through no fault of another rule.
         culprit = components([start], lambda rule: [r for r in used_rules(rule) if r not in finishing])[0][0]
@@ -121,6 +131,11 @@ def check_finishing(
             f"the rule {culprit.name!r} can never finish, so the language is empty; "
             "give it an alternative that does not lead back to it",
         )
+    stuck = [
+        node
+        for node in reachable(start, between_terminals)
+        if isinstance(node, ir.Rule) and node not in finishing
+    ]
     notes = [f"the rule {rule.name!r} can never finish, so it is never used" for rule in stuck[:_MOST_NAMED]]
     if len(stuck) > _MOST_NAMED:
         notes.append(f"{len(stuck) - _MOST_NAMED} more rules can never finish")

@@ -8,7 +8,7 @@ import pytest
 import outlines_structured as ost
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.budget import Budget
-from outlines_structured.grammar.graph import has_assertion, walk
+from outlines_structured.grammar.graph import has_assertion, reachable
 from outlines_structured.grammar.regex import read_ecma_pattern, read_python_regex
 from outlines_structured.grammar.regex.lower import Lowering
 from outlines_structured.grammar.regex.python import parse_python
@@ -106,7 +106,7 @@ def test_a_class_holds_exactly_the_characters_of_re(regex):
     ids=lambda value: str(value)[:20],
 )
 def test_guards_are_left_out_where_they_change_nothing(regex, guards):
-    assert sum(isinstance(node, ir.Ahead) for node in walk(preferred(regex))) == guards
+    assert sum(isinstance(node, ir.Ahead) for node in reachable(preferred(regex))) == guards
 
 
 @pytest.mark.parametrize("read", [read_python_regex, read_ecma_pattern])

@@ -14,7 +14,5 @@ def read_gbnf(text: str, budget: Budget) -> ir.Grammar:
     budget.check_size(text)
     parser = Parser(text, budget)
     root = parser.parse()
-    stuck = check_finishing(
-        root, budget, lambda rule, cause: error_in_text(text, parser.defined[rule], cause)
-    )
+    stuck = check_finishing(root, lambda rule, cause: error_in_text(text, parser.defined[rule], cause))
     return ir.Grammar(lift_terminals(root, budget), notes=parser.notes + stuck)

@@ -7,9 +7,10 @@ from dataclasses import replace
 from ...limits import Limits
 from .. import ir
 from ..budget import Budget, stack_as_limit
+from ..graph import Part, above_terminals, reachable
 from ..plain import InexpressibleError, to_plain
 from ..plain.ebnf import write_ebnf
-from ..plain.nodes import Part, above_terminals, fold, reachable, with_children
+from ..plain.nodes import fold, with_children
 from ..plain.recursion import without_left_recursion
 
 _ONE_KEY = (

@@ -41,7 +41,7 @@ class RuleBuilder:
             rule.body = alt([self._node(body, scope, bound) for body, scope in definition.bodies])
         ignore = [self._ignored(body) for body in ignored]
         self._check_unused()
-        stuck = check_finishing(start, self._budget, self._error_at)
+        stuck = check_finishing(start, self._error_at)
         return ir.Grammar(start, list(dict.fromkeys(ignore)), self._terminals.notes + stuck)
 
     def _start(self, name: str) -> Definition:

@@ -9,7 +9,6 @@ Invariant: the variants of a terminal hold no assertion, so they mean the same n
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 
 from ...limits import Limits
@@ -17,11 +16,11 @@ from .. import charset, ir
 from ..budget import Budget
 from ..build import alt, repeat, seq
 from ..charset import CharSet
-from ..graph import has_assertion, walk
+from ..graph import Part, between_terminals, has_assertion, reachable
 from .automata import as_expression, label_edges
 from .follow import Neighbours, union
 from .guards import surely_before, without_assertions
-from .nodes import InexpressibleError, Part, reachable, through_rules
+from .nodes import InexpressibleError
 
 _BLANKS = " \t\n"
 _MOST_STATES = 2000
@@ -33,10 +32,6 @@ def without_context(grammar: ir.Grammar, solver: ir.Solver, limits: Limits) -> i
     if not grammar.ignore and not any(map(_in_context, reachable(grammar.start))):
         return grammar
     return _Weaver(grammar, solver, Budget(limits)).weave()
-
-
-def _symbols(node: Part) -> Sequence[Part]:
-    return () if isinstance(node, ir.Terminal) else through_rules(node)
 
 
 def _in_context(node: Part) -> bool:
@@ -57,7 +52,9 @@ class _Weaver:
         self._gap = ir.Terminal(ignored, ir.Spelling.IN_CONTEXT, "ignored")
         self._gap_first = self._neighbours.first(ignored)
         symbols = [
-            node for node in reachable(grammar.start, _symbols) if isinstance(node, ir.Text | ir.Terminal)
+            node
+            for node in reachable(grammar.start, between_terminals)
+            if isinstance(node, ir.Text | ir.Terminal)
         ]
         firsts = dict.fromkeys([(), *map(self._neighbours.first, symbols)])
         self._gaps = {first: self._narrowed(self._gap, first) for first in firsts}
@@ -147,7 +144,7 @@ class _Weaver:
             return True
         if any(
             isinstance(node, ir.Ahead) and not isinstance(node.item, ir.Not)
-            for node in walk(terminal.pattern)
+            for node in reachable(terminal.pattern)
         ):
             return False
         # A gap is followed by just the terminal that it is made for; a terminal may also end the text.

@@ -12,8 +12,8 @@ from .. import charset, ir
 from ..budget import Budget
 from ..build import alt, repeat, seq
 from ..charset import CharSet
-from ..graph import body_of, components, used_rules
-from .nodes import Part, above_terminals, fold
+from ..graph import Part, above_terminals, body_of, components, used_rules
+from .nodes import fold
 
 Opening = tuple[CharSet, bool]
 """The first characters, and whether the text may be empty."""

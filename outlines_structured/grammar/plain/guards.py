@@ -11,8 +11,8 @@ from .. import charset, ir
 from ..budget import Budget
 from ..build import alt, repeat, seq
 from ..charset import CharSet
-from ..graph import has_assertion
-from .nodes import InexpressibleError, Part, children, fold, with_children
+from ..graph import Part, children, has_assertion
+from .nodes import InexpressibleError, fold, with_children
 
 
 def without_assertions(pattern: ir.Node) -> ir.Node:

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from .. import ir
 from ..budget import Budget
 from ..build import alt, repeat, seq
-from ..graph import body_of, components
+from ..graph import Part, body_of, children, components, finishable, reachable
 from ..linear import End
-from .nodes import Part, children, fold, reachable, rewrite, with_children
-from .prune import finishable, prune
+from .nodes import fold, rewrite, with_children
+from .prune import prune
 
 
 def without_left_recursion(start: ir.Rule, budget: Budget) -> ir.Rule:
