@@ -18,3 +18,6 @@ function(ost_extension name folder)
 endfunction()
 
 ost_extension(_kernel tensors outlines_structured/tensors/kernel/mask.cpp outlines_structured/tensors/kernel/module.cpp)
+
+file(GLOB engine_sources CONFIGURE_DEPENDS backends/native/engine/*.cpp backends/native/bindings/*.cpp)
+ost_extension(_engine backends/native ${engine_sources})

@@ -1,0 +1,5 @@
+"""The native engine. docs/architecture.md explains how it works."""
+
+from .backend import NativeBackend, solver
+
+__all__ = ["NativeBackend", "solver"]

@@ -1,0 +1,79 @@
+// The Python face of the solver: see ir.Solver.
+#include "../engine/solver.h"
+#include "module.h"
+#include "read_ir.h"
+#include "turn.h"
+
+namespace nb = nanobind;
+
+namespace ost {
+namespace {
+
+class PythonSolver {
+ public:
+  explicit PythonSolver(uint64_t work_limit) : solver_(work_limit) {}
+  PythonSolver(const PythonSolver&) = delete;
+
+  bool is_empty(nb::handle pattern) {
+    return ask(pattern, [&](Node node) { return solver_.is_empty(node); });
+  }
+
+  bool matches(nb::handle pattern, nb::handle text) {
+    Word word;
+    return append_chars(text, word) && ask(pattern, [&](Node node) { return solver_.matches(node, word); });
+  }
+
+  nb::list examples(nb::handle pattern, size_t limit) {
+    nb::list texts;
+    for (const Word& word : ask(pattern, [&](Node node) { return solver_.examples(node, limit); })) {
+      const std::string bytes = encode_utf8(word);
+      texts.append(nb::str(bytes.data(), bytes.size()));
+    }
+    return texts;
+  }
+
+  nb::object automaton(nb::handle pattern, size_t limit) {
+    const auto states = ask(pattern, [&](Node node) { return solver_.automaton(node, limit); });
+    if (!states) return nb::none();
+    nb::list converted;
+    for (const Solver::DfaState& state : *states) {
+      nb::list edges;
+      for (const auto [first, last, target] : state.edges) edges.append(nb::make_tuple(first, last, target));
+      converted.append(nb::make_tuple(state.accepts, edges));
+    }
+    return converted;
+  }
+
+ private:
+  template <class Question>
+  std::invoke_result_t<Question, Node> ask(nb::handle pattern, Question question) {
+    if (is_busy_) throw std::runtime_error("a solver serves one thread at a time");
+    asked_.push_back(nb::borrow(pattern));
+    const Node node = reader_.read(pattern);
+    struct Busy {
+      bool& flag;
+      ~Busy() { flag = false; }
+    } busy{is_busy_ = true};
+    GilWhileShort gil;
+    solver_.set_host(gil);
+    return question(node);
+  }
+
+  Solver solver_;
+  IrReader reader_{solver_.grammar()};
+  std::vector<nb::object> asked_;
+  bool is_busy_ = false;
+};
+
+}  // namespace
+
+void bind_solver(nb::module_& module) {
+  nb::class_<PythonSolver>(module, "Solver")
+      .def(nb::init<uint64_t>())
+      .def("is_empty", &PythonSolver::is_empty)
+      .def("matches", &PythonSolver::matches)
+      .def("examples", &PythonSolver::examples)
+      .def("automaton", &PythonSolver::automaton);
+}
+
+}  // namespace ost

@@ -1,0 +1,157 @@
+// The three containers that hold everything the engine memoises. They only grow, and are freed whole.
+#pragma once
+
+#include <cstring>
+#include <initializer_list>
+#include <memory>
+#include <type_traits>
+
+#include "base.h"
+
+namespace ost {
+
+template <class T>
+size_t bytes_of(const std::vector<T>& values) {
+  return values.capacity() * sizeof(T);
+}
+
+// Storage whose addresses never change.
+class Pool {
+ public:
+  template <class T>
+  std::span<T> make(size_t count) {
+    static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
+    const size_t size = (count * sizeof(T) + 7) & ~size_t{7};
+    if (size > left_) grow(size);
+    T* start = reinterpret_cast<T*>(next_);
+    next_ += size;
+    left_ -= size;
+    return {start, count};
+  }
+  template <class Range>
+  auto copy(const Range& values) {
+    using T = std::remove_cv_t<typename Range::value_type>;
+    const std::span<T> copied = make<T>(values.size());
+    std::uninitialized_copy(values.begin(), values.end(), copied.begin());
+    return std::span<const T>(copied);
+  }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  void grow(size_t size) {
+    left_ = std::max(size, std::clamp<size_t>(bytes_ / 2, 2048, 65536));
+    next_ = chunks_.emplace_back(new char[left_]).get();
+    bytes_ += left_;
+  }
+
+  std::vector<std::unique_ptr<char[]>> chunks_;
+  char* next_ = nullptr;
+  size_t left_ = 0, bytes_ = 0;
+};
+
+inline uint64_t mix(uint64_t hash, uint64_t value) {
+  const __uint128_t product = __uint128_t(hash ^ value) * 0x9E3779B97F4A7C15;
+  return uint64_t(product) ^ uint64_t(product >> 64);
+}
+
+// A map from up to three ids to an id other than kNone.
+class IdMap {
+ public:
+  struct Key {
+    Id a, b = 0, c = 0;
+    bool operator==(const Key&) const = default;
+  };
+
+  Id find(Key key) const { return slots_.empty() ? kNone : slots_[place(key)].value; }
+  Id put(Key key, Id value) {
+    if (size_ * 2 >= slots_.size()) grow();
+    Slot& slot = slots_[place(key)];
+    size_ += slot.value == kNone;
+    slot = {key, value};
+    return value;
+  }
+  // Adds the key to a map that serves as a set, and says whether it is new.
+  bool add(Key key) { return find(key) == kNone && put(key, 0) == 0; }
+  // `compute` may use the map itself.
+  template <class Compute>
+  Id memo(Key key, Compute compute) {
+    const Id known = find(key);
+    return known != kNone ? known : put(key, compute());
+  }
+  size_t bytes() const { return bytes_of(slots_); }
+
+ private:
+  struct Slot {
+    Key key{0};
+    Id value = kNone;
+  };
+
+  size_t place(Key key) const {
+    const size_t mask = slots_.size() - 1;
+    size_t at = mix(mix(0x243F6A88, uint64_t(key.a) << 32 | key.b), key.c) & mask;
+    while (slots_[at].value != kNone && slots_[at].key != key) at = (at + 1) & mask;
+    return at;
+  }
+  void grow() {
+    std::vector<Slot> old(slots_.empty() ? 32 : slots_.size() * (slots_.size() < 2048 ? 4 : 2));
+    old.swap(slots_);
+    for (const Slot& slot : old) {
+      if (slot.value != kNone) slots_[place(slot.key)] = slot;
+    }
+  }
+
+  std::vector<Slot> slots_;
+  size_t size_ = 0;
+};
+
+// Numbers sequences of ids from 0, in the order of their first appearance. Spans stay valid.
+class Interner {
+ public:
+  Id intern(Ids key) {
+    if (keys_.size() * 2 >= slots_.size()) grow();
+    const uint32_t hash = hash_of(key);
+    const size_t mask = slots_.size() - 1;
+    size_t at = hash & mask;
+    for (; slots_[at].id != kNone; at = (at + 1) & mask) {
+      if (slots_[at].hash == hash && std::ranges::equal(keys_[slots_[at].id], key)) return slots_[at].id;
+    }
+    keys_.push_back(pool_.copy(key));
+    slots_[at] = {hash, size() - 1};
+    return size() - 1;
+  }
+  Id intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
+  Ids operator[](Id id) const { return keys_[id]; }
+  Id size() const { return Id(keys_.size()); }
+  size_t bytes() const { return pool_.bytes() + bytes_of(keys_) + bytes_of(slots_); }
+
+ private:
+  struct Slot {
+    uint32_t hash = 0;
+    Id id = kNone;
+  };
+
+  static uint32_t hash_of(Ids key) {
+    uint64_t hash = 0x243F6A8885A308D3 + key.size();
+    size_t i = 0;
+    for (; i + 1 < key.size(); i += 2) hash = mix(hash, uint64_t(key[i + 1]) << 32 | key[i]);
+    return uint32_t(mix(hash, i < key.size() ? key[i] : 0));
+  }
+  void grow() {
+    std::vector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 4096 ? 4 : 2));
+    old.swap(slots_);
+    keys_.reserve(slots_.size() / 2);
+    const size_t mask = slots_.size() - 1;
+    for (const Slot& slot : old) {
+      if (slot.id == kNone) continue;
+      size_t at = slot.hash & mask;
+      while (slots_[at].id != kNone) at = (at + 1) & mask;
+      slots_[at] = slot;
+    }
+  }
+
+  Pool pool_;
+  std::vector<Ids> keys_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace ost

@@ -1,0 +1,230 @@
+// Building patterns in their one form. Derivatives are in derivatives.cpp.
+#include "patterns.h"
+
+namespace ost {
+
+Patterns::Patterns(Work& work) : work_(work) {
+  intern({kOr});
+  intern({kConcat});
+  intern({kSet, 0, kCharCount - 1});
+  intern({kRepeat, kAnyChar, 0, kUnbounded});
+}
+
+Pattern Patterns::intern(Ids key) {
+  const Pattern p = keys_.intern(key);
+  if (p == facts_.size()) {
+    facts_.push_back(facts_of(p));
+    if (p > kAnything) work_.charge(2 + key.size() / 4);
+  }
+  return p;
+}
+
+Ids Patterns::children(Pattern p) const {
+  if (kind(p) == kSet || kind(p) == kMultiple) return {};
+  return kind(p) == kRepeat ? args(p).first(1) : args(p);
+}
+
+Patterns::Facts Patterns::facts_of(Pattern p) const {
+  const Kind k = kind(p);
+  const Ids a = args(p);
+  Facts f;
+  f.nullable = k == kConcat || k == kAnd;
+  if (k == kOr) f.min_length = kUnbounded;
+  if (k == kAnd) f.max_length = kUnbounded;
+  for (Pattern child : children(p)) {
+    const Facts& c = facts_[child];
+    f.flags |= c.flags;
+    f.max_count = std::max(f.max_count, c.max_count);
+    f.nullable = k == kConcat || k == kAnd ? f.nullable && c.nullable : f.nullable || c.nullable;
+    if (k == kConcat) {
+      f.min_length = finite(uint64_t(f.min_length) + c.min_length);
+      f.max_length = saturate(uint64_t(f.max_length) + c.max_length);
+    } else if (k == kOr) {
+      f.min_length = std::min(f.min_length, c.min_length);
+      f.max_length = std::max(f.max_length, c.max_length);
+    } else if (k == kAnd) {
+      f.min_length = std::max(f.min_length, c.min_length);
+      f.max_length = std::min(f.max_length, c.max_length);
+    } else if (k == kRepeat) {
+      f.min_length = finite(uint64_t(c.min_length) * a[1]);
+      f.max_length = saturate(uint64_t(c.max_length) * a[2]);
+      f.max_count = std::max(f.max_count, a[2] == kUnbounded ? a[1] : a[2]);
+      f.nullable |= a[1] == 0;
+    }
+  }
+  if (k == kSet) f.min_length = f.max_length = 1;
+  if (k == kNot || k == kMultiple) {
+    f.nullable = k == kNot ? !f.nullable : is_multiple(a);
+    f.min_length = k == kMultiple && !f.nullable;
+    f.max_length = kUnbounded;
+  }
+  if (k == kAnd || k == kNot || k == kMultiple) f.flags |= kHasLogic;
+  if (k == kAhead) f.flags |= kHasAhead;
+  if (k == kBehind) f.flags |= kHasBehind;
+  return f;
+}
+
+Pattern Patterns::set(std::span<const CharRange> normalized) {
+  if (normalized.empty()) return kNothing;
+  key_.assign(1, kSet);
+  for (CharRange range : normalized) key_.insert(key_.end(), {range.first, range.last});
+  return intern(key_);
+}
+
+Pattern Patterns::one(Char c) {
+  if (c >= ascii_.size()) return intern({kSet, c, c});
+  if (ascii_[c] == kNothing) ascii_[c] = intern({kSet, c, c});
+  return ascii_[c];
+}
+
+Pattern Patterns::text(Ids chars, Pattern tail) {
+  for (size_t i = chars.size(); i-- > 0;) tail = concat(one(chars[i]), tail);
+  return tail;
+}
+
+Pattern Patterns::concat(Pattern head, Pattern tail) {
+  if (head == kNothing || tail == kNothing) return kNothing;
+  if (head == kEmpty) return tail;
+  if (tail == kEmpty) return head;
+  if (head == kAnything && begins_with(tail, kAnything)) return tail;
+  if (has(head, kHasAhead)) {
+    if (kind(head) == kAhead) return guarded(head, tail);
+    if (kind(head) == kConcat && kind(args(head)[0]) == kAhead) {
+      return guarded(args(head)[0], concat(args(head)[1], tail));
+    }
+  }
+  return intern({kConcat, head, tail});
+}
+
+// Look-aheads at one place merge, and move into unions; otherwise a loop would pile them up for ever.
+Pattern Patterns::guarded(Pattern assertion, Pattern p) {
+  if (p == kNothing) return p;
+  if (has(p, kHasAhead)) {
+    if (kind(p) == kOr) return rebuild(p, [&](Pattern option) { return concat(assertion, option); });
+    const Pattern first = is_concat(p) ? args(p)[0] : p;
+    if (kind(first) == kAhead) {
+      return concat(ahead(both(args(assertion)[0], args(first)[0])), first == p ? kEmpty : args(p)[1]);
+    }
+  }
+  return intern({kConcat, assertion, p});
+}
+
+Pattern Patterns::any_of(Ids patterns) {
+  if (patterns.size() == 1) return patterns[0];
+  key_.assign(1, kOr);
+  for (Pattern p : patterns) {
+    if (p == kAnything) return p;
+    const Ids options = kind(p) == kOr ? args(p) : Ids(&p, 1);
+    key_.insert(key_.end(), options.begin(), options.end());
+  }
+  work_.charge(key_.size());
+  sort_unique(key_, 1);
+  return key_.size() == 2 ? key_[1] : intern(key_);
+}
+
+Pattern Patterns::all_of(Ids patterns) {
+  key_.assign(1, kAnd);
+  for (Pattern p : patterns) {
+    if (p == kNothing) return p;
+    if (p == kAnything) continue;
+    const Ids parts = kind(p) == kAnd ? args(p) : Ids(&p, 1);
+    key_.insert(key_.end(), parts.begin(), parts.end());
+  }
+  work_.charge(key_.size());
+  sort_unique(key_, 1);
+  if (key_.size() <= 2) return key_.size() == 1 ? kAnything : key_[1];
+  const Ids parts = Ids(key_).subspan(1);
+  for (Pattern p : parts) {
+    if (kind(p) == kNot && std::ranges::binary_search(parts, args(p)[0])) return kNothing;
+  }
+  const Pattern p = intern(key_);
+  if (facts_[p].min_length > facts_[p].max_length) return kNothing;
+  if (facts_[p].max_length == 0 && !has(p, kHasAssertion)) return nullable(p) ? kEmpty : kNothing;
+  return p;
+}
+
+Pattern Patterns::negate(Pattern p) {
+  if (p == kNothing) return kAnything;
+  if (p == kAnything) return kNothing;
+  return kind(p) == kNot ? args(p)[0] : intern({kNot, p});
+}
+
+Pattern Patterns::repeat(Pattern p, uint32_t min, uint32_t max) {
+  if (min > max) return kNothing;
+  if (max == 0 || p == kEmpty) return kEmpty;
+  if (p == kNothing) return min == 0 ? kEmpty : kNothing;
+  if (nullable(p) && !has(p, kHasAssertion)) min = 0;
+  if (max == 1 && (min == 1 || (nullable(p) && !has(p, kHasAssertion)))) return p;
+  if (kind(p) == kRepeat && args(p)[1] <= 1 && args(p)[2] == kUnbounded) {
+    return repeat(args(p)[0], args(p)[1] * min, kUnbounded);
+  }
+  return intern({kRepeat, p, min, max});
+}
+
+Pattern Patterns::ahead(Pattern p) {
+  return p == kNothing ? p : p == kAnything ? kEmpty : intern({kAhead, p});
+}
+
+Pattern Patterns::behind(Pattern p) {
+  return p == kNothing ? p : p == kAnything ? kEmpty : intern({kBehind, p});
+}
+
+// The arguments are the modulus, the decimal places still to come, the remainder so far and the phase.
+Pattern Patterns::multiple(uint32_t modulus, uint32_t scale) {
+  return intern({kMultiple, modulus, scale, 0, kBeforeSign});
+}
+
+bool Patterns::is_multiple(Ids numeral) const {
+  if (numeral[3] != kInteger && numeral[3] != kFraction) return false;
+  uint64_t remainder = numeral[2];
+  // More tens add nothing: a 32-bit modulus has at most 32 factors of two or five.
+  for (uint32_t place = 0; place < std::min(numeral[1], 32u); ++place)
+    remainder = remainder * 10 % numeral[0];
+  return remainder == 0;
+}
+
+Pattern Patterns::with_word(Pattern words, Ids word, Pattern tail) {
+  const auto options_of = [&](const Pattern& p) { return kind(p) == kOr ? args(p) : Ids(&p, 1); };
+  std::vector<std::array<Pattern, 2>> path;  // A node of the trie, and its option that the word takes.
+  while (path.size() < word.size()) {
+    const Pattern head = one(word[path.size()]);
+    const Ids options = options_of(words);
+    const auto taken = std::ranges::find_if(options, [&](Pattern p) { return begins_with(p, head); });
+    if (taken == options.end()) break;
+    path.push_back({words, *taken});
+    words = *taken == head ? kEmpty : args(*taken)[1];
+  }
+  words = either(words, text(word.subspan(path.size()), tail));
+  std::vector<Pattern> options;
+  for (; !path.empty(); path.pop_back()) {
+    const Ids old = options_of(path.back()[0]);
+    options.assign(old.begin(), old.end());
+    std::ranges::replace(options, path.back()[1], concat(one(word[path.size() - 1]), words));
+    words = any_of(options);
+  }
+  return words;
+}
+
+bool Patterns::is_exception(Pattern p) const {
+  return kind(p) == kNot && facts_[args(p)[0]].max_length != kUnbounded &&
+         facts_[args(p)[0]].max_count <= 1 && facts_[args(p)[0]].flags == 0;
+}
+
+Pattern Patterns::without_exceptions(Pattern p) {
+  if (is_exception(p)) return kAnything;
+  if (kind(p) != kAnd) return p;
+  return rebuild(p, [&](Pattern part) { return is_exception(part) ? kAnything : part; });
+}
+
+Pattern Patterns::clamp(Pattern p, uint32_t reach) {
+  // Under an intersection or a negation, a far bound can decide whether a near state is live.
+  if (facts_[p].max_count <= reach || facts_[p].flags != 0) return p;
+  return memo_.memo({kClampMemo, p, reach}, [&] {
+    const Pattern q = rebuild(p, [&](Pattern child) { return clamp(child, reach); });
+    if (kind(q) != kRepeat) return q;
+    const Ids a = args(q);
+    return repeat(a[0], std::min(a[1], reach + 1), a[2] > reach ? kUnbounded : a[2]);
+  });
+}
+
+}  // namespace ost

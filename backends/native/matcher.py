@@ -1,0 +1,29 @@
+"""The native matcher: C++ but for what needs the tokenizer."""
+
+from __future__ import annotations
+
+from outlines_structured.backend import Matcher
+from outlines_structured.vocabulary import Vocabulary
+
+from . import _engine
+
+_TOKENS_OF_CONTEXT = 8
+
+
+@Matcher.register
+class NativeMatcher(_engine.Matcher):
+    __slots__ = ("_vocabulary",)
+
+    def __init__(self, origin: _engine.Compiled | _engine.Matcher, vocabulary: Vocabulary) -> None:
+        super().__init__(origin)
+        self._vocabulary = vocabulary
+
+    def fork(self) -> NativeMatcher:
+        return NativeMatcher(self, self._vocabulary)
+
+    def forced_tokens(self) -> list[int]:
+        forced = self._forced_bytes()
+        if not forced:
+            return []
+        history = self._last_tokens(_TOKENS_OF_CONTEXT)
+        return self._vocabulary._forced_tokens(history, forced, self._can_continue)
