@@ -1,0 +1,99 @@
+"""From a constraint to a plain grammar that an engine enforces, or to a refusal."""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from outlines_structured.backend import BaseBackend, CompiledGrammar
+from outlines_structured.constraints import Constraint, JsonSchema
+from outlines_structured.errors import ConstraintError
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.plain import InexpressibleError, to_plain
+from outlines_structured.grammar.read import read_constraint
+from outlines_structured.limits import Limits
+from outlines_structured.vocabulary import Vocabulary
+
+from ..native import solver
+from .alphabet import restrict_to_vocabulary
+
+_MAX_HANDED_DEPTH = 24
+"""The engines' own schema readers recurse, and take time exponential in the depth."""
+
+_ASSERTIONS = frozenset(
+    """$dynamicRef $recursiveRef additionalItems additionalProperties allOf anyOf const contains dependencies
+    dependentRequired dependentSchemas else enum exclusiveMaximum exclusiveMinimum format if maxContains
+    maximum maxItems maxLength maxProperties minContains minimum minItems minLength minProperties multipleOf
+    not oneOf pattern patternProperties prefixItems propertyNames required then unevaluatedItems
+    unevaluatedProperties uniqueItems""".split()  # noqa: SIM905
+)
+
+
+def read_plain(
+    constraint: Constraint, vocabulary: Vocabulary, limits: Limits, *, for_regex: bool = False
+) -> ir.Grammar:
+    patterns = solver(limits)
+    plain = to_plain(read_constraint(constraint, patterns, limits), patterns, limits, for_regex=for_regex)
+    return ir.Grammar(restrict_to_vocabulary(plain.start, vocabulary), notes=plain.notes)
+
+
+class WrapperBackend(BaseBackend):
+    _name: ClassVar[str]
+
+    def compile(self, constraint: Constraint) -> CompiledGrammar:
+        if isinstance(constraint, JsonSchema) and not constraint.strict:
+            compiled = self._hand_over(constraint)
+            if compiled is not None:
+                return compiled
+        try:
+            grammar = self._read(constraint)
+            compiled = self._compile_plain(grammar.start)
+        except InexpressibleError as error:
+            raise ConstraintError(
+                f"the {self._name} backend cannot enforce this constraint: {error}; use the native backend"
+            ) from None
+        compiled.notes = tuple(grammar.notes)
+        return compiled
+
+    def _hand_over(self, schema: JsonSchema) -> CompiledGrammar | None:
+        """The schema as the engine itself reads it. None if it will not."""
+        with suppress(InexpressibleError):
+            self._read(schema)  # what is malformed or past a limit never reaches the engine
+        keys = list(_keys_with_depth(json.loads(schema.text)))
+        if any(depth > _MAX_HANDED_DEPTH for _, depth in keys):
+            return None
+        try:
+            compiled = self._compile_unchecked(schema)
+        except InexpressibleError:
+            return None
+        keywords = sorted(_ASSERTIONS.intersection(key for key, _ in keys))
+        compiled.notes = (
+            f"strict=False: the {self._name} backend handed the schema to its engine unchecked",
+            *(f"{keyword}: the engine may ignore it, wholly or in part" for keyword in keywords),
+        )
+        return compiled
+
+    def _read(self, constraint: Constraint) -> ir.Grammar:
+        return read_plain(constraint, self.vocabulary, self.limits)
+
+    @abstractmethod
+    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
+        """Raises `InexpressibleError` for what the engine cannot take."""
+
+    @abstractmethod
+    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+        """With the engine's own schema reader. Raises `InexpressibleError` if that refuses."""
+
+
+def _keys_with_depth(document: Any) -> Iterator[tuple[str, int]]:
+    stack = [(document, 1)]
+    while stack:
+        value, depth = stack.pop()
+        if isinstance(value, dict):
+            yield from ((key, depth) for key in value)
+            stack.extend((inner, depth + 1) for inner in value.values())
+        elif isinstance(value, list):
+            stack.extend((inner, depth + 1) for inner in value)

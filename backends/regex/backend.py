@@ -1,0 +1,120 @@
+"""Hands outlines-core one regex, and follows the token index that it builds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any, Self
+
+import numpy as np
+
+from outlines_structured._extras import import_extra
+from outlines_structured.backend import Bitmask, CompiledGrammar
+from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from outlines_structured.errors import ConstraintError
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.plain import InexpressibleError
+from outlines_structured.grammar.plain.nodes import CycleError
+from outlines_structured.limits import Limits
+from outlines_structured.vocabulary import Vocabulary
+
+from .._wrapper import WrapperBackend, WrapperMatcher, read_plain, write_regex
+from .cost import check_cost
+
+_MARK = "\x01"
+"""The regex is `MARK(...)$`. Without the `$` the engine would stop at its first match, and lose `gopher`
+in `go|gopher`. Without the mark it would refuse a regex that can reach the `$` at once."""
+
+
+class RegexBackend(WrapperBackend):
+    """Regexes, choices and the schemas that a regex can express, run by outlines-core."""
+
+    _name = "regex"
+
+    def __init__(self, vocabulary: Vocabulary, *, limits: Limits | None = None) -> None:
+        super().__init__(vocabulary, limits=limits)
+        self._core = import_extra("outlines_core", "regex")
+        ids = defaultdict(list)
+        for token_id, token in enumerate(vocabulary.tokens):
+            if token:
+                ids[token].append(token_id)
+        # The mark and the engine's one end token get ids past the end of ours.
+        ids[_MARK.encode()].append(vocabulary.vocab_size)
+        self._tokens = self._core.Vocabulary(vocabulary.vocab_size + 1, dict(ids))
+
+    def _read(self, constraint: Constraint) -> ir.Grammar:
+        if isinstance(constraint, Lark | Gbnf):
+            raise InexpressibleError("it takes no Lark or GBNF grammars")
+        grammar = read_plain(constraint, self.vocabulary, self.limits, for_regex=True)
+        if isinstance(constraint, JsonObject):
+            raise InexpressibleError("JSON mode nests without bound")
+        return grammar
+
+    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
+        try:
+            check_cost(start, self.vocabulary.vocab_size, self.limits)
+        except CycleError:
+            raise InexpressibleError(
+                "it nests without bound, through a recursive $ref or a value that has no type, items or "
+                "additionalProperties to hold it"
+            ) from None
+        try:
+            index = self._core.Index(f"{_MARK}(?:{write_regex(start)})$", self._tokens)
+        except ValueError as error:
+            raise InexpressibleError(f"outlines-core says: {str(error)[:300]}") from error
+        return _Grammar(self.vocabulary, index)
+
+    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+        blanks = "" if schema.whitespace == "compact" else None
+        try:
+            regex = Regex(f"(?a){self._core.json_schema.build_regex_from_schema(schema.text, blanks)}")
+            grammar = self._read(regex)
+        except (ConstraintError, TypeError, ValueError) as error:
+            raise InexpressibleError(str(error)) from error
+        return self._compile_plain(grammar.start)
+
+
+class _Grammar(CompiledGrammar):
+    def __init__(self, vocabulary: Vocabulary, index: Any) -> None:
+        self._vocabulary = vocabulary
+        self._index = index
+        self._masks: dict[int, Bitmask] = {}
+
+    def matcher(self) -> _Matcher:
+        start = self._index.get_next_state(self._index.get_initial_state(), self._vocabulary.vocab_size)
+        return _Matcher(self, start)
+
+    def _mask(self, state: int) -> Bitmask:
+        if state not in self._masks:
+            words = (self._vocabulary.vocab_size + 31) // 32
+            allowed = np.zeros(32 * (words + 1), dtype=np.bool_)
+            allowed[self._index.get_allowed_tokens(state) or []] = True
+            self._masks[state] = np.packbits(allowed, bitorder="little").view(np.int32)[:words]
+        return self._masks[state]
+
+
+class _Matcher(WrapperMatcher):
+    def __init__(self, grammar: _Grammar, start: int) -> None:
+        super().__init__(grammar._vocabulary)
+        self._grammar = grammar
+        self._states = [start]
+
+    def fork(self) -> Self:
+        twin = super().fork()
+        twin._states = self._states.copy()
+        return twin
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._grammar._index.is_final_state(self._states[-1]))
+
+    def _fill(self, bitmask: Bitmask, row: int) -> None:
+        bitmask[row] = self._grammar._mask(self._states[-1])
+
+    def _advance(self, token_id: int) -> bool:
+        state = self._grammar._index.get_next_state(self._states[-1], token_id)
+        if state is not None:
+            self._states.append(state)
+        return state is not None
+
+    def _retreat(self, count: int) -> None:
+        del self._states[-count:]

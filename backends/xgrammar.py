@@ -1,0 +1,120 @@
+"""The backend on the xgrammar package."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Self
+
+from outlines_structured._extras import import_extra
+from outlines_structured.backend import Bitmask, CompiledGrammar
+from outlines_structured.constraints import JsonSchema
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.plain import InexpressibleError
+from outlines_structured.grammar.plain.ebnf import write_ebnf
+from outlines_structured.grammar.plain.nodes import children, reachable
+from outlines_structured.limits import Limits
+from outlines_structured.vocabulary import Vocabulary
+
+from ._wrapper import WrapperBackend, WrapperMatcher, unrolled_size, write_regex
+
+_MAX_COUNT = 2**31 - 1
+_MAX_MACRO_SIZE = 50_000
+_MAX_BLANKS = 32
+_HISTORY_FOR_SPLIT = 8
+
+
+class XGrammarBackend(WrapperBackend):
+    """JSON Schema, JSON mode, regexes, choices and grammars, run by xgrammar."""
+
+    _name = "xgrammar"
+
+    def __init__(self, vocabulary: Vocabulary, *, limits: Limits | None = None) -> None:
+        super().__init__(vocabulary, limits=limits)
+        self._xgrammar = import_extra("xgrammar", "xgrammar")
+        # It takes an empty token for a special one, and never allows it.
+        tokens = self._xgrammar.TokenizerInfo(
+            list(vocabulary.tokens), stop_token_ids=list(vocabulary.eos_token_ids)
+        )
+        self._compiler = self._xgrammar.GrammarCompiler(
+            tokens, max_threads=1, cache_limit_bytes=self.limits.cache_bytes, enable_dynamic_compilation=True
+        )
+
+    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
+        for node in reachable(start):
+            if isinstance(node, ir.Repeat) and (count := node.max or node.min) > _MAX_COUNT:
+                raise InexpressibleError(f"a count of {count} (as in maxLength or maxItems) is too large")
+        return self._run(self._compiler.compile_grammar, write_ebnf(start, cache(_as_regex_macro)))
+
+    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+        spacing: dict[str, Any] = {"max_whitespace_cnt": _MAX_BLANKS}
+        if schema.whitespace == "compact":
+            spacing = {"any_whitespace": False, "separators": (",", ":")}
+        elif schema.whitespace != "flexible":
+            spacing = {"any_whitespace": False, "indent": schema.whitespace}
+        any_order = schema.key_order == "any"
+        return self._run(
+            self._compiler.compile_json_schema, schema.text, strict_mode=False, any_order=any_order, **spacing
+        )
+
+    def _run(self, compile_text: Callable[..., Any], text: str, **options: Any) -> CompiledGrammar:
+        try:
+            compiled = compile_text(text, **options)
+        except RuntimeError as error:
+            raise InexpressibleError(f"xgrammar says: {str(error).strip()[:300]}") from error
+        return _Grammar(self.vocabulary, self._xgrammar.GrammarMatcher(compiled))
+
+
+def _as_regex_macro(terminal: ir.Terminal) -> str | None:
+    """A `Regex` becomes one automaton. In a loop over a rule, xgrammar tries every token at every step."""
+    if not any(isinstance(node, ir.Repeat) for node in reachable(terminal, children)):
+        return None
+    return (
+        f"Regex({json.dumps(write_regex(terminal))})" if unrolled_size(terminal) <= _MAX_MACRO_SIZE else None
+    )
+
+
+class _Grammar(CompiledGrammar):
+    def __init__(self, vocabulary: Vocabulary, at_start: Any) -> None:
+        self._vocabulary = vocabulary
+        self._at_start = at_start
+
+    def matcher(self) -> _Matcher:
+        return _Matcher(self._vocabulary, self._at_start.fork())
+
+
+class _Matcher(WrapperMatcher):
+    def __init__(self, vocabulary: Vocabulary, engine: Any) -> None:
+        super().__init__(vocabulary)
+        self._engine = engine
+
+    def fork(self) -> Self:
+        twin = super().fork()
+        twin._engine = self._engine.fork()
+        return twin
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._engine.is_completed())
+
+    def forced_tokens(self) -> list[int]:
+        forced = b"" if self.is_complete else self._engine.find_jump_forward_string().encode()
+        return self._vocabulary._forced_tokens(
+            self._history[-_HISTORY_FOR_SPLIT:], forced, self._can_continue
+        )
+
+    def _can_continue(self, data: bytes) -> bool:
+        if not self._engine.accept_string(data):
+            return False
+        self._engine.rollback(1)
+        return True
+
+    def _fill(self, bitmask: Bitmask, row: int) -> None:
+        self._engine.fill_next_token_bitmask(bitmask, int(row))
+
+    def _advance(self, token_id: int) -> bool:
+        return bool(self._engine.accept_token(token_id))
+
+    def _retreat(self, count: int) -> None:
+        self._engine.rollback(int(count))
