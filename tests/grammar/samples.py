@@ -1,8 +1,11 @@
 """Random regexes and grammars, small enough for a naive matcher."""
 
+import functools
 import itertools
 import os
 import re
+
+import lark
 
 REGEX_ALPHABET = "abéè×\n"
 """Regexes never name è or ×, so those stand for all the other letters and all the other signs."""
@@ -122,3 +125,22 @@ def random_lark(rng, assertions=False):
     ignore = rng.choice(["", "", '%ignore " "\n', "%ignore / +/\n", "%ignore / b*/\n"])
     rules = random_rules(rng, ['"a"', '"b"', '"ab"', '" "', "/a+/", "/[ab]+/", "T0", "T0", "T1", "T2"])
     return as_lark(rules) + definitions + 'T2: "a" | "b"+ | "a" T1\n' + ignore
+
+
+def lark_oracle(text, lexer="greedy", **options):
+    """Whether Lark's Earley parser takes a text. None if `lark` cannot load the grammar."""
+    lexer = {"greedy": "dynamic", "complete": "dynamic_complete"}[lexer]
+    try:
+        parser = lark.Lark(text, parser="earley", lexer=lexer, ambiguity="forest", **options)
+    except lark.GrammarError:
+        return None
+
+    @functools.cache
+    def accepts(sentence):
+        try:
+            parser.parse(sentence)
+        except lark.UnexpectedInput:
+            return False
+        return True
+
+    return accepts

@@ -6,8 +6,6 @@ methods join the pieces; only the walk over definitions is ours.
 
 from __future__ import annotations
 
-import re
-
 from lark import Token
 from lark.exceptions import GrammarError
 from lark.lexer import Pattern
@@ -86,7 +84,9 @@ class Composer:
             self._budget.spend(length * (10 if method == "expansions" else 1))
         try:
             pattern: Pattern = getattr(_JOINER, method)(parts)
-        except (ValueError, OverflowError, ImportError, re.error) as error:
+        except RecursionError:
+            raise
+        except Exception as error:  # which kind depends on whether the `regex` package is installed
             raise scope.source.error(first_token(tree), f"a regex here is malformed: {error}") from None
         return pattern
 

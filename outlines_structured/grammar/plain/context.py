@@ -51,11 +51,8 @@ class _Weaver:
         ignored = repeat(alt(terminal.pattern for terminal in grammar.ignore), 0, None)
         self._gap = ir.Terminal(ignored, ir.Spelling.IN_CONTEXT, "ignored")
         self._gap_first = self._neighbours.first(ignored)
-        symbols = [
-            node
-            for node in reachable(grammar.start, between_terminals)
-            if isinstance(node, ir.Text | ir.Terminal)
-        ]
+        nodes = reachable(grammar.start, between_terminals)
+        symbols = [node for node in nodes if isinstance(node, ir.Text | ir.Terminal)]
         firsts = dict.fromkeys([(), *map(self._neighbours.first, symbols)])
         self._gaps = {first: self._narrowed(self._gap, first) for first in firsts}
         self._blanks = charset.of(filter(self._opens_every_gap, _BLANKS))

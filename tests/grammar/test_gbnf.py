@@ -1,0 +1,99 @@
+import pytest
+
+import outlines_structured as ost
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.dialect import grammar_constraint
+from outlines_structured.grammar.graph import reachable
+from outlines_structured.grammar.read import read_constraint
+
+
+@pytest.mark.parametrize(
+    ("grammar", "accepted", "rejected"),
+    [
+        ('\ufeff# é\r\nroot ::=\r\n  "a" # x\r\n  | b_c\r\nb_c ::= "b"', ["a", "b"], ["", "ab"]),
+        (r'root ::= "\x41\u00e9\U0001F989\t\"\\\[" .', ['Aé🦉\t"\\[\n'], ['Aé🦉\t"\\[']),
+        (r"root ::= [a-] [-b] [^^\n] [+--]", ["--é,", "aba+"], ["bba+", "ab^+", "ab\n+"]),
+        ('root ::= "ab"{ 1 , 2 } "c"{,1} "d"+?', ["ab", "ababcdd"], ["abb", "ababab", "abcc"]),
+        ('root ::= "a"{0} | "b" |', ["", "b"], ["a"]),
+        ('root ::= "a"\nroot ::= "b"', ["b"], ["a"]),
+        ('root ::= "a\nb" "::=" "#"', ["a\nb::=#"], ["ab::=#"]),
+        ('root ::= "a" root "a" | "b" root "b" | [ab]?', ["abba", "aba", ""], ["ab", "abab"]),
+        ("root ::= [z-a] | [b]", ["b"], ["a", "z"]),
+    ],
+)
+def test_the_dialect(grammar, accepted, rejected, fitting):
+    assert fitting(ost.Gbnf(grammar), accepted + rejected) == accepted
+
+
+@pytest.mark.parametrize(
+    ("grammar", "place", "cause"),
+    [
+        ('root ::= "a" itme\nitem ::= "b"', (1, 14), "'itme' is used but not defined"),
+        ('start ::= "a"', (1, 1), "no rule 'root'"),
+        ('root ::= a\na ::= "x" b\nb ::= "(" b ")"', (3, 1), "'b' can never finish"),
+        ('root ::= "a', (1, 10), "never closed"),
+        ("root ::= [a", (1, 10), "never closed"),
+        ('root ::= ("a"', (1, 10), "never closed"),
+        ('root ::= "a")', (1, 13), "closes no group"),
+        ('root ::= "a"\n  "b"', (2, 3), "several lines"),
+        ('root ::= a |\na ::= "b"', (2, 3), "unfinished"),
+        ('root = "a"', (1, 5), "expected '::='"),
+        (r"root ::= [\d]", (1, 11), "unknown escape"),
+        (r'root ::= "\ud83d"', (1, 11), "surrogate"),
+        ('root ::= "a"{3,2}', (1, 13), "out of order"),
+        ('root ::= "a"{x}', (1, 13), "expected {n}"),
+        ("root ::= *", (1, 10), "nothing to repeat"),
+        ("root ::= <think>", (1, 10), "tokens"),
+    ],
+)
+def test_errors_name_the_place_and_the_cause(grammar, place, cause, byte_backend):
+    with pytest.raises(ost.ConstraintError, match=cause) as caught:
+        byte_backend.compile(ost.Gbnf(grammar))
+    assert (caught.value.line, caught.value.column) == place
+    assert str(caught.value).endswith(f"  {grammar.splitlines()[place[0] - 1]}\n {' ' * place[1]}^")
+
+
+def test_a_rule_that_cannot_finish_is_named_in_a_note(byte_backend):
+    compiled = byte_backend.compile(ost.Gbnf('root ::= "a" | "b" loop\nloop ::= "c" loop'))
+    assert any("'loop' can never finish" in note for note in compiled.notes)
+    assert not compiled.matcher().accept_token(ord("b"))
+
+
+def terminals_of(grammar):
+    start = read_constraint(ost.Gbnf(grammar), None, ost.Limits()).start
+    return [node for node in reachable(start) if isinstance(node, ir.Terminal)]
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'root ::= word (" " word)*\nword ::= letter+\nletter ::= [a-z]',
+        'root ::= ws "a"\nws ::= ([ \\t] ws)?',
+        'root ::= root "," [a-z] | [a-z]',
+        'root ::= "a" odd | ""\nodd ::= "a" root | "b" odd',
+    ],
+)
+def test_a_regular_grammar_is_one_terminal(grammar):
+    assert len(terminals_of(grammar)) == 1
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    ['root ::= item*\nitem ::= [a-z] | "(" root ")"', 'root ::= [a-z] root | "(" root ")" root | ""'],
+)
+def test_a_run_of_characters_beside_recursion_is_one_terminal(grammar):
+    assert [type(terminal.pattern) for terminal in terminals_of(grammar)] == [ir.Repeat]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ('root ::= "a"', ost.Gbnf),
+        ('\ufeff\n# start: "a"\n\nmy-rule\t::= "a"', ost.Gbnf),
+        ('start: "::="', ost.Lark),
+        ('// root ::= "a"\nstart: "a"', ost.Lark),
+        ('# root ::= "a"\n%import common.INT\nstart: INT /\nroot ::= /x', ost.Lark),
+    ],
+)
+def test_the_dialects_are_told_apart(text, kind):
+    assert grammar_constraint(text) == kind(text)
