@@ -81,7 +81,7 @@ class Enforcer(Guide):
 
 
 class Follower(Guide):
-    """Walks the grammar along a free text for the sake of drafts, and starts anew wherever the text strays."""
+    """Walks the grammar along a free text for its drafts, and starts anew wherever the text strays."""
 
     def __init__(self, matcher: ByteMatcher, vocabulary: Vocabulary) -> None:
         self._start = matcher

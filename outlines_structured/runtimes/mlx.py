@@ -61,7 +61,7 @@ class MlxRuntime(Runtime):
             if options.top_k and options.top_k < scores.size:
                 scores = apply_top_k(scores, int(options.top_k))
             if options.top_p is not None and options.top_p < 1:
-                scores = apply_top_p(scores, float(options.top_p))
+                scores = apply_top_p(scores, mx.array(options.top_p))  # a float would be compiled in
             key, draw = mx.random.split(mx.random.key(seed) if key is None else key)
             token = mx.random.categorical(scores, key=draw)
             mx.eval(token, key)

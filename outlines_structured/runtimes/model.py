@@ -28,7 +28,7 @@ _KEPT_GRAMMARS = 32
 
 
 class Model:
-    """A language model that writes under constraints. `load`, `from_transformers` and `from_mlxlm` make one."""
+    """Writes text under constraints. `load`, `from_transformers` and `from_mlxlm` make one."""
 
     def __init__(self, runtime: Runtime, backend: str, limits: Limits | None) -> None:
         self._runtime = runtime

@@ -18,7 +18,7 @@ class Stats:
 
     prompt_tokens: int
     tokens: int
-    """Generated ones: the reasoning, the text, and the end-of-sequence token if the model had to choose it."""
+    """Generated: the reasoning, the text, and the end-of-sequence token if the model had to choose it."""
     forward_passes: int
     """Those that this prompt took part in, reading the prompt included."""
     drafted: int
@@ -41,7 +41,7 @@ class Result:
 
     @cached_property
     def value(self) -> Any:
-        """The parsed document for JSON, otherwise the text. None unless the text is whole and fits a constraint.
+        """The parsed JSON, or else the text. None unless the text is whole and fits a constraint.
 
         Raises `GenerationError` if a validator of a Pydantic class, which no grammar can see, objects.
         """

@@ -65,7 +65,7 @@ class TransformersRuntime(Runtime):
         self._takes_cache = inner._supports_default_dynamic_cache()
         self.can_drop = (
             self._takes_cache
-            and not inner._is_stateful
+            and not getattr(inner, "_is_stateful", False)
             and all(
                 type(layer).__name__ in _PLAIN_LAYERS for layer in DynamicCache(config=self._config).layers
             )

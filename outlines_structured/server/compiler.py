@@ -24,7 +24,7 @@ from weakref import WeakValueDictionary
 import psutil
 
 from ..backend import CompiledGrammar
-from ..constraints import Choice, Constraint, JsonObject, Regex
+from ..constraints import Choice, Constraint, JsonObject, JsonSchema, Regex
 from ..errors import ConstraintError, LimitError
 from ..registry import get_backend
 from ..vocabulary import Vocabulary
@@ -164,10 +164,15 @@ class _Worker:
 
 
 def _source_bytes(constraint: Constraint) -> int:
-    if isinstance(constraint, JsonObject):
-        return 0
-    if isinstance(constraint, Choice):
-        text = "|".join(constraint.options)
-    else:
-        text = constraint.pattern if isinstance(constraint, Regex) else constraint.text
+    match constraint:
+        case JsonObject():
+            text = ""
+        case JsonSchema():
+            text = constraint.text + "".join(document for _, document in constraint.references)
+        case Choice():
+            text = "|".join(constraint.options)
+        case Regex():
+            text = constraint.pattern
+        case _:
+            text = constraint.text
     return len(text.encode(errors="surrogatepass"))

@@ -11,7 +11,7 @@ from ..errors import ConstraintError
 from ..grammar.dialect import grammar_constraint
 from .bodies import Body, ChatBody, ResponseFormat, StructuredOutputs
 from .errors import ApiError
-from .tools import call_schema, callable_tools, point_at_tool
+from .tools import call_schema, callable_tools
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,9 @@ class Format:
     param: str
     build: Callable[[], Constraint]
     enforce: bool = True
-    describe: Callable[[ConstraintError], str] = str
 
     def refusal(self, error: ConstraintError) -> ApiError:
-        return ApiError(f"{self.param}: {self.describe(error)}", self.param, code="invalid_grammar")
+        return ApiError(f"{self.param}: {error}", self.param, code="invalid_grammar")
 
 
 def find_format(body: Body) -> Format | None:
@@ -45,9 +44,7 @@ def _formats(body: Body) -> Iterator[Format]:
     if body.json_schema is not None:
         yield Format("json_schema", lambda: _schema(body.json_schema))
     if isinstance(body, ChatBody) and (tools := callable_tools(body)):
-        yield Format(
-            "tools", lambda: _schema(call_schema(tools)), describe=lambda error: point_at_tool(error, tools)
-        )
+        yield Format("tools", lambda: call_schema(tools))
 
 
 def _response_format(given: ResponseFormat) -> Iterator[Format]:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from ..limits import Limits
 
+# Tighter than the library's: a slow step of one matcher holds up the whole batch.
+_LIMITS = Limits(source_bytes=1 << 20, step_work=10_000_000, cache_bytes=64 << 20)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -23,5 +26,4 @@ class Settings:
     """Processor time for one grammar, so that a busy machine refuses no more than an idle one."""
     compile_bytes: int = 512 << 20
     """How much the compiling process may grow for one grammar."""
-    limits: Limits = Limits(source_bytes=1 << 20, step_work=10_000_000, cache_bytes=64 << 20)
-    """Tighter than the library's: a slow step of one matcher holds up the whole batch."""
+    limits: Limits = _LIMITS

@@ -1,16 +1,14 @@
-"""Tool calls. The model writes `{"name": ..., "arguments": ...}` under a schema with a branch for each tool."""
+"""Tool calls. The model writes `{"name": ..., "arguments": ...}`, under a branch for each tool."""
 
 from __future__ import annotations
 
 import json
 import re
-from typing import Any
 
-from ..errors import ConstraintError
+from ..constraints import JsonSchema
 from .bodies import ChatBody, Function
 from .errors import ApiError
 
-_BRANCH = re.compile(r"#/anyOf/(\d+)/properties/arguments")
 _HEAD = re.compile(r'\s*\{\s*"name"\s*:\s*("[^"]*")\s*,\s*"arguments"\s*:\s*(?=\S)')
 
 
@@ -32,31 +30,19 @@ def callable_tools(body: ChatBody) -> list[Function]:
     return chosen
 
 
-def call_schema(tools: list[Function]) -> dict[str, Any]:
-    return {"anyOf": [_branch(tool) for tool in tools]}
-
-
-def _branch(tool: Function) -> dict[str, Any]:
-    parameters = tool.parameters or {"additionalProperties": False}
-    if parameters.get("type", "object") != "object":
-        raise ConstraintError(f"the parameters of {tool.name} must have the type object")
-    # With an `$id` of its own, the schema's references still start from its own root.
-    arguments = {
-        **parameters,
-        "type": "object",
-        "$id": f"https://tools.invalid/{tool.name}/parameters",
-    } | parameters
-    return {
-        "type": "object",
-        "properties": {"name": {"const": tool.name}, "arguments": arguments},
-        "required": ["name", "arguments"],
-        "additionalProperties": False,
-    }
-
-
-def point_at_tool(error: ConstraintError, tools: list[Function]) -> str:
-    """The message, with pointers into the client's own schemas."""
-    return _BRANCH.sub(lambda match: f"{tools[int(match[1]) % len(tools)].name}.parameters#", str(error))
+def call_schema(tools: list[Function]) -> JsonSchema:
+    """Each tool's parameters stay a document of their own, with their own references, draft and pointers."""
+    documents = {f"tool:{tool.name}": tool.parameters or {"additionalProperties": False} for tool in tools}
+    branches = [
+        {
+            "type": "object",
+            "properties": {"name": {"const": tool.name}, "arguments": {"type": "object", "$ref": uri}},
+            "required": ["name", "arguments"],
+            "additionalProperties": False,
+        }
+        for tool, uri in zip(tools, documents, strict=True)
+    ]
+    return JsonSchema({"anyOf": branches}, references=documents)
 
 
 def instruction(tools: list[Function]) -> str:

@@ -1,0 +1,15 @@
+import pytest
+
+import outlines_structured as ost
+
+
+@pytest.fixture(scope="session", params=["transformers", "mlx"])
+def tiny(request, tiny_folder):
+    if request.param == "mlx":
+        pytest.importorskip("mlx_lm")
+    return ost.load(tiny_folder, runtime=request.param)
+
+
+@pytest.fixture(scope="session")
+def tiny_torch(tiny_folder):
+    return ost.load(tiny_folder, runtime="transformers")

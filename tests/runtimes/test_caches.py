@@ -1,0 +1,121 @@
+"""Each runtime's cache, through joins, leaves and ragged drops, against forward passes with no cache."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from outlines_structured.runtimes.transformers import TransformersRuntime
+
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+}
+WINDOWS = {"sliding_window": 4, "head_dim": 16}
+# The model type, its settings, and whether its cache can drop tokens and be shared.
+TRANSFORMERS = [
+    ("llama", SIZES, True, True),
+    ("gpt2", {"n_embd": 32, "n_layer": 2, "n_head": 2}, True, True),
+    ("opt", {**SIZES, "ffn_dim": 32, "word_embed_proj_dim": 32}, True, True),
+    ("mistral", {**SIZES, **WINDOWS}, True, True),
+    ("gemma3_text", {**SIZES, **WINDOWS, "layer_types": ["sliding_attention", "full_attention"]}, True, True),
+    ("bloom", {"hidden_size": 32, "n_layer": 2, "n_head": 2}, True, False),
+    ("mamba", {"hidden_size": 32, "num_hidden_layers": 2}, False, False),
+    ("lfm2", {**SIZES, "layer_types": ["conv", "full_attention"]}, False, False),
+    ("rwkv", {"hidden_size": 32, "num_hidden_layers": 2}, False, False),
+]
+MLX = [
+    ("llama", {**SIZES, "rms_norm_eps": 1e-5}, True),
+    ("gemma3_text", {**SIZES, **WINDOWS, "sliding_window_pattern": 2}, True),
+    (
+        "mamba",
+        {
+            **SIZES,
+            "state_size": 4,
+            "conv_kernel": 4,
+            "use_bias": False,
+            "use_conv_bias": True,
+            "time_step_rank": 2,
+        },
+        False,
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def tokenizer(tiny_folder):
+    return transformers.AutoTokenizer.from_pretrained(tiny_folder)
+
+
+def exercise(runtime, whole_pass):
+    rng = random.Random(0)
+
+    def tokens(count):
+        return [rng.randrange(5, 200) for _ in range(count)]
+
+    def step(cache, texts, rows):
+        logits = cache.step(rows, len(rows[0]))
+        for number, (text, row) in enumerate(zip(texts, rows, strict=True)):
+            text += row
+            np.testing.assert_allclose(
+                np.array(logits[number].tolist()), whole_pass(text)[-len(row) :], atol=2e-4
+            )
+
+    def start():
+        prompt, text = tokens(rng.randint(1, 9)), []
+        cache = runtime.new_cache(prompt)
+        step(cache, [text], [prompt])
+        return cache, text
+
+    cache, text = start()
+    texts = [text]
+    for turn in range(10):
+        if runtime.can_batch and turn % 2 == 0:
+            other, text = start()
+            cache.extend(other)
+            texts.append(text)
+        if runtime.can_batch and turn % 3 == 2:
+            rows = sorted(rng.sample(range(len(texts)), len(texts) - 1))
+            cache.keep(rows)
+            texts = [texts[row] for row in rows]
+        width = rng.randint(1, 5) if runtime.can_drop else 1
+        step(cache, texts, [tokens(width) for _ in texts])
+        counts = [rng.randrange(width) for _ in texts]
+        if any(counts):
+            cache.drop(counts)
+            texts = [text[: len(text) - count] for text, count in zip(texts, counts, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "can_drop", "can_batch"), TRANSFORMERS, ids=[case[0] for case in TRANSFORMERS]
+)
+def test_transformers(tokenizer, kind, settings, can_drop, can_batch):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), eos_token_id=0, bos_token_id=0, initializer_range=0.2, **settings
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    runtime = TransformersRuntime(model, tokenizer)
+    assert (runtime.can_drop, runtime.can_batch) == (can_drop, can_batch)
+    exercise(runtime, lambda text: model(torch.tensor([text])).logits[0].detach().numpy())
+
+
+@pytest.mark.parametrize(("kind", "settings", "is_plain"), MLX, ids=[case[0] for case in MLX])
+def test_mlx(tokenizer, kind, settings, is_plain):
+    module = pytest.importorskip(f"mlx_lm.models.{kind}")
+    import mlx.core as mx
+
+    from outlines_structured.runtimes.mlx import MlxRuntime
+
+    mx.random.seed(0)
+    model = module.Model(
+        module.ModelArgs.from_dict({"model_type": kind, "vocab_size": len(tokenizer), **settings})
+    )
+    runtime = MlxRuntime(model, tokenizer)
+    assert runtime.can_drop == runtime.can_batch == is_plain
+    exercise(runtime, lambda text: np.array(model(mx.array([text]))[0]))
