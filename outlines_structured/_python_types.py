@@ -7,9 +7,13 @@ Pydantic's schemas describe a type for people, and allow values that the type th
 from __future__ import annotations
 
 import json
+import operator
+import sys
 from functools import lru_cache
-from typing import Any
+from types import UnionType, new_class
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
+import typing_extensions
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
@@ -28,6 +32,12 @@ _LABEL = "(?![Xx][Nn]--|..--)[A-Za-z0-9]([A-Za-z0-9-]{0,30}[A-Za-z0-9])?"
 _DOMAIN = rf"({_LABEL}\.){{1,4}}(?!(arpa|invalid|local|localhost|onion|test)\b)[a-z]{{2,12}}"
 _URL_TAIL = r"(:[1-9]\d{0,3})?([/?#]([\w.~!$&'()*+,;=:@/?#-]|%[0-9A-Fa-f]{2})*)?"
 _EMAIL = rf"(?=[^@]{{1,64}}@)[\w%+-]+(\.[\w%+-]+)*@{_DOMAIN}"
+_HEX = "[0-9a-fA-F]"
+_OWN_FORMATS = {
+    "base64": "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?",
+    "email": _EMAIL,
+    **{f"uuid{n}": f"{_HEX}{{8}}-{_HEX}{{4}}-{n}{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}" for n in range(1, 9)},
+}
 _KEY_PATTERNS = {
     "integer": r"^(0|-?[1-9]\d{0,17})$",
     "number": r"^-?(0|[1-9]\d{0,17})(\.\d+)?$",
@@ -39,6 +49,10 @@ _NUMBER_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", 
 def _matching(schema: JsonSchemaValue, regex: str) -> JsonSchemaValue:
     """With a pattern in place of the format."""
     return {key: value for key, value in schema.items() if key != "format"} | {"pattern": f"^{regex}$"}
+
+
+def _finite(schema: JsonSchemaValue) -> JsonSchemaValue:
+    return {"minimum": -sys.float_info.max, "maximum": sys.float_info.max} | schema
 
 
 def _closed(schema: JsonSchemaValue) -> JsonSchemaValue:
@@ -84,7 +98,7 @@ class _Generator(GenerateJsonSchema):
             return keys
         if any(bound in resolved for bound in _NUMBER_BOUNDS):
             raise ConstraintError(
-                "the keys of a dict cannot be numbers with bounds; use a Literal or plain int"
+                "the keys of a dict cannot be bounded numbers; use a Literal or int"
             )
         return {"pattern": _KEY_PATTERNS[kind]}
 
@@ -95,8 +109,8 @@ class _Generator(GenerateJsonSchema):
         digits, places = schema.get("max_digits"), schema.get("decimal_places")
         if digits is None and places is None:
             if any(bound in number for bound in _NUMBER_BOUNDS):
-                return dict(number)
-            return {"anyOf": [number, {"type": "string", "pattern": r"^-?\d+(\.\d+)?$"}]}
+                return _finite(number)
+            return {"anyOf": [_finite(number), {"type": "string", "pattern": r"^-?\d+(\.\d+)?$"}]}
         places = digits // 2 if places is None else places
         # A number is read through a float, which keeps fifteen digits.
         whole = max(min(15 if digits is None else digits, 15) - places, 0)
@@ -115,25 +129,45 @@ class _Generator(GenerateJsonSchema):
         generated = super().timedelta_schema(schema)
         return _matching(generated, _DURATION) if generated.get("type") == "string" else generated
 
-    def uuid_schema(self, schema: Any) -> JsonSchemaValue:
-        generated = super().uuid_schema(schema)
-        if not schema.get("version"):
-            return generated
-        return generated | {"format": "uuid", "pattern": f"^.{{14}}{schema['version']}.{{4}}[89abAB]"}
-
     def url_schema(self, schema: Any) -> JsonSchemaValue:
         schemes = "|".join(schema.get("allowed_schemes") or ("https?", "ftp", "wss?")).replace("+", r"\+")
         rest = r"/[\w./-]*" if schemes == "file" else f"(localhost|{_DOMAIN}){_URL_TAIL}"
         return _matching(super().url_schema(schema), f"({schemes})://{rest}")
 
+    def float_schema(self, schema: Any) -> JsonSchemaValue:
+        generated = super().float_schema(schema)
+        return _finite(generated) if schema.get("allow_inf_nan") is False else generated
+
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         generated = super().generate_inner(schema)
-        return _matching(generated, _EMAIL) if generated.get("format") == "email" else generated
+        name = generated.get("format")
+        if name == "ipvanyaddress":
+            return {"type": "string", "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]}
+        return _matching(generated, _OWN_FORMATS[name]) if name in _OWN_FORMATS else generated
+
+
+def _portable(hint: Any, done: dict[Any, Any]) -> Any:
+    """The same type, with each `TypedDict` remade as the kind that Pydantic takes on Python 3.11."""
+    if typing_extensions.is_typeddict(hint):
+        if hint not in done:
+            done[hint] = copy = new_class(hint.__name__, (typing_extensions.TypedDict,), {"total": hint.__total__})
+            fields = get_type_hints(hint, localns={hint.__name__: hint}, include_extras=True)
+            copy.__annotations__ = {name: _portable(field, done) for name, field in fields.items()}
+            for name in ("__required_keys__", "__optional_keys__", "__pydantic_config__", "__doc__"):
+                if hasattr(hint, name):
+                    setattr(copy, name, getattr(hint, name))
+        return done[hint]
+    arguments = get_args(hint)
+    remade = tuple(_portable(argument, done) for argument in arguments)
+    if all(map(operator.is_, arguments, remade)):
+        return hint
+    origin = Union if isinstance(hint, UnionType) else get_origin(hint)
+    return origin[remade if len(remade) > 1 else remade[0]]
 
 
 def _read(python_type: Any) -> tuple[TypeAdapter[Any], str]:
     try:
-        adapter = TypeAdapter(python_type)
+        adapter = TypeAdapter(_portable(python_type, {}) if sys.version_info < (3, 12) else python_type)
         schema = adapter.json_schema(schema_generator=_Generator)
     except (PydanticUserError, NameError, TypeError) as error:
         raise ConstraintError(f"{python_type!r} is not a schema, nor a type that has one: {error}") from error

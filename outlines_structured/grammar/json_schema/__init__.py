@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import closing
 
 from ..._schema_text import load_json
 from ...constraints import JsonObject, JsonSchema
@@ -32,7 +33,8 @@ def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, lim
         resolver = Resolver(load_json(schema.text), remote)
         reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
         writer = Writer(logic, ordered=schema.key_order == "schema", whitespace=schema.whitespace)
-        return writer.grammar(reader.root())
+        with closing(reader):
+            return writer.grammar(reader.root())
 
 
 def _has_dynamic_references(texts: Iterable[str]) -> bool:

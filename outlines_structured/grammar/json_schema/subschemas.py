@@ -58,6 +58,11 @@ class Reader:
         self.references: dict[tuple[str, Scope, Mode], Term] = {}
         self._patterns: dict[str, ir.Node] = {}
 
+    def close(self) -> None:
+        """Break the cycles through the reader, so that the terms need not wait for the garbage collector."""
+        self._targets.clear()
+        self.references.clear()
+
     def root(self) -> Term:
         resource = self.resolver.root
         return self.target(Target(resource.raw, ROOT, resource), Scope(resource, ()), Mode.VALUES)
@@ -302,11 +307,12 @@ class Subschema(Term):
 
     def _dependency(self, name: str, needs: Any, place: Place) -> Term:
         absent = exactly(where_kind(Kind.OBJECT, Objects({name: FALSE})))
-        names, operands = [name], []
         if type(needs) is list:
             check_names(needs, place)
-            names += needs
+            needed = exactly((Objects(dict.fromkeys(needs, TRUE), frozenset(needs)),))
         else:
-            operands.append(self.child(needs, place, self._mode))
-        present = exactly((Objects(dict.fromkeys(names, TRUE), frozenset(names)),))
-        return Term(Op.ANY, (absent, Term(Op.SCHEMA, (present, *operands), place)), place)
+            needed = self.child(needs, place, self._mode)
+        if self.evaluating:
+            present = exactly((Objects({name: TRUE}, frozenset((name,))),))
+            needed = Term(Op.SCHEMA, (present, needed), place)
+        return Term(Op.ANY, (absent, needed), place)

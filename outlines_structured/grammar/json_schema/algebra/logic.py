@@ -36,11 +36,17 @@ from ..shapes import (
 )
 from .arrays import limit_unevaluated_items
 from .forms import is_void, meet, meet_forms, subtract, unite
-from .objects import limit_unevaluated_keys
+from .objects import limit_unevaluated_keys, settling_choice
 from .rivals import with_rivals
 from .scalars import string_pattern
 
 _PROBE_DEPTH = 8
+_SPLITS = 2048
+"""Roughly how many pieces one term may split, over all its subtractions."""
+_FEWEST_PIECES = 4
+
+_Case = tuple[Shape, Form]
+"""A shape, and the shapes still to be subtracted from it."""
 
 
 class _Undecided(Exception):
@@ -81,6 +87,7 @@ class Logic(Context):
         self._open: dict[Term, int] = {}
         """The terms being worked out, each with the depth of the probe that asked for it."""
         self._empty: dict[Term, bool] = {}
+        self._inexact: set[Term] = set()
 
     def form(self, term: Term) -> Form:
         if term.op is Op.UNREAD:
@@ -131,7 +138,7 @@ class Logic(Context):
                     stack.extend(reversed(missing))
                     continue
                 form = self._combine(term, outer)
-                exact = all(need.inner is need.outer for need, _ in needs)
+                exact = term not in self._inexact and all(need.inner is need.outer for need, _ in needs)
                 if exact or outer:
                     term.outer = form
                 if exact or not outer:
@@ -169,34 +176,63 @@ class Logic(Context):
         if term.op is Op.UNEVALUATED_KEYS or term.op is Op.UNEVALUATED_ITEMS:
             limited = (self._unevaluated(term, shape) for shape in _known(term.operands[0], outer))
             return tuple(filter(None, limited))
-        return self._all(_factors(term), outer)
+        return self._all(term, outer)
 
-    def _all(self, factors: Sequence[Term], outer: bool) -> Form:
+    def _all(self, term: Term, outer: bool) -> Form:
         """Subtraction comes last, when the shapes are at their smallest and overlap the least."""
+        factors = _factors(term)
         if len(factors) == 1 and factors[0].op is not Op.NOT and factors[0].op is not Op.ONE:
             return _known(factors[0], outer)
-        cases: list[tuple[Shape, Form]] = [(shape, ()) for shape in EVERYTHING]
+        cases: list[_Case] = [(shape, ()) for shape in EVERYTHING]
         banned: list[Shape] = []
         for factor in factors:
             if factor.op is Op.NOT:
                 banned += _known(factor.operands[0], not outer)
-                continue
-            if factor.op is Op.ONE:
-                choices = with_rivals(
-                    self, [(_known(b, outer), _known(b, not outer)) for b in factor.operands]
-                )
+            elif factor.op is Op.ONE:
+                branches = [(_known(branch, outer), _known(branch, not outer)) for branch in factor.operands]
+                cases = self._product(cases, with_rivals(self, branches))
             else:
-                choices = [(shape, ()) for shape in _known(factor, outer)]
-            self.spend(len(cases) * len(choices))
-            cases = [
-                (both, rivals + more)
-                for shape, rivals in cases
-                for choice, more in choices
-                if shape.kind is choice.kind and (both := meet(self, shape, choice))
-            ]
-        if len(cases) == 1 and not banned and not cases[0][1]:
-            return (cases[0][0],)
-        return unite(piece for shape, rivals in cases for piece in subtract(self, shape, (*rivals, *banned)))
+                cases = self._product(cases, [(shape, ()) for shape in _known(factor, outer)])
+        subtractions = sum(len(rivals) + len(banned) for _, rivals in cases)
+        if not subtractions:
+            return (cases[0][0],) if len(cases) == 1 else unite(shape for shape, _ in cases)
+        most = max(_FEWEST_PIECES, _SPLITS // subtractions)
+        return unite(
+            piece
+            for shape, rivals in cases
+            for piece in self._subtract(term, outer, shape, (*rivals, *banned), most)
+        )
+
+    def _product(self, cases: Sequence[_Case], choices: Sequence[_Case]) -> list[_Case]:
+        self.spend(len(cases) * len(choices))
+        product = []
+        for shape, rivals in cases:
+            options = [choice for choice in choices if choice[0].kind is shape.kind]
+            if len(options) > 1 and isinstance(shape, Objects) and not any(more for _, more in options):
+                index = settling_choice(self, shape, [one for one, _ in options if isinstance(one, Objects)])
+                options = options if index is None else [options[index]]
+            product += (
+                (both, rivals + more) for choice, more in options if (both := meet(self, shape, choice))
+            )
+        return product
+
+    def _subtract(self, term: Term, outer: bool, shape: Shape, others: Form, most: int) -> list[Shape]:
+        """With too many pieces, the inner form keeps the plainest, and the outer one leaves a rival in."""
+        pieces = [shape]
+        for other in others:
+            if other.kind is not shape.kind:
+                continue
+            split = [part for piece in pieces for part in subtract(self, piece, (other,))]
+            if len(split) <= max(most, len(pieces)):
+                pieces = split
+                continue
+            self._inexact.add(term)
+            if not outer:
+                pieces = sorted(split, key=_demands)[:most]
+                self.note(
+                    term.place, "narrowed: of the many ways to fail the other subschemas, only the plainest"
+                )
+        return pieces
 
     def _some(self, operands: Sequence[Term], outer: bool) -> Form:
         shapes: list[Shape] = []
@@ -215,6 +251,13 @@ class Logic(Context):
         if isinstance(shape, Arrays) and term.op is Op.UNEVALUATED_ITEMS:
             return limit_unevaluated_items(self, shape, term.operands[1])
         return shape
+
+
+def _demands(shape: Shape) -> int:
+    """How much a shape asks to be there. The piece that asks the least is the one that people mean."""
+    if isinstance(shape, Objects):
+        return len(shape.required) + len(shape.witnesses)
+    return shape.min if isinstance(shape, Arrays) else 0
 
 
 def _names(form: Form) -> Form:

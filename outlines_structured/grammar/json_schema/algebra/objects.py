@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ... import ir
@@ -58,6 +58,22 @@ def has_room(shape: Objects) -> bool:
     if shape.min and (ALL_KEYS, FALSE) in shape.families:
         most = lesser(most, sum(term is not FALSE for term in shape.properties.values()))
     return most is None or max(shape.min, len(shape.required)) <= most
+
+
+def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]) -> int | None:
+    """The index of a choice of a union that a shape plainly lies within, if the others add nothing to it."""
+    context.spend(sum(10 + 10 * len(choice.properties) for choice in choices))
+    placed = set(shape.declared)
+    if any(choice.evaluated or not placed.issuperset(choice.declared + choice.listed) for choice in choices):
+        return None
+    for index, choice in enumerate(choices):
+        is_simple = not (choice.families or choice.witnesses or choice.min) and choice.max is None
+        breaches = (
+            context.without(value_at(context, shape, name), term) for name, term in choice.properties.items()
+        )
+        if is_simple and choice.required <= shape.required and all(map(context.is_empty, breaches)):
+            return index
+    return None
 
 
 def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) -> Objects | None:

@@ -16,12 +16,11 @@ from ... import ir
 from ...build import alt, seq
 from ..algebra.scalars import in_range, outermost_steps
 from ..formats import constant_pattern
-from ..places import Place, error_at
 from ..shapes import Number, Numbers
 from . import ranges
+from .multiples import digits_of, multiples
 
 _MINUS = ir.Text("-")
-_MAX_MODULUS = 2**32 - 1
 _LARGEST_DOUBLE = 10**308
 _FIRST_SMALL_EXPONENT = -5
 """Below 1e-04, `json.dumps` writes an exponent."""
@@ -41,9 +40,10 @@ _Magnitudes = Callable[[Number, Number | None], ir.Node]
 
 def spellings(value: Number, integer: bool, exponent: bool) -> list[str]:
     """The ways to write a constant: in full, and as `json.dumps` writes it as a float."""
-    whole, digits = ranges.decimal_parts(abs(value))
+    size = -value if value < 0 else value
+    whole, digits = ranges.decimal_parts(size)
     texts = [f"{'-' * (value < 0)}{whole}{'.' * bool(digits)}{digits}"]
-    if not integer and abs(value) < _LARGEST_DOUBLE:
+    if not integer and size < _LARGEST_DOUBLE:
         short = repr(float(value))
         if short != texts[0] and Fraction(short) == value and (exponent or "e" not in short):
             texts.append(short)
@@ -52,9 +52,6 @@ def spellings(value: Number, integer: bool, exponent: bool) -> list[str]:
 
 def number_terminal(shape: Numbers, *, distinct: bool = False) -> ir.Terminal:
     """A distinct terminal has no exponents, and only a few spellings for each value."""
-    for step in (shape.step, *shape.not_steps):
-        if step is not None and step != 1:
-            _check_step(step, shape.place)
     if shape.excluded or shape.not_steps:
         return _terminal(shape, distinct)
     return _cached_terminal(
@@ -91,8 +88,8 @@ def _terminal(shape: Numbers, distinct: bool) -> ir.Terminal:
     spans = list(_spans(shape))
     parts = [_signed(spans, _whole_magnitudes if shape.integer else ranges.decimals)]
     if shape.step is not None and has_step:
-        parts.append(_multiple(shape.step))
-    parts += (ir.Not(_multiple(step)) for step in shape.not_steps)
+        parts.append(multiples(shape.step))
+    parts += (ir.Not(multiples(step)) for step in shape.not_steps)
     if shape.not_steps and shape.step is None:
         parts.append(constant_pattern(_CLEARLY_WHOLE_OR_NOT))
     if distinct and not shape.integer:
@@ -116,24 +113,12 @@ def _with_exponent(shape: Numbers, spans: list[tuple[Number | None, Number | Non
         )
     if shape.not_steps:
         return ir.NOTHING
-    step = _multiple(shape.step)
+    modulus, scale = digits_of(shape.step)
     small = []
-    for exponent in range(-step.scale, _FIRST_SMALL_EXPONENT + 1):
-        mantissa = ir.And((ranges.mantissas(), ir.Multiple(step.modulus, step.scale + exponent)))
+    for exponent in range(-scale, _FIRST_SMALL_EXPONENT + 1):
+        mantissa = ir.And((ranges.mantissas(), ir.Multiple(modulus, scale + exponent)))
         small.append(seq((sign, mantissa, ranges.exponents(exponent, exponent))))
     return ir.And((bounded, alt(small))) if small else ir.NOTHING
-
-
-def _multiple(step: Number) -> ir.Multiple:
-    scale = len(ranges.decimal_parts(step)[1])
-    return ir.Multiple(int(step * 10**scale), scale)
-
-
-def _check_step(step: Number, place: Place | None) -> None:
-    if _multiple(step).modulus > _MAX_MODULUS:
-        raise error_at(
-            place, f"the digits of a multipleOf may make at most {_MAX_MODULUS:,}; use a coarser one"
-        )
 
 
 def _spans(shape: Numbers) -> Iterator[tuple[Number | None, Number | None]]:
@@ -152,7 +137,7 @@ def _spans(shape: Numbers) -> Iterator[tuple[Number | None, Number | None]]:
 
 
 def _next_double(value: Number) -> Number:
-    if abs(value) >= _LARGEST_DOUBLE:
+    if not -_LARGEST_DOUBLE < value < _LARGEST_DOUBLE:
         return value + 1
     return Fraction(repr(math.nextafter(float(value), math.inf)))
 

@@ -13,12 +13,12 @@ from ..algebra.objects import value_at, with_witness
 from ..context import Context
 from ..shapes import FALSE, TRUE, Objects, Term
 from .regions import Region, regions_of
+from .shared import ANY_KEY
 
 if TYPE_CHECKING:
     from .writer import Writer
 
 _FEW_KEYS = 32
-_ANY_KEY = ir.Terminal(ir.ANYTHING, ir.Spelling.JSON_STRING, "key", distinct=True)
 
 _Demands = tuple[tuple[Region, Term], ...]
 """Further members that must be there, each with a key of its own."""
@@ -84,7 +84,7 @@ def members_of(
 def _key(region: Region, taken: Iterable[str]) -> ir.Terminal:
     names = list(map(ir.Text, taken))
     if not names and region.keys is ir.ANYTHING:
-        return _ANY_KEY
+        return ANY_KEY
     pattern = ir.And((region.keys, ir.Not(ir.Alt(names)))) if names else region.keys
     name = "key" if region.keys is ir.ANYTHING else "key (patternProperties, propertyNames)"
     return ir.Terminal(pattern, ir.Spelling.JSON_STRING, name, distinct=True)
@@ -110,11 +110,13 @@ def _spare_keys(context: Context, shape: Objects, region: Region, count: int) ->
 def _named_witnesses(context: Context, shape: Objects, regions: Sequence[Region]) -> list[Objects]:
     """Split a shape so that each witness left is none of its names. Small regions become names first."""
     properties = dict(shape.properties)
+    for witness in shape.witnesses:
+        properties.update((name, value_at(context, shape, name)) for name in sorted(witness.names))
     for region in regions:
         if region.keys is not ir.ANYTHING:
             context.spend(40 * _FEW_KEYS)
             limit = _FEW_KEYS + len(shape.witnesses)
-            keys = context.solver.examples(_key(region, shape.properties).pattern, limit)
+            keys = context.solver.examples(_key(region, properties).pattern, limit)
             if len(keys) < limit:
                 properties.update((key, value_at(context, shape, key)) for key in keys)
     pieces = [replace(shape, properties=properties, witnesses=())]
@@ -135,7 +137,7 @@ def _demands(context: Context, shape: Objects, regions: Sequence[Region]) -> lis
                 value = context.both(context.both(region.term, term), witness.term)
                 if not region.is_within(witness.keys) or context.is_empty(value):
                     continue
-                if value is term:
+                if value is term and index < len(way):
                     further.append(way)
                     break
                 further.append((*way[:index], (region, value), *way[index + 1 :]))

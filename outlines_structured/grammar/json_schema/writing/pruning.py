@@ -92,14 +92,14 @@ def settle_supplies(supplies: Supplies, productive: Set[ir.Rule], solver: ir.Sol
 
 
 def first_dead_end(
-    start: ir.Rule, productive: Set[ir.Rule], impossible: Mapping[ir.Rule, Place | None]
+    start: ir.Rule, productive: Set[ir.Rule], suspects: Mapping[ir.Rule, Place | None]
 ) -> Place | None:
     """The place of an impossible subschema that keeps `start` from finishing."""
     stack, seen = [start], {start}
     while stack:
         rule = stack.pop()
-        if rule in impossible:
-            return impossible[rule]
+        if rule in suspects:
+            return suspects[rule]
         needed = [used for used in _rules_in(rule.body, needed_only=True) if used not in productive]
         stack += (used for used in reversed(needed) if used not in seen)
         seen.update(needed)

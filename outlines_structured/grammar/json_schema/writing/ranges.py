@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from itertools import groupby
-from os.path import commonprefix
 
 from ... import ir
 from ...build import alt, repeat, seq
@@ -28,6 +27,10 @@ def decimal_parts(value: Number) -> tuple[int, str]:
     return whole, str(rest * 10**scale // value.denominator).zfill(scale).rstrip("0")
 
 
+def _first_difference(first: str, second: str) -> int:
+    return next(index for index, digit in enumerate(first) if digit != second[index])
+
+
 def _then_digit(head: str, low: int, high: int, tail: ir.Node) -> ir.Node:
     if low > high:
         return ir.NOTHING
@@ -47,7 +50,7 @@ def whole_numbers(low: int, high: int | None) -> ir.Node:
     options: list[ir.Node] = [ir.Text(first)]
     start = 0
     if high is not None and len(first) == len(last):
-        shared = len(commonprefix((first, last)))
+        shared = _first_difference(first, last)
         options.append(step(first, shared, int(first[shared]) + 1, int(last[shared]) - 1))
         start = shared + 1
     elif high is None or len(last) > len(first) + 1:
@@ -81,7 +84,7 @@ def _fraction(low: str, high: str | None) -> ir.Node:
         return seq((_POINT, alt(_digits_from(low, 0)))) if low else _ANY_FRACTION
     options: list[ir.Node] = [ir.Seq((ir.Text(high or "0"), ir.Repeat(_ZERO)))]
     if low != high:
-        shared = len(commonprefix((low.ljust(len(high), "0"), high)))
+        shared = _first_difference(low.ljust(len(high), "0"), high)
         least = 0
         if len(low) > shared:
             options += _digits_from(low, shared + 1)

@@ -20,8 +20,9 @@ from ...build import alt, repeat, seq
 from ..algebra.arrays import tighten
 from ..algebra.forms import subtract
 from ..algebra.scalars import Scalars
-from ..shapes import EVERYTHING, Arrays, Constants, Form, Kind, Objects, Shape, Term, exactly, lesser
+from ..shapes import EVERYTHING, Arrays, Constants, Form, Kind, Numbers, Objects, Shape, Term, exactly, lesser
 from .arrays import MAX_OPTIONAL_RUN, bracketed, item_symbols, items_from
+from .multiples import within_reach
 from .objects import members_of
 from .regions import regions_of
 from .scalars import count_values, distinct_terminal, is_endless, sample
@@ -36,10 +37,6 @@ _MANY_VALUES = 256
 
 def unique_array_body(writer: Writer, shape: Arrays, depth: int, name: str) -> ir.Node:
     return _UniqueArray(writer, shape, depth, name).body()
-
-
-def _scalars(form: Sequence[Shape]) -> list[Scalars]:
-    return [shape for shape in form if not isinstance(shape, Arrays | Objects)]
 
 
 def _containers(form: Form) -> list[Arrays | Objects]:
@@ -66,6 +63,13 @@ class _UniqueArray:
     def _note(self, text: str) -> None:
         self._context.note(self._shape.place, f"narrowed: for uniqueItems, {text}")
 
+    def _scalars(self, form: Sequence[Shape]) -> list[Scalars]:
+        scalars = (shape for shape in form if not isinstance(shape, Arrays | Objects))
+        return [within_reach(self._context, one) if isinstance(one, Numbers) else one for one in scalars]
+
+    def _scalars_of(self, term: Term) -> list[Scalars]:
+        return self._scalars(self._context.form(term))
+
     def _any_of(self, shapes: Sequence[Shape]) -> ir.Node:
         return self._writer.form_symbol(tuple(shapes), self._inside, self._name) if shapes else ir.NOTHING
 
@@ -78,7 +82,7 @@ class _UniqueArray:
 
     def _uniform(self) -> ir.Node:
         shape, form = self._shape, self._context.form(self._shape.rest)
-        scalars = _scalars(form)
+        scalars = self._scalars(form)
         spliced, supply, lone_shapes = self._splice(_containers(form))
         count = count_values(self._context, scalars, shape.min) if shape.min > 1 else shape.min
         if spliced and lesser(shape.max, supply) != shape.max:
@@ -110,10 +114,10 @@ class _UniqueArray:
         for shape in shapes:
             left += subtract(self._context, shape, taken)
             if isinstance(shape, Arrays) and not (shape.contains or shape.unique or shape.repeats):
-                values = _scalars(self._context.form(shape.item(0))) if shape.max != 0 else []
+                values = self._scalars_of(shape.item(0)) if shape.max != 0 else []
                 node = self._spliced_array(shape, _distinct(values))
             elif isinstance(shape, Objects) and key in shape.declared and _is_plain(shape):
-                values = _scalars(self._context.form(shape.properties[key]))
+                values = self._scalars_of(shape.properties[key])
                 node = self._spliced_object(shape, key, _distinct(values)) if values else ir.NOTHING
             else:
                 self._note("some of the arrays and objects among the items are left out")
@@ -138,7 +142,7 @@ class _UniqueArray:
         scores: dict[str, int] = {}
         for shape in filter(_is_plain, shapes):
             for name in shape.declared:
-                values = _scalars(self._context.form(shape.properties[name]))
+                values = self._scalars_of(shape.properties[name])
                 plenty = any(not isinstance(value, Constants) for value in values)
                 if values:
                     scores[name] = scores.get(name, 0) + 1 + 4 * plenty + 2 * (name in shape.required)
@@ -166,9 +170,9 @@ class _UniqueArray:
         if len(shape.contains) == first.min == shape.min == 1 and unbounded:
             everything = context.form(shape.rest)
             if not _containers(everything):
-                item = _distinct(_scalars(everything))
-                misses = _distinct(_scalars(context.form(context.without(shape.rest, first.term))))
-                hits = _distinct(_scalars(context.form(context.both(shape.rest, first.term))))
+                item = _distinct(self._scalars(everything))
+                misses = _distinct(self._scalars_of(context.without(shape.rest, first.term)))
+                hits = _distinct(self._scalars_of(context.both(shape.rest, first.term)))
                 return bracketed(self._marks, self._around(misses, hits, item), shape)
         self._note("the items that contains asks for come as early as they can")
         placed = self._with_matches_first()
@@ -211,7 +215,7 @@ class _UniqueArray:
             self._note(f"there are at most {length} items")
             shape = replace(shape, prefix=shape.prefix[:length], max=length)
         forms = [context.form(term) for term in (*shape.prefix, shape.rest)]
-        pools = self._share_out([_scalars(form) for form in forms], shape.min)
+        pools = self._share_out([self._scalars(form) for form in forms], shape.min)
         items = []
         earlier: list[Term] = []
         for term, form, pool in zip(shape.prefix, forms, pools, strict=False):
@@ -246,7 +250,7 @@ class _UniqueArray:
             banned = [Constants(kind, {value: None}) for kind, value in values]
             for before in range(index):
                 context.spend(50 * len(banned))
-                kept = _scalars(
+                kept = self._scalars(
                     [part for shape in pools[before] for part in subtract(context, shape, banned)]
                 )
                 if kept != pools[before]:

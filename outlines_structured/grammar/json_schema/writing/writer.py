@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import TypeAlias
 
 from ... import ir
-from ..algebra.scalars import Scalars
 from ..context import Context
 from ..places import ROOT, Place, error_at
-from ..shapes import BOOLEANS, INTEGERS, NULL, NUMBERS, STRINGS, Arrays, Constants, Form, Objects, Shape, Term
+from ..shapes import Arrays, Constants, Form, Numbers, Objects, Shape, Term
 from .arrays import array_body
 from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
+from .multiples import within_reach
 from .objects import object_body
 from .pruning import Supplies, first_dead_end, productive_rules, settle_supplies
 from .scalars import constants_symbol, scalar_symbol
+from .shared import Symbol, shared_symbols
 from .unique import unique_array_body
-
-Symbol: TypeAlias = ir.Text | ir.Terminal | ir.Rule
-
-_PLAIN_SCALARS: tuple[Scalars, ...] = (NULL, BOOLEANS, NUMBERS, INTEGERS, STRINGS)
-_PLAIN_SYMBOLS: dict[Form, Symbol] = {(shape,): scalar_symbol(shape) for shape in _PLAIN_SCALARS}
 
 
 class Writer:
@@ -29,10 +24,11 @@ class Writer:
         self.ordered = ordered
         self.supplies: Supplies = {}
         self._whitespace = whitespace
-        self._levels = [dict(_PLAIN_SYMBOLS)]
+        self._levels = [dict(shared_symbols(whitespace))]
         """The symbols for each depth. Only a fixed indent has more than one."""
         self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
-        self._impossible: dict[ir.Rule, Place | None] = {}
+        self._suspects: dict[ir.Rule, Place | None] = {}
+        """The rules that cannot finish, or may not, for a reason of their own."""
 
     def grammar(self, root: Term) -> ir.Grammar:
         symbol = self.symbol(root, 0, "root")
@@ -41,9 +37,9 @@ class Writer:
             rule, shape, depth = self._queue.popleft()
             self.context.place = shape.place or ROOT
             rule.body = self._body(shape, depth, rule.name)
-            if rule.body is ir.NOTHING:
-                self._impossible[rule] = shape.place
-        if self._impossible or self.supplies:
+            if rule.body is ir.NOTHING or rule.body in self.supplies:
+                self._suspects[rule] = shape.place
+        if self._suspects or self.supplies:
             self._prune(start)
         return ir.Grammar(start, notes=tuple(self.context.notes))
 
@@ -56,7 +52,7 @@ class Writer:
         if form:
             return self.form_symbol(form, depth, name)
         rule = ir.Rule(name, ir.NOTHING)
-        self._impossible[rule] = term.place
+        self._suspects[rule] = term.place
         return rule
 
     def form_symbol(self, form: Form, depth: int, name: str) -> Symbol:
@@ -76,7 +72,7 @@ class Writer:
         if isinstance(self._whitespace, str):
             return 0
         if depth + 1 == len(self._levels):
-            self._levels.append(dict(_PLAIN_SYMBOLS))
+            self._levels.append(dict(shared_symbols(self._whitespace)))
         return depth + 1
 
     def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
@@ -84,8 +80,9 @@ class Writer:
             rule = ir.Rule(name, ir.NOTHING)
             self._queue.append((rule, shape, depth))
             return rule
-        if not isinstance(shape, Constants):
-            self.context.spend(100 + 200 * len(shape.excluded) * (shape.kind is NUMBERS.kind))
+        if isinstance(shape, Numbers):
+            self.context.spend(500 + 2000 * len(shape.excluded))
+            return scalar_symbol(within_reach(self.context, shape))
         return scalar_symbol(shape)
 
     def _union(self, form: Form, depth: int, name: str) -> Symbol:
@@ -115,7 +112,7 @@ class Writer:
         if start in productive:
             settle_supplies(self.supplies, productive, self.context.solver)
             return
-        place = first_dead_end(start, productive, self._impossible)
+        place = first_dead_end(start, productive, self._suspects)
         narrowed = [note for note in self.context.notes if ": narrowed: " in note and "format" not in note]
         if narrowed:
             raise error_at(place, f"no document that can be enforced fits; loosen the schema ({narrowed[0]})")

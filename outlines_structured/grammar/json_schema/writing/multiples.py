@@ -1,0 +1,60 @@
+"""`multipleOf`. The engine follows the remainder digit by digit, which costs a state for each remainder."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ... import ir
+from ..algebra.scalars import holds, meet_numbers, outermost_steps
+from ..context import Context
+from ..formats import constant_pattern
+from ..shapes import Constants, Kind, Number, Numbers
+from .ranges import decimal_parts
+
+_MAX_MODULUS = 20_000
+_LISTED = 2000
+"""With a larger modulus, the multiples are listed instead, up to this many."""
+
+
+def digits_of(step: Number) -> tuple[int, int]:
+    """(modulus, scale) with step = modulus / 10**scale, where the modulus ends in no zero."""
+    whole, fraction = decimal_parts(step)
+    digits = f"{whole}{fraction}"
+    significant = digits.rstrip("0")
+    return int(significant), len(fraction) - (len(digits) - len(significant))
+
+
+def multiples(step: Number) -> ir.Node:
+    """The numerals, with no exponent, of the multiples of a step."""
+    modulus, scale = digits_of(step)
+    if scale >= 0:
+        return ir.Multiple(modulus, scale)
+    head = ir.And((constant_pattern("-?[0-9]+"), ir.Multiple(modulus, 0)))
+    whole = ir.Alt((ir.Seq((head, ir.Text("0" * -scale))), constant_pattern("-?0")))
+    return ir.Seq((whole, constant_pattern(r"(?:\.0+)?")))
+
+
+def within_reach(context: Context, shape: Numbers) -> Numbers | Constants:
+    """The same numbers, or those nearest to zero if a step has too many digits to follow."""
+    for step in shape.not_steps:
+        if digits_of(step)[0] > _MAX_MODULUS:
+            context.note(shape.place, "narrowed: numbers that must miss this multipleOf stay below it")
+            near = Numbers(-step, True, step, True, excluded=frozenset((0,)))
+            others = tuple(other for other in shape.not_steps if other != step)
+            smaller = meet_numbers(replace(shape, not_steps=others), near)
+            return within_reach(context, smaller) if smaller else Constants(Kind.NUMBER, {})
+    if shape.step is None or digits_of(shape.step)[0] <= _MAX_MODULUS:
+        return shape
+    context.spend(200 * _LISTED)
+    low, high = (
+        None if bound is None else bound // shape.step for bound in outermost_steps(shape, shape.step)
+    )
+    first = -_LISTED // 2 if high is None else min(-_LISTED // 2, high - _LISTED + 1)
+    first = first if low is None else max(first, low)
+    last = first + _LISTED - 1 if high is None else min(first + _LISTED - 1, high)
+    if (first, last) != (low, high):
+        context.note(shape.place, f"narrowed: only the {_LISTED} multiples nearest to zero")
+    values = (count * shape.step for count in range(first, last + 1))
+    return Constants(
+        Kind.NUMBER, {value: None for value in values if holds(context, shape, value)}, shape.integer
+    )

@@ -1,0 +1,120 @@
+import datetime
+import enum
+import ipaddress
+import pickle
+import random
+import uuid
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, NotRequired, TypedDict
+
+import pydantic
+import pytest
+import typing_extensions
+from pydantic import BaseModel, ConfigDict, Field
+
+import outlines_structured as ost
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"] = "cat"
+    lives: int = Field(9, ge=1, le=9)
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"] = "dog"
+    friend: "Dog | None" = None
+
+
+class Owner(BaseModel):
+    name: str = Field(alias="fullName", max_length=5)
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
+    colours: set[Colour] = Field(min_length=2)
+
+
+class Open(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    n: int
+
+
+@dataclass
+class Point:
+    x: float
+    y: Annotated[float, Field(gt=0, lt=1)] = 0.5
+
+
+class Movie(TypedDict):
+    title: str
+    year: NotRequired[int]
+
+
+class Shelf(typing_extensions.TypedDict):
+    movies: list[Movie]
+
+
+class Pair(NamedTuple):
+    left: int
+    right: bool = False
+
+
+TYPES = [
+    *(Owner, Open, Point, Movie, Shelf, Pair, Colour, Level, Literal["a", 1, None], int | str | None),
+    *(list[int], set[float], frozenset[tuple[int, int]], tuple[int, ...], pydantic.RootModel[dict[str, int]]),
+    *(dict[int, bool], dict[float, None], dict[Level, int], dict[Colour, int], dict[uuid.UUID, int]),
+    *(datetime.date, datetime.time, datetime.datetime, datetime.timedelta, pydantic.NaiveDatetime),
+    *(pydantic.AwareDatetime, uuid.UUID, pydantic.UUID4, Path, bytes, Decimal, pydantic.FiniteFloat),
+    *(pydantic.HttpUrl, pydantic.AnyUrl, pydantic.FileUrl, pydantic.EmailStr, pydantic.IPvAnyAddress),
+    *(ipaddress.IPv4Address, ipaddress.IPv6Address),
+    Annotated[Decimal, Field(gt=0, le=5)],
+    Annotated[Decimal, Field(max_digits=5, decimal_places=2)],
+    Annotated[Decimal, Field(max_digits=3)],
+    dict[Annotated[str, Field(pattern="^a")], int],
+]
+
+
+@pytest.mark.parametrize("python_type", TYPES, ids=lambda python_type: repr(python_type)[:50])
+def test_what_fits_passes_the_types_own_validation(language, python_type):
+    constraint = ost.JsonSchema(python_type)
+    compiled, rng = language(constraint), random.Random(0)
+    for _ in range(40):
+        constraint._parse(compiled.walk(rng))
+
+
+def test_the_value_is_an_instance():
+    assert ost.JsonSchema(Point)._parse('{"x": 1}') == Point(1.0)
+    assert ost.JsonSchema({"type": "object"})._parse('{"x": 1}') == {"x": 1}
+
+
+def test_a_class_allows_further_keys_only_if_it_keeps_them(language):
+    assert language(Open).has({"n": 1, "more": 2})
+    assert language(Movie).has({"title": "x"})
+    assert not language(Movie).has({"title": "x", "more": 2})
+    assert not language(Point).has({"x": 1, "more": 2})
+    assert not language(Cat).has({"more": 2})
+
+
+def test_a_type_travels_by_pickle_when_it_can():
+    class Local(BaseModel):
+        n: int
+
+    assert pickle.loads(pickle.dumps(ost.JsonSchema(Point)))._parse('{"x": 1}') == Point(1.0)
+    assert pickle.loads(pickle.dumps(ost.JsonSchema(Local))) == ost.JsonSchema(Local)
+
+
+def test_a_class_with_no_schema_is_refused():
+    class Opaque:
+        pass
+
+    with pytest.raises(ost.ConstraintError, match="Opaque"):
+        ost.JsonSchema(Opaque)
