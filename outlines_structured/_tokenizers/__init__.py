@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import VocabularyError
 from .huggingface import read_tokenizers, read_transformers
-from .llama_cpp import read_llama_cpp
+from .llama_cpp import read_llama, read_llama_cpp
 from .standalone import read_sentencepiece, read_tekken, read_tiktoken
 from .table import TokenTable
 
@@ -60,7 +60,7 @@ _READERS: dict[tuple[str, str], Callable[[Any], TokenTable]] = {
     ("mistral_common", "Tekkenizer"): read_tekken,
     ("mistral_common", "SentencePieceTokenizer"): lambda it: read_sentencepiece(it._model),
     ("mistral_common", "MistralTokenizer"): lambda it: read_tokenizer(it.instruct_tokenizer.tokenizer),
-    ("llama_cpp", "Llama"): lambda it: read_llama_cpp(it._model),
+    ("llama_cpp", "Llama"): read_llama,
     ("llama_cpp", "LlamaTokenizer"): lambda it: read_llama_cpp(it._model),
     ("llama_cpp", "LlamaHFTokenizer"): lambda it: read_tokenizer(it.hf_tokenizer),
     ("outlines", "Transformers"): lambda it: read_model(it.model, it.hf_tokenizer),

@@ -10,6 +10,15 @@ from ..errors import VocabularyError
 from .table import TokenTable
 
 
+def read_llama(llama: Any) -> TokenTable:
+    if llama.draft_model is not None:
+        raise VocabularyError(
+            "a Llama with a draft_model hides its position from a logits processor; pass llama.tokenizer() "
+            "here, and generate inside outlines_structured.integrations.llama_cpp.constrain(llama, processor)"
+        )
+    return read_llama_cpp(llama._model)
+
+
 def read_llama_cpp(model: Any) -> TokenTable:
     """`model` is the `LlamaModel` that both a `Llama` and its tokenizer hold."""
     if model.model is None:

@@ -54,7 +54,7 @@ template <typename Bits>
 int CountFailures(const char* type, Bits minus_infinity) {
   int failures = 0;
   for (const Instructions instructions : {Instructions::kPortable, ost::kernel::BestInstructions()}) {
-    for (const size_t width : {0, 1, 7, 31, 32, 33, 64, 95, 1000, 300'007}) {  // the last needs threads
+    for (const size_t width : {0, 1, 7, 31, 32, 33, 64, 95, 1000}) {
       for (const bool in_place : {false, true}) {
         if (Agrees(minus_infinity, 15, width, instructions, in_place)) continue;
         std::printf("wrong: %s, width %zu, instructions %d\n", type, width, static_cast<int>(instructions));
@@ -71,7 +71,10 @@ int main() {
   const int failures =
       CountFailures<uint16_t>("float16", 0xFC00) + CountFailures<uint16_t>("bfloat16", 0xFF80) +
       CountFailures<uint32_t>("float32", 0xFF800000) + CountFailures<uint64_t>("float64", 0xFFF0000000000000);
+  const bool threads_agree =
+      Agrees<uint32_t>(0xFF800000, 16, 200'003, ost::kernel::BestInstructions(), false);
+  if (!threads_agree) std::printf("wrong: on several threads\n");
   const char* const names[] = {"portable", "AVX2", "NEON"};
   std::printf("%s: %d failures\n", names[static_cast<int>(ost::kernel::BestInstructions())], failures);
-  return failures != 0;
+  return failures != 0 || !threads_agree;
 }

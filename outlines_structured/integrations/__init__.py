@@ -1,0 +1,1 @@
+"""Plugs the library into other programs."""
