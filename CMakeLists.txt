@@ -21,3 +21,5 @@ ost_extension(_kernel tensors outlines_structured/tensors/kernel/mask.cpp outlin
 
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/native/engine/*.cpp backends/native/bindings/*.cpp)
 ost_extension(_engine backends/native ${engine_sources})
+# A few large units build several times faster than many small ones, and inline more.
+set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)

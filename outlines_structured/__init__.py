@@ -16,6 +16,7 @@ from .errors import (
     LimitError,
     MatcherError,
     MissingExtraError,
+    SavedGrammarError,
     VocabularyError,
 )
 from .limits import Limits
@@ -48,6 +49,7 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "Regex",
+    "SavedGrammarError",
     "Result",
     "Stats",
     "Stream",

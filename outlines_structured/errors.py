@@ -40,6 +40,10 @@ class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed. The message says how to install it."""
 
 
+class SavedGrammarError(Error, ValueError):
+    """A saved grammar is damaged, or was made for another tokenizer."""
+
+
 class GenerationError(Error, RuntimeError):
     """A model could not be loaded, or could not finish a text that fits."""
 

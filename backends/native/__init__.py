@@ -1,5 +1,6 @@
 """The native engine. docs/architecture.md explains how it works."""
 
-from .backend import NativeBackend, solver
+from .backend import NativeBackend
+from .compiler import solver
 
 __all__ = ["NativeBackend", "solver"]

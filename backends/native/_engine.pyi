@@ -1,8 +1,10 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from outlines_structured.backend import Bitmask
 from outlines_structured.grammar import ir
+
+TABLES_VERSION: int
 
 class Engine:
     def __init__(
@@ -16,9 +18,14 @@ class Engine:
         /,
     ) -> None: ...
     def compile(self, grammar: ir.Grammar, /) -> Compiled | None: ...
+    def load(self, tables: bytes, /) -> Compiled | None: ...
 
 class Compiled:
-    def stats(self) -> tuple[int, int, int, int, int]: ...
+    def stats(self) -> tuple[int, int, int, int, int, int]: ...
+    def dump(self) -> bytes: ...
+    def precompute(
+        self, max_seconds: float, max_bytes: int, report: Callable[[float], object], /
+    ) -> tuple[int, int, bool]: ...
 
 class Matcher:
     def __init__(self, origin: Compiled | Matcher, /) -> None: ...

@@ -1,43 +1,100 @@
-"""Reads a constraint and hands it to the engine."""
+"""The native backend: a compiler behind two caches, one in memory and one on disk."""
 
 from __future__ import annotations
 
-from typing import cast
+import hashlib
+import json
+import warnings
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
 
-from outlines_structured.backend import BaseBackend, CompiledGrammar, Matcher
-from outlines_structured.constraints import Constraint
-from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import ir
-from outlines_structured.grammar.read import read_constraint
+from outlines_structured.backend import BaseBackend
+from outlines_structured.constraints import Choice, Constraint, JsonObject, Lark, Regex
+from outlines_structured.errors import SavedGrammarError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
-from . import _engine
-from .matcher import NativeMatcher
+from . import saved
+from .compiled import NativeGrammar
+from .compiler import Compiler
 
-
-def solver(limits: Limits) -> ir.Solver:
-    """A solver for the readers, with the budget of one compile."""
-    return _engine.Solver(limits.compile_work)
-
-
-class NativeGrammar(CompiledGrammar):
-    def __init__(self, compiled, vocabulary, notes):
-        self._compiled, self._vocabulary, self.notes = compiled, vocabulary, notes
-
-    def matcher(self) -> Matcher:
-        return cast(Matcher, NativeMatcher(self._compiled, self._vocabulary))
+_MOST_RECENT = 128
+_CACHE_BYTES_PER_SOURCE_CHAR = 16
+_SECONDS_FOR_A_CACHED_GRAMMAR = 2.0
 
 
 class NativeBackend(BaseBackend):
-    def __init__(self, vocabulary: Vocabulary, *, limits: Limits | None = None, cache_dir=None) -> None:
+    """With `cache_dir`, each new constraint is precomputed and saved there, and later loaded from there."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        limits: Limits | None = None,
+        cache_dir: str | PathLike[str] | None = None,
+    ) -> None:
         super().__init__(vocabulary, limits=limits)
-        v, l = vocabulary, self.limits
-        self._engine = _engine.Engine(v.tokens, v.eos_token_ids, v.vocab_size, l.compile_work, l.step_work, l.cache_bytes)
+        self._compiler = Compiler(vocabulary, self.limits)
+        self._cache_dir = None if cache_dir is None else Path(cache_dir).expanduser()
+        # Oldest first, each with its size. Single dict operations are atomic, so there is no lock to
+        # be left held by a fork; a race costs at most a second compile.
+        self._recent: dict[Constraint, tuple[NativeGrammar, int]] = {}
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
-        grammar = read_constraint(constraint, solver(self.limits), self.limits)
-        compiled = self._engine.compile(grammar)
-        if compiled is None:
-            raise ConstraintError("no text fits this constraint")
-        return NativeGrammar(compiled, self.vocabulary, tuple(grammar.notes))
+        # Imported files can change under the same text.
+        if not isinstance(constraint, Constraint) or (
+            isinstance(constraint, Lark) and constraint.import_paths
+        ):
+            return self._compiler.compile(constraint)
+        if entry := self._recent.pop(constraint, None):
+            self._recent[constraint] = entry
+            return entry[0]
+        if self._cache_dir is None:
+            compiled = self._compiler.compile(constraint)
+        else:
+            compiled = self._compile_through(self._cache_dir, constraint)
+        self._remember(constraint, compiled)
+        return compiled
+
+    def load(self, path: str | PathLike[str]) -> NativeGrammar:
+        """A grammar that `save` wrote for the same tokenizer, with this or any earlier release."""
+        return self._compiler.decode(Path(path).read_bytes(), str(path))
+
+    def _remember(self, constraint: Constraint, compiled: NativeGrammar) -> None:
+        size = _CACHE_BYTES_PER_SOURCE_CHAR * _source_length(constraint) + compiled.stats.precomputed_bytes
+        self._recent[constraint] = compiled, size
+        entries = self._recent.copy()
+        excess = sum([size for _, size in entries.values()]) - self.limits.cache_bytes // 4
+        for oldest, (_, size) in entries.items():
+            if excess <= 0 and len(self._recent) <= _MOST_RECENT:
+                break
+            self._recent.pop(oldest, None)
+            excess -= size
+
+    def _compile_through(self, folder: Path, constraint: Constraint) -> NativeGrammar:
+        key = json.dumps([saved.build_name(), self._compiler.digest, saved.describe(constraint)])
+        path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.ostg"
+        with suppress(OSError, SavedGrammarError):
+            compiled = self.load(path)
+            if compiled._constraint == constraint:
+                return compiled
+        compiled = self._compiler.compile(constraint)
+        compiled.precompute(max_seconds=_SECONDS_FOR_A_CACHED_GRAMMAR)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            compiled.save(path)
+        except OSError as error:
+            warnings.warn(f"the grammar was compiled but not cached: {error}", stacklevel=3)
+        return compiled
+
+
+def _source_length(constraint: Constraint) -> int:
+    match constraint:
+        case JsonObject():
+            return 1
+        case Regex(pattern):
+            return len(pattern) + 1
+        case Choice():
+            return sum(map(len, constraint.options)) + 1
+    return len(constraint.text)

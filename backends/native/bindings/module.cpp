@@ -5,6 +5,10 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+
+#include "../engine/grammar_file.h"
+#include "../engine/survey.h"
 #include "read_ir.h"
 #include "turn.h"
 
@@ -46,9 +50,8 @@ std::shared_ptr<Engine> make_engine(nb::handle tokens, std::vector<Token> eos, u
 }
 
 // Null if the grammar has no sentence that the vocabulary can write.
-std::shared_ptr<Compiled> compile(Engine& engine, nb::handle ir) {
-  Grammar grammar;
-  IrReader(grammar).read_grammar(ir);
+std::shared_ptr<Compiled> finish_compile(Engine& engine, Grammar grammar,
+                                         std::shared_ptr<const Snapshot> snapshot) {
   {
     GilWhileShort gil;
     Work work;
@@ -59,15 +62,93 @@ std::shared_ptr<Compiled> compile(Engine& engine, nb::handle ir) {
   auto compiled = std::make_shared<Compiled>(engine.shared_from_this(), std::move(grammar));
   // Building the tables can find the grammar at fault, and that must not wait for the first token.
   Turn turn;
+  compiled->set_snapshot(std::move(snapshot));
   engine.run(*compiled, turn, [](Tables& tables) { return tables.places.next_bytes(Places::kStart); });
   engine.trim();
   return compiled;
 }
 
-std::tuple<uint64_t, uint64_t, uint64_t, size_t, size_t> stats(const Compiled& compiled) {
+std::shared_ptr<Compiled> compile(Engine& engine, nb::handle ir) {
+  Grammar grammar;
+  IrReader(grammar).read_grammar(ir);
+  return finish_compile(engine, std::move(grammar), nullptr);
+}
+
+std::shared_ptr<Compiled> load(Engine& engine, const nb::bytes& data) {
+  Grammar grammar;
+  std::shared_ptr<const Snapshot> snapshot;
+  {
+    const std::string_view bytes(data.c_str(), data.size());
+    const nb::gil_scoped_release released;
+    WordReader::require(!bytes.empty() && bytes.size() % sizeof(Id) == 0);
+    std::vector<Id> words(bytes.size() / sizeof(Id));
+    std::memcpy(words.data(), bytes.data(), bytes.size());
+    WordReader reader(words);
+    grammar = read_grammar(reader);
+    if (!reader.at_end()) snapshot = std::make_shared<Snapshot>(Snapshot::read(reader, engine.vocabulary()));
+    reader.require(reader.at_end());
+  }
+  return finish_compile(engine, std::move(grammar), std::move(snapshot));
+}
+
+std::shared_ptr<const Snapshot> snapshot_of(const Compiled& compiled) {
   Turn turn;
-  return {compiled.stats.hits, compiled.stats.misses, compiled.stats.evictions, compiled.bytes(),
-          compiled.engine().lexicon_bytes()};
+  return compiled.snapshot();
+}
+
+nb::bytes dump(const Compiled& compiled) {
+  const std::shared_ptr<const Snapshot> snapshot = snapshot_of(compiled);
+  std::vector<Id> words;
+  {
+    const nb::gil_scoped_release released;
+    write_grammar(compiled.grammar(), words);
+    if (snapshot) snapshot->write(words);
+  }
+  return nb::bytes(words.data(), words.size() * sizeof(Id));
+}
+
+std::tuple<uint64_t, uint64_t, uint64_t, size_t, size_t, size_t> stats(const Compiled& compiled) {
+  Turn turn;
+  const auto [hits, misses, evictions] = compiled.stats;
+  return {hits,
+          misses,
+          evictions,
+          compiled.bytes(),
+          compiled.engine().lexicon_bytes(),
+          compiled.snapshot() ? compiled.snapshot()->bytes() : 0};
+}
+
+// `report(seconds)` is called about ten times a second, and may raise to stop the work.
+std::tuple<size_t, size_t, bool> precompute(Compiled& compiled, double max_seconds, size_t max_bytes,
+                                            nb::handle report) {
+  using Clock = std::chrono::steady_clock;
+  const auto elapsed = [start = Clock::now()] {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
+  std::shared_ptr<const Snapshot> snapshot;
+  bool is_complete;
+  {
+    const nb::gil_scoped_release released;
+    const Engine& engine = compiled.engine();
+    Survey survey(compiled.grammar(), engine.vocabulary(), engine.limits().step_work);
+    // Taking the snapshot and freeing the tables need some of the time too.
+    for (double reported = 0; elapsed() < max_seconds * 0.8 && survey.bytes() < max_bytes && survey.step();) {
+      if (elapsed() < reported + 0.1) continue;
+      const nb::gil_scoped_acquire acquired;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      report(reported = elapsed());
+    }
+    snapshot = std::make_shared<Snapshot>(survey.take_snapshot());
+    is_complete = survey.is_complete();
+  }
+  if (snapshot->bytes() > max_bytes) return {0, 0, false};
+  const size_t answers = snapshot->answer_count();
+  const std::shared_ptr<const Snapshot> earlier = snapshot_of(compiled);
+  if (!earlier || earlier->answer_count() < answers) {
+    Turn turn;
+    compiled.set_snapshot(snapshot);
+  }
+  return {answers, snapshot->bytes(), is_complete};
 }
 
 }  // namespace
@@ -77,8 +158,12 @@ NB_MODULE(_engine, module) {
   using namespace ost;
   nb::set_leak_warnings(false);  // Backends and their caches often live until the interpreter exits.
   nb::register_exception_translator(translate);
-  nb::class_<Engine>(module, "Engine").def(nb::new_(&make_engine)).def("compile", compile);
-  nb::class_<Compiled>(module, "Compiled").def("stats", stats);
+  nb::class_<Engine>(module, "Engine").def(nb::new_(&make_engine)).def("compile", compile).def("load", load);
+  nb::class_<Compiled>(module, "Compiled")
+      .def("stats", stats)
+      .def("dump", dump)
+      .def("precompute", precompute);
+  module.attr("TABLES_VERSION") = kTablesVersion;
   bind_matcher(module);
   bind_solver(module);
 }

@@ -125,7 +125,7 @@ std::string Completer::complete(Place place) {
   };
   const auto offer_endings = [&](const Places::Branch& branch, Id parent) {
     for (const Ending& ending : endings(branch.state)) {
-      Places::Branch ended{branch.set, branch.terminal, ending.state, branch.lexeme};
+      Places::Branch ended{branch.terminal, ending.state, branch.lexeme, branch.set};
       for (size_t i = 0; i < ending.bytes.size() && ended.lexeme != kNone; ++i) {
         ended.lexeme = rules_.extend(ended.lexeme, uint8_t(ending.bytes[i]));
       }

@@ -54,6 +54,16 @@ inline uint64_t mix(uint64_t hash, uint64_t value) {
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
+// A hash of content, the same in every process. Snapshots rely on different contents not colliding.
+struct Fingerprint {
+  uint64_t value = 0x452821E638D01377;
+
+  Fingerprint& add(uint64_t part) {
+    value = mix(mix(value, part), 0xBE5466CF34E90C6C);
+    return *this;
+  }
+};
+
 // A map from up to three ids to an id other than kNone.
 class IdMap {
  public:
@@ -77,6 +87,12 @@ class IdMap {
   Id memo(Key key, Compute compute) {
     const Id known = find(key);
     return known != kNone ? known : put(key, compute());
+  }
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const Slot& slot : slots_) {
+      if (slot.value != kNone) visit(slot.key, slot.value);
+    }
   }
   size_t bytes() const { return bytes_of(slots_); }
 

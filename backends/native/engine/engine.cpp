@@ -22,7 +22,7 @@ Tables& Engine::tables_of(Compiled& compiled, Host& host) {
   }
   work_.begin(limits_.compile_work, "compile_work", &host);
   if (!lexicon_) lexicon_ = std::make_unique<Lexicon>(vocabulary_, work_);
-  auto tables = std::make_unique<Tables>(compiled.grammar_, *lexicon_, work_);
+  auto tables = std::make_unique<Tables>(compiled.grammar_, *lexicon_, compiled.snapshot_.get(), work_);
   compiled.position_ = in_use_.insert(in_use_.begin(), &compiled);
   return *(compiled.tables_ = std::move(tables));
 }

@@ -25,8 +25,8 @@ struct Limits {
 };
 
 struct Tables {
-  Tables(const Grammar& grammar, Lexicon& lexicon, Work& work)
-      : places(grammar, lexicon, work), completer(places) {}
+  Tables(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot, Work& work)
+      : places(grammar, lexicon, snapshot, work), completer(places) {}
   size_t bytes() const { return sizeof(Tables) + places.bytes() + completer.bytes(); }
 
   Places places;
@@ -87,6 +87,13 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
   Tables* tables() const { return tables_.get(); }
   size_t bytes() const { return bytes_; }
 
+  // Null unless it was precomputed. Setting it drops the tables.
+  const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
+  void set_snapshot(std::shared_ptr<const Snapshot> snapshot) {
+    engine_->drop(*this);
+    snapshot_ = std::move(snapshot);
+  }
+
   Stats stats;
 
  private:
@@ -94,6 +101,7 @@ class Compiled : public std::enable_shared_from_this<Compiled> {
 
   std::shared_ptr<Engine> engine_;
   const Grammar grammar_;
+  std::shared_ptr<const Snapshot> snapshot_;
   std::unique_ptr<Tables> tables_;
   std::list<Compiled*>::iterator position_;
   size_t bytes_ = 0;

@@ -14,6 +14,7 @@ enum Trait : uint8_t {
   kAsserts = 2,
   kInfinite = 4,  // Perhaps.
   kSymbolic = 8,  // It holds a terminal or a rule, so it is no pattern.
+  kNoBody = 16,   // It cannot stand within the body of a rule.
 };
 
 bool is_anything(const Grammar& grammar, Node node) {
@@ -66,12 +67,16 @@ std::string Grammar::name(Node terminal) const {
 void Grammar::analyse(const Alphabet& alphabet, Work& work) {
   lengths_.assign(nodes.size(), kUnbounded);
   measure_patterns(alphabet, work);
+  if (!std::ranges::all_of(ignored, [&](Node node) { return is_terminal(node); })) {
+    throw std::invalid_argument("only a terminal can be ignored");
+  }
   sort_unique(ignored);
   std::erase_if(ignored, [&](Node terminal) { return !is_productive(terminal); });
   // JSON does without follow sets, so that all schemas share their lexer states.
   for (Node node = 0; node < nodes.size(); ++node) {
-    if (kind(node) != kMembers && (kind(node) != kTerminal || spelling(node) != Spelling::kJsonString))
-      continue;
+    const bool is_json = kind(node) == kMembers || is_distinct(node) ||
+                         (is_terminal(node) && spelling(node) == Spelling::kJsonString);
+    if (!is_json) continue;
     if (contextual_)
       throw std::invalid_argument("JSON cannot be mixed with terminals that see their context");
     return;
@@ -151,8 +156,14 @@ void Grammar::measure_patterns(const Alphabet& alphabet, Work& work) {
     if (k >= kAnd && k <= kMultiple) trait |= kNeedsProof;
     if (k == kAhead || k == kBehind) trait |= kAsserts;
     if (k == kRepeat || k == kNot || k == kMultiple) trait |= kInfinite;
-    if (k >= kTerminal) trait |= kSymbolic;
+    if (k >= kTerminal) trait = kSymbolic;
+    if (k == kChars || k == kMembers || (k >= kAnd && k <= kMultiple)) trait |= kNoBody;
     if (trait & kSymbolic && k != kTerminal && k != kRule) symbolic.push_back(node);
+  }
+  for (Node body : bodies) {
+    const bool fits =
+        kind(body) == kMembers ? Members(*this, body).is_made_of_symbols() : !(traits[body] & kNoBody);
+    if (!fits) throw std::invalid_argument("a pattern stands in a rule without a terminal around it");
   }
   // Only recursion takes more than the one pass that confirms.
   for (bool changed = true; changed;) {

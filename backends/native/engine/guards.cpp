@@ -198,6 +198,13 @@ Goal Guards::either(Goal a, Goal b) {
   return intern(row |= goals_[b]);
 }
 
+uint64_t Guards::fingerprint(Goal goal) const {
+  uint64_t sum = 0;
+  if (goal != kAnyGoal)
+    goals_[goal].for_each([&](unsigned index) { sum += lexer_.fingerprint(boundaries_[index]); });
+  return sum;
+}
+
 Id Guards::mode(Node terminal, Goal goal) {
   std::vector<Boundary> allowed;
   const auto misses_goal = [&](const std::vector<Id>& exits) {

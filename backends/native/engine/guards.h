@@ -27,6 +27,7 @@ class Guards {
   // The goal for what comes before `body`, a pattern over symbols.
   Goal before(Pattern body, Goal goal);
   Goal either(Goal a, Goal b);
+  uint64_t fingerprint(Goal goal) const;
   // The lexer's mode for a terminal with that goal.
   Id mode(Node terminal, Goal goal);
   size_t bytes() const;

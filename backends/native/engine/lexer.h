@@ -55,6 +55,7 @@ class Lexer {
   // The bytes that can come after the terminal if it ends here.
   const ByteSet& follow(State state) const { return byte_sets_[facts_[state].follow]; }
   bool may_end_text(Boundary boundary) const { return patterns_.nullable(boundaries_[boundary][0]); }
+  uint64_t fingerprint(Boundary boundary) const;
   // Every boundary at which the terminal can end after at least one more character, in order.
   Ids exits(State state);
 

@@ -35,6 +35,7 @@ class Masks {
   // The union of the sets from index `from` on, which are removed.
   TokenSet unite(std::vector<TokenSet>& sets, size_t from);
   TokenSet suspect(TokenSet set);
+  Ids parts(TokenSet set) const { return unions_[set >> 2]; }
   Tokens tokens(TokenSet set);
   Mask with_tokens(Mask mask, Ids tokens);
   size_t bytes() const;

@@ -35,9 +35,9 @@ auto Matcher::run(Host& host, Operation operation) {
 void Matcher::fill_anew(Id* row, Host& host) {
   if (is_terminated()) return write({.mask = {}, .may_end = true}, row);
   const bool any = run(host, [&](Tables& tables) {
-    const uint64_t misses = tables.places.misses();
+    const uint64_t misses = tables.places.classifier().misses();
     const Places::Allowed& allowed = tables.places.allowed(place());
-    ++(tables.places.misses() == misses ? compiled_->stats.hits : compiled_->stats.misses);
+    ++(tables.places.classifier().misses() == misses ? compiled_->stats.hits : compiled_->stats.misses);
     if (allowed.mask.is_empty() && (!allowed.may_end || vocabulary_->eos().empty())) return false;
     write(allowed, row);
     return true;

@@ -2,6 +2,16 @@
 
 namespace ost {
 
+bool Members::is_made_of_symbols() const {
+  for (Id member = 0; member < size(); ++member) {
+    const bool is_symbol =
+        grammar_.is_terminal(value(member)) || grammar_.kind(value(member)) == Grammar::kRule;
+    if (!is_symbol || !grammar_.is_terminal(key(member))) return false;
+  }
+  return std::ranges::all_of(args_.subspan(kEmpty, kFieldCount - kEmpty),
+                             [&](Node node) { return grammar_.is_terminal(node); });
+}
+
 uint32_t Members::member_length(Id member) const {
   uint64_t total = 0;
   for (Node part : {args_[kComma], key(member), args_[kColon], value(member)}) {

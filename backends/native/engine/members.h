@@ -38,6 +38,8 @@ class Members {
   Node value(Id member) const { return args_[kFieldCount + 3 * member + 1]; }
   bool is_named(Id member) const { return member < args_[kNamedCount]; }
 
+  bool is_made_of_symbols() const;
+
   // The members that can come next and leave a way to finish.
   std::vector<Id> choices(const Progress& progress) const;
   void take(Progress& progress, Id member) const;

@@ -192,17 +192,31 @@ Parser::Effect Parser::follow_chain(Step& step) {
   }
 }
 
+// Adds items of a set to `scanned_`, with sets in place of their slots.
+void Parser::add_items(Set set, std::span<const Item> items) {
+  const Ids origins = links(set);
+  for (const auto [dot, slot] : items) {
+    scanned_.push_back({dot, slot == kThisSet ? set : slot == kNoOrigin ? kNoOrigin : origins[slot]});
+  }
+}
+
+Set Parser::merge(Ids sets) {
+  const Id id = merge_keys_.intern(sets);
+  if (id < merges_.size()) return merges_[id];
+  scanned_.clear();
+  for (Set set : sets) add_items(set, core(set).items);
+  work_.charge(scanned_.size());
+  return merges_.emplace_back(intern_set(scanned_));
+}
+
 Parser::Scan Parser::compute_scan(Set set, Symbol terminal, Lexeme lexeme) {
   scanned_.clear();
   reads_.clear();
   steps_.clear();
   Uniques steps(steps_);
   const auto apply = [&](Set at, const Effect& result) {
-    const Ids origins = links(at);
-    for (const auto [dot, slot] : result.items) {
-      scanned_.push_back({dot, slot == kThisSet ? at : slot == kNoOrigin ? kNoOrigin : origins[slot]});
-    }
-    for (const auto [rule, slot] : result.finished) steps.add({origins[slot], rule});
+    add_items(at, result.items);
+    for (const auto [rule, slot] : result.finished) steps.add({links(at)[slot], rule});
     work_.charge(1 + result.items.size() + result.finished.size());
   };
   apply(set, effect(sets_[set][0], terminal, lexeme));
@@ -227,8 +241,9 @@ Parser::Scan Parser::scan(Set set, Symbol terminal, Lexeme lexeme) {
 
 size_t Parser::bytes() const {
   return core_keys_.bytes() + likenesses_.bytes() + prediction_keys_.bytes() + sets_.bytes() +
-         bytes_of(cores_) + bytes_of(predictions_) + bytes_of(effects_) + bytes_of(scans_) +
-         bytes_of(chain_ends_) + effect_ids_.bytes() + scan_ids_.bytes() + chain_ids_.bytes() + pool_.bytes();
+         merge_keys_.bytes() + bytes_of(merges_) + bytes_of(cores_) + bytes_of(predictions_) +
+         bytes_of(effects_) + bytes_of(scans_) + bytes_of(chain_ends_) + effect_ids_.bytes() +
+         scan_ids_.bytes() + chain_ids_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

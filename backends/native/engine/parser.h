@@ -51,8 +51,12 @@ class Parser {
   Set first_set() const { return 0; }
   const Core& core(Set set) const { return *cores_[sets_[set][0]]; }
   Ids links(Set set) const { return sets_[set].subspan(1); }
+  // Dot, slot, dot, slot, ...
+  Ids items_of_likeness(Id likeness) const { return likenesses_[likeness]; }
   // The terminal must be one of the core's.
   Scan scan(Set set, Symbol terminal, Lexeme lexeme);
+  // A set with the items of all of these, which come in order.
+  Set merge(Ids sets);
   size_t bytes() const;
 
  private:
@@ -81,11 +85,13 @@ class Parser {
   void skip_nullable(Item item, Items& items);
   Effect follow_chain(Step& step);
   Scan compute_scan(Set set, Symbol terminal, Lexeme lexeme);
+  void add_items(Set set, std::span<const Item> items);
   Set intern_set(std::vector<Item>& items_with_origins);
 
   Rules& rules_;
   Work& work_;
-  Interner core_keys_, likenesses_, prediction_keys_, sets_;
+  Interner core_keys_, likenesses_, prediction_keys_, sets_, merge_keys_;
+  std::vector<Set> merges_;
   std::vector<const Core*> cores_;
   std::vector<Prediction> predictions_;
   std::vector<Effect> effects_;

@@ -108,6 +108,7 @@ class Patterns {
   bool has(Pattern p, int flags) const { return facts_[p].flags & flags; }
   // Whether p matches the empty text with nothing after it.
   bool nullable(Pattern p) const { return facts_[p].nullable; }
+  uint64_t fingerprint(Pattern p) const { return facts_[p].fingerprint; }
   // A lower bound.
   uint32_t min_length(Pattern p) const { return facts_[p].min_length; }
 
@@ -128,6 +129,7 @@ class Patterns {
   enum Phase : Id { kBeforeSign, kAfterSign, kInteger, kAfterPoint, kFraction };
   struct Facts {
     const Move* moves = nullptr;
+    uint64_t fingerprint = 0;
     uint32_t move_count = 0;
     uint32_t min_length = 0, max_length = 0, max_count = 0;
     uint8_t flags = 0;
@@ -138,6 +140,7 @@ class Patterns {
   Pattern intern(Ids key);
   Pattern intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
   Facts facts_of(Pattern p) const;
+  uint64_t compute_fingerprint(Pattern p) const;
   Pattern guarded(Pattern assertion, Pattern p);
   bool is_exception(Pattern p) const;
   bool begins_with(Pattern p, Pattern head) const {

@@ -2,7 +2,7 @@
 
 namespace ost {
 
-Places::Places(const Grammar& grammar, Lexicon& lexicon, Work& work)
+Places::Places(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot, Work& work)
     : vocabulary_(lexicon.vocabulary),
       lexer_(lexicon.lexer),
       splitter_(lexicon.splitter),
@@ -10,14 +10,14 @@ Places::Places(const Grammar& grammar, Lexicon& lexicon, Work& work)
       rules_(grammar, lexicon.patterns, lexer_, vocabulary_.alphabet(), vocabulary_.reach() + 1),
       parser_(rules_, work),
       masks_(lexicon.token_sets, vocabulary_.words(), work),
-      classifier_(rules_, parser_, splitter_, masks_, work) {
+      classifier_(rules_, parser_, lexicon, masks_, snapshot, work) {
   intern({});
-  intern(std::array{Branch{parser_.first_set(), rules_.nothing(), rules_.first_state(), kNone}});
+  intern(std::array{Branch{rules_.nothing(), rules_.first_state(), kNone, parser_.first_set()}});
 }
 
 Place Places::intern(std::span<const Branch> branches) {
   key_.clear();
-  for (const Branch& b : branches) key_.insert(key_.end(), {b.set, b.terminal, b.state, b.lexeme});
+  for (const Branch& b : branches) key_.insert(key_.end(), {b.terminal, b.state, b.lexeme, b.set});
   const Place place = keys_.intern(key_);
   if (place == facts_.size()) facts_.emplace_back();
   return place;
@@ -35,6 +35,25 @@ std::vector<Places::Branch> Places::branches(Place place) const {
   return all;
 }
 
+// Branches that differ only in their sets become one. Otherwise each way to cut an ambiguous text into
+// terminals would keep a branch, and there are exponentially many.
+void Places::merge_alike(std::vector<Branch>& branches) {
+  sort_unique(branches);
+  size_t kept = 0;
+  for (size_t i = 0; i < branches.size();) {
+    Branch merged = branches[i];
+    sets_.clear();
+    for (; i < branches.size() && branches[i].terminal == merged.terminal &&
+           branches[i].state == merged.state && branches[i].lexeme == merged.lexeme;
+         ++i) {
+      sets_.push_back(branches[i].set);
+    }
+    if (sets_.size() > 1) merged.set = parser_.merge(sets_);
+    branches[kept++] = merged;
+  }
+  branches.resize(kept);
+}
+
 size_t Places::advance(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size(); ++at) {
     const uint8_t byte = uint8_t(bytes[at]);
@@ -50,8 +69,8 @@ size_t Places::advance(std::string_view bytes) {
       for_each_successor(branch, byte, step);
     }
     if (next_.empty()) return at;
-    sort_unique(next_);
     work_.charge(next_.size());
+    if (next_.size() > 1) merge_alike(next_);
     current_.swap(next_);
   }
   return bytes.size();
@@ -95,12 +114,12 @@ const Places::Allowed& Places::allowed(Place place) {
     parts_.push_back(split.stay);
     for (const auto [leftover, boundary] : split.exits) {
       const Set set = parser_.scan(branch.set, branch.terminal, kNone).set;
-      parts_.push_back(classifier_.allowed(leftover, boundary, set, branch.lexeme != kNone));
+      parts_.push_back(classifier_.allowed({leftover, boundary, branch.lexeme != kNone}, set));
     }
     if (const Boundary boundary = lexer_.exit(branch.state);
         boundary != kNone && lexer_.follow(branch.state).any()) {
       const Set set = parser_.scan(branch.set, branch.terminal, branch.lexeme).set;
-      parts_.push_back(classifier_.allowed(Splitter::kWholeTokens, boundary, set, false));
+      parts_.push_back(classifier_.allowed({Splitter::kWholeTokens, boundary, false}, set));
     }
   }
   const Masks::Tokens tokens = masks_.tokens(masks_.unite(parts_, 0));

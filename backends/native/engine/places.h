@@ -9,7 +9,6 @@
 #pragma once
 
 #include "classifier.h"
-#include "lexicon.h"
 
 namespace ost {
 
@@ -20,10 +19,10 @@ class Places {
   static constexpr Place kNowhere = 0, kStart = 1;
 
   struct Branch {
-    Set set;
     Symbol terminal;
     State state;
     Lexeme lexeme;
+    Set set;
     auto operator<=>(const Branch&) const = default;
   };
   struct Allowed {
@@ -31,7 +30,7 @@ class Places {
     bool may_end = false, is_known = false;
   };
 
-  Places(const Grammar& grammar, Lexicon& lexicon, Work& work);
+  Places(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot, Work& work);
 
   // These two only look: `is_known` is false, or the result kNone, if there is work to do.
   const Allowed& known_allowed(Place place) const { return facts_[place].allowed; }
@@ -56,9 +55,10 @@ class Places {
 
   Rules& rules() { return rules_; }
   Parser& parser() { return parser_; }
+  Classifier& classifier() { return classifier_; }
   Lexer& lexer() { return lexer_; }
   Work& work() { return work_; }
-  uint64_t misses() const { return classifier_.misses(); }
+
   size_t bytes() const;
 
  private:
@@ -70,6 +70,7 @@ class Places {
 
   void load(Place place, std::vector<Branch>& branches) const;
   Place intern(std::span<const Branch> branches);
+  void merge_alike(std::vector<Branch>& branches);
   // Moves `current_` along the bytes as far as they fit, and says how far that is.
   size_t advance(std::string_view bytes);
 
@@ -85,7 +86,7 @@ class Places {
   std::vector<Facts> facts_;
   IdMap moves_;
   std::vector<Branch> current_, next_;  // Scratch.
-  std::vector<Id> key_, parts_;         // Scratch.
+  std::vector<Id> key_, parts_, sets_;  // Scratch.
 };
 
 // `byte` is the next byte if it is known, or else -1.
@@ -100,7 +101,7 @@ void Places::for_each_successor(const Branch& branch, int byte, Take take) {
     const Rules::SymbolFacts& facts = rules_.symbol(terminal);
     if (byte >= 0 && facts.first_byte >= 0 && facts.first_byte != byte) continue;
     const Lexeme lexeme = facts.is_distinct ? Rules::kEmptyLexeme : kNone;
-    take(Branch{set, terminal, rules_.start(terminal, boundary), lexeme});
+    take(Branch{terminal, rules_.start(terminal, boundary), lexeme, set});
   }
 }
 

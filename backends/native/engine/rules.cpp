@@ -252,6 +252,16 @@ Id Rules::likeness(Dot dot) {
   return clamped == key[kDerivative] ? dot : intern_dot(std::array{key[0], key[1], key[2], clamped});
 }
 
+uint64_t Rules::fingerprint(Dot dot) const {
+  const Ids key = dot_keys_[dot];
+  Fingerprint whole;
+  whole.add(symbols_[key[kRule]].node).add(guards_.fingerprint(symbols_[key[kRule]].goal));
+  for (size_t i = kUsedStrings; i < key.size(); ++i) {
+    whole.add(i < kPhase || !is_object(key) ? patterns_.fingerprint(key[i]) : key[i]);
+  }
+  return whole.value;
+}
+
 uint32_t Rules::body_length(Pattern body) {
   return memo_.memo({kLengthMemo, body}, [&] {
     Work::Nested nested(patterns_.work());

@@ -64,6 +64,7 @@ class Rules {
   Dot after(Dot dot, DotEdge edge, Lexeme lexeme);
   // A name shared by dots that no single token can tell apart.
   Id likeness(Dot dot);
+  uint64_t fingerprint(Dot dot) const;
   // About the fewest bytes that finish the rule.
   uint32_t remaining_length(Dot dot);
 

@@ -55,12 +55,15 @@ Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
   heads.pop_back();
   if (leftover < leftovers_.size()) return leftover;
 
-  Suffixes suffixes{trie_id, leftover_keys_[leftover].first(heads.size()), {}};
+  Suffixes suffixes{trie_id, leftover_keys_[leftover].first(heads.size()), {}, 0};
+  Fingerprint fingerprint = trie_fingerprints_[trie_id];
   size_t size = 0;
   for (Id head : heads) {
+    fingerprint.add(head);
     suffixes.first_bytes.add(trie.label[head]);
     size += trie.nodes[head].entry_end - trie.nodes[head].first_entry;
   }
+  suffixes.fingerprint = fingerprint.value;
   // Many heads with the same label would be walked again and again, so they get a trie of their own.
   if (heads.size() > 2 * suffixes.first_bytes.count() + 4 && size <= kMaxMergedEntries) {
     std::vector<Trie::Entry> entries;
@@ -76,6 +79,7 @@ Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
     suffixes.trie = Id(tries_.size());
     suffixes.heads = children;
     tries_.push_back(&merged);
+    trie_fingerprints_.push_back(fingerprint.add(kNone));
     trie_bytes_ += merged.bytes();
   }
   leftovers_.push_back(suffixes);

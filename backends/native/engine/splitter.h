@@ -40,6 +40,7 @@ class Splitter {
   // Ending the terminal before the first byte is the caller's business.
   Split split(Leftover leftover, State state) { return splits_[split_id(leftover, state)]; }
   const ByteSet& first_bytes(Leftover leftover) const { return leftovers_[leftover].first_bytes; }
+  uint64_t fingerprint(Leftover leftover) const { return leftovers_[leftover].fingerprint; }
   size_t bytes() const;
 
  private:
@@ -50,6 +51,7 @@ class Splitter {
     Id trie;
     Ids heads;  // In the order of their labels.
     ByteSet first_bytes;
+    uint64_t fingerprint;
   };
   // Runs of characters that begin with `leads` stay, up to `max_chars` of them. No token gets
   // anywhere else without one of `others`.
@@ -81,6 +83,7 @@ class Splitter {
   TokenSets& token_sets_;
   Work& work_;
   std::vector<const Trie*> tries_;
+  std::vector<Fingerprint> trie_fingerprints_{{}};
   std::vector<std::unique_ptr<Trie>> own_tries_;
   size_t trie_bytes_ = 0;
   Interner leftover_keys_, split_keys_, removals_;

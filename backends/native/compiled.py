@@ -1,0 +1,101 @@
+"""A constraint that the native engine has compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, cast
+
+from outlines_structured.backend import CompiledGrammar, Matcher
+from outlines_structured.constraints import Constraint
+
+from . import _engine, saved
+from .matcher import NativeMatcher
+
+if TYPE_CHECKING:
+    from .compiler import Compiler
+
+PRECOMPUTE_SECONDS = 10.0
+PRECOMPUTE_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What the matchers of one compiled grammar have done, and the memory behind them."""
+
+    hits: int
+    """Masks that the classifier could name by look-ups."""
+    misses: int
+    """Masks for which it had to work something out."""
+    evictions: int
+    """How often this grammar's tables were dropped to stay within `Limits.cache_bytes`."""
+    bytes: int
+    """This grammar's tables."""
+    shared_bytes: int
+    """The lexer states and vocabulary splits that all grammars of the backend share."""
+    precomputed_bytes: int
+    """What `precompute` built or `load` read. It is never evicted."""
+
+
+@dataclass(frozen=True)
+class Precomputed:
+    """What one call of `precompute` built."""
+
+    entries: int
+    """The answers in the classifier."""
+    bytes: int
+    complete: bool
+    """Whether it covers every parser state that any text can reach. Never so for a recursive grammar."""
+    seconds: float
+
+
+class NativeGrammar(CompiledGrammar):
+    """It can be pickled, to send it to a worker process of the same installation."""
+
+    def __init__(
+        self, compiler: Compiler, compiled: _engine.Compiled, constraint: Constraint, notes: tuple[str, ...]
+    ) -> None:
+        self._compiler = compiler
+        self._compiled = compiled
+        self._constraint = constraint
+        self.notes = notes
+
+    def matcher(self) -> Matcher:
+        return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(*self._compiled.stats())
+
+    def precompute(
+        self,
+        *,
+        max_seconds: float = PRECOMPUTE_SECONDS,
+        max_bytes: int = PRECOMPUTE_BYTES,
+        progress: Callable[[float], object] | None = None,
+    ) -> Precomputed:
+        """Build the classifier ahead of time, shallow stacks first, until it is done or a budget is spent.
+
+        `max_bytes` bounds the working memory, and so the result. `progress` is told the seconds spent, about
+        ten times a second. Other threads can go on using the grammar meanwhile.
+        """
+        if not (max_seconds >= 0 and max_bytes >= 0):
+            raise ValueError("max_seconds and max_bytes must not be negative")
+        start = perf_counter()
+        built = self._compiled.precompute(
+            max_seconds, int(min(max_bytes, 1 << 62)), progress or (lambda _: None)
+        )
+        return Precomputed(*built, perf_counter() - start)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the constraint, its compiled form and whatever was precomputed, for `backend.load`."""
+        saved.write_atomically(Path(path), self._encode())
+
+    def _encode(self) -> bytes:
+        return saved.encode(self._constraint, self.notes, self._compiler.digest, self._compiled.dump())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._compiler.decode, (self._encode(), "the pickled grammar")

@@ -1,0 +1,106 @@
+"""From a constraint or a saved file to a compiled grammar, for one vocabulary."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from outlines_structured.constraints import Constraint
+from outlines_structured.errors import ConstraintError, SavedGrammarError
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.read import read_constraint
+from outlines_structured.limits import Limits
+from outlines_structured.vocabulary import Vocabulary
+
+from . import _engine, saved
+from .compiled import NativeGrammar
+
+_ALL_BYTES = [bytes([byte]) for byte in range(256)]
+_unpickled: dict[tuple[str, Limits], Compiler] = {}
+
+
+def solver(limits: Limits) -> ir.Solver:
+    """A solver for the readers, with the budget of one compile."""
+    return _engine.Solver(limits.compile_work)
+
+
+def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
+    return _engine.Engine(
+        vocabulary.tokens,
+        vocabulary.eos_token_ids,
+        vocabulary.vocab_size,
+        limits.compile_work,
+        limits.step_work,
+        limits.cache_bytes,
+    )
+
+
+class Compiler:
+    def __init__(self, vocabulary: Vocabulary, limits: Limits) -> None:
+        self.vocabulary = vocabulary
+        self._limits = limits
+        self._engine = _new_engine(vocabulary, limits)
+
+    @cached_property
+    def digest(self) -> str:
+        return saved.vocabulary_digest(self.vocabulary)
+
+    def compile(self, constraint: Constraint) -> NativeGrammar:
+        grammar = read_constraint(constraint, solver(self._limits), self._limits)
+        compiled = self._engine.compile(grammar)
+        if compiled is None:
+            raise self._explain_emptiness(grammar)
+        return NativeGrammar(self, compiled, constraint, tuple(grammar.notes))
+
+    def decode(self, data: bytes, origin: str) -> NativeGrammar:
+        found = saved.decode(data, origin)
+        if found.vocabulary_digest != self.digest:
+            raise SavedGrammarError(
+                f"{origin} was made for another tokenizer, or for another vocab_size or other end-of-sequence "
+                "ids; compile the constraint again with this backend"
+            )
+        if found.tables is None:
+            return self.compile(found.constraint)
+        try:
+            compiled = self._engine.load(found.tables)
+        except ConstraintError:
+            raise
+        except ValueError as error:
+            raise saved.damaged(origin, error) from error
+        if compiled is None:
+            raise saved.damaged(origin, "its grammar is empty")
+        return NativeGrammar(self, compiled, found.constraint, found.notes)
+
+    def _explain_emptiness(self, grammar: ir.Grammar) -> ConstraintError:
+        def compile_without(missing: int | None) -> _engine.Compiled | None:
+            tokens = [b"" if token[0] == missing else token for token in _ALL_BYTES]
+            return _new_engine(Vocabulary(tokens, len(tokens)), self._limits).compile(grammar)
+
+        unhindered = compile_without(None)
+        if unhindered is None:
+            return ConstraintError("no text fits this constraint: its language is empty; loosen it")
+        # A byte that every sentence needs is in this one too.
+        sentence = _engine.Matcher(unhindered)._completion()
+        written = b"".join(self.vocabulary.tokens)
+        missing = [byte for byte in dict.fromkeys(sentence) if byte not in written]
+        missing = [byte for byte in missing if compile_without(byte) is None] or missing
+        names = [
+            f"{chr(byte)!r} (byte {byte:#04x})" if byte < 0x80 else f"byte {byte:#04x}" for byte in missing
+        ]
+        lacking = ", ".join(names) or f"some character of {sentence.decode()[:80]!r}"
+        return ConstraintError(
+            f"the tokenizer has no token for {lacking}, and so cannot write any text that fits; "
+            "use another model or another constraint"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared_compiler, (self.digest, self.vocabulary, self._limits)
+
+
+def _shared_compiler(digest: str, vocabulary: Vocabulary, limits: Limits) -> Compiler:
+    """The grammars that a worker process is sent share one engine, that of the latest vocabulary."""
+    compiler = _unpickled.get((digest, limits))
+    if compiler is None:
+        _unpickled.clear()
+        compiler = _unpickled[digest, limits] = Compiler(vocabulary, limits)
+    return compiler
