@@ -4,8 +4,8 @@ Those engines have readers of their own, which ignore keywords and differ in dia
 goes through our readers, and the engine sees only literals, classes, sequences, choices and repeats.
 """
 
+from .alphabet import is_wide
 from .backend import WrapperBackend, read_plain
 from .matcher import WrapperMatcher
-from .regex_text import unrolled_size, write_regex
 
-__all__ = ["WrapperBackend", "WrapperMatcher", "read_plain", "unrolled_size", "write_regex"]
+__all__ = ["WrapperBackend", "WrapperMatcher", "is_wide", "read_plain"]

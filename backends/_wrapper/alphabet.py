@@ -1,21 +1,27 @@
-"""Fits a plain grammar to a vocabulary that lacks some bytes."""
+"""How the characters of a plain grammar meet a vocabulary, which may lack some bytes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 from weakref import WeakKeyDictionary
 
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.plain.nodes import reachable, scalar_ranges
-from outlines_structured.grammar.plain.prune import Usable, finishable, prune
+from outlines_structured.grammar.graph import Usable, finishable, reachable
+from outlines_structured.grammar.plain.nodes import clip, scalar_ranges
+from outlines_structured.grammar.plain.prune import prune
 from outlines_structured.vocabulary import Vocabulary
 
 _UTF8_BYTES = frozenset(range(0xF5)) - {0xC0, 0xC1}
 _MAX_NAMED = 6
 _missing_bytes: WeakKeyDictionary[Vocabulary, frozenset[int]] = WeakKeyDictionary()
+
+
+def is_wide(ranges: Iterable[tuple[int, int]]) -> bool:
+    """Whether a class has most of the small letters, and so begins a large share of the tokens."""
+    return sum(last - first + 1 for first, last in clip(ranges, ord("a"), ord("z"))) > 13
 
 
 def restrict_to_vocabulary(start: ir.Rule, vocabulary: Vocabulary) -> ir.Rule:

@@ -17,8 +17,9 @@ from outlines_structured.grammar.plain.nodes import CycleError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
-from .._wrapper import WrapperBackend, WrapperMatcher, read_plain, write_regex
+from .._wrapper import WrapperBackend, WrapperMatcher, read_plain
 from .cost import check_cost
+from .text import write_regex
 
 _MARK = "\x01"
 """The regex is `MARK(...)$`. Without the `$` the engine would stop at its first match, and lose `gopher`

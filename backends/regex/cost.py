@@ -14,11 +14,13 @@ from itertools import pairwise
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.charset import CharSet
+from outlines_structured.grammar.graph import Part, through_rules
 from outlines_structured.grammar.plain import InexpressibleError
-from outlines_structured.grammar.plain.nodes import Part, clip, scalar_ranges, through_rules
+from outlines_structured.grammar.plain.nodes import clip, scalar_ranges
 from outlines_structured.limits import Limits
 
-from .._wrapper import unrolled_size
+from .._wrapper import is_wide
+from .text import unrolled_size
 
 _TRIES_PER_STEP = 10
 """How many tokens the engine may try for each step of `Limits.compile_work`."""
@@ -104,7 +106,7 @@ def _fits(nfa: _Nfa, states_left: int, visits_left: int) -> bool:
             for chars, target in nfa.reads[state]:
                 targets[chars].append(target)
         visits_left -= sum(map(len, targets))
-        states_left -= _WIDE_STATE if any(map(_has_all_letters, targets)) else 1
+        states_left -= _WIDE_STATE if any(map(is_wide, targets)) else 1
         for sets, beyond_ascii in split(frozenset(targets)).items():
             reached = nfa.closure(target for chars in sets for target in targets[chars])
             visits_left -= len(reached)
@@ -138,10 +140,6 @@ def _split(sets: frozenset[CharSet]) -> dict[frozenset[CharSet], CharSet]:
         frozenset(numbered[number] for number in numbers): tuple(clip(ranges, 0x80, ir.MAX_CHAR))
         for numbers, ranges in pieces.items()
     }
-
-
-def _has_all_letters(chars: CharSet) -> bool:
-    return any(first <= ord("a") and ord("z") <= last for first, last in chars[:64])
 
 
 def _states_inside(chars: CharSet) -> int:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import ir
-from .nodes import Part, children, fold, scalar_ranges
+from ..graph import Part
+from .nodes import fold, scalar_ranges
 
 _CHOICE, _SEQUENCE, _ATOM = range(3)
 _MAX_INLINE = 400
@@ -22,9 +22,8 @@ class _Printed(NamedTuple):
     binding: int
 
 
-def write_ebnf(start: ir.Rule, write_terminal: Callable[[ir.Terminal], str | None] = lambda _: None) -> str:
-    """`write_terminal` may give the whole body for a terminal, in some engine's own notation."""
-    return _Writer(write_terminal).write(start)
+def write_ebnf(start: ir.Rule) -> str:
+    return _Writer().write(start)
 
 
 def write_count(repeat: ir.Repeat) -> str:
@@ -33,8 +32,7 @@ def write_count(repeat: ir.Repeat) -> str:
 
 
 class _Writer:
-    def __init__(self, write_terminal: Callable[[ir.Terminal], str | None]) -> None:
-        self._write_terminal = write_terminal
+    def __init__(self) -> None:
         self._pending: list[tuple[str, Part]] = []
         self._names: dict[str, str] = {}
         self._uses = Counter({"root": 1})
@@ -43,13 +41,8 @@ class _Writer:
     def write(self, start: ir.Rule) -> str:
         done: dict[Part, _Printed] = {start: _Printed("root", _ATOM)}
         self._pending.append(("root", start.body))
-        rules = [
-            f"{name} ::= {fold(body, self._print, self._parts, done).text}\n" for name, body in self._pending
-        ]
+        rules = [f"{name} ::= {fold(body, self._print, done=done).text}\n" for name, body in self._pending]
         return "".join(rules + self._lines)
-
-    def _parts(self, node: Part) -> Sequence[Part]:
-        return () if isinstance(node, ir.Terminal) and self._write_terminal(node) else children(node)
 
     def _print(self, node: Part, parts: list[_Printed]) -> _Printed:
         match node:
@@ -64,7 +57,7 @@ class _Writer:
             case ir.Repeat():
                 return _Printed(self._inline(parts[0], _ATOM) + write_count(node), _SEQUENCE)
             case ir.Terminal():
-                return _Printed(self._define(node.name, self._write_terminal(node) or parts[0].text), _ATOM)
+                return _Printed(self._define(node.name, parts[0].text), _ATOM)
         assert isinstance(node, ir.Rule), node
         self._pending.append((self._new_name(node.name), node.body))
         return _Printed(self._pending[-1][0], _ATOM)

@@ -14,22 +14,12 @@ from ...errors import ConstraintError
 from ...limits import Limits
 from .. import ir
 from ..build import alt, seq
+from ..graph import Part, above_terminals, children, reachable, through_rules
 from ..json_schema.writing.layout import GAP
 from .automata import as_expression, as_rules, label_edges
 from .context import without_context
 from .members import expand_members
-from .nodes import (
-    CycleError,
-    InexpressibleError,
-    Part,
-    above_terminals,
-    children,
-    fold,
-    reachable,
-    rewrite,
-    through_rules,
-    with_children,
-)
+from .nodes import CycleError, InexpressibleError, fold, rewrite, with_children
 from .prune import prune
 from .spelling import spell_chars, spell_text
 
@@ -108,7 +98,9 @@ class _Lowering:
             if expression is not None:
                 simple.append(expression)
             elif self._for_regex:
-                raise InexpressibleError(f"the regex for {terminal.name or 'the pattern'} would be too long")
+                raise InexpressibleError(
+                    f"the expression for {terminal.name or 'the pattern'} would be too long"
+                )
             else:
                 rules.append(seq([quote, as_rules(states, terminal.name, quote)]))
         pattern = seq([quote, alt(simple), quote])

@@ -7,7 +7,8 @@ from functools import cache
 
 from .. import ir
 from ..build import alt, repeat, seq
-from .nodes import InexpressibleError, Part
+from ..graph import Part
+from .nodes import InexpressibleError
 
 _MAX_UNORDERED = 6
 """Every order of n keys takes 2**n rules."""

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from ...errors import ConstraintError
 from .. import ir
 from ..build import alt, repeat, seq
 from ..charset import normalize
+from ..graph import Children, Part, children
 
-Part: TypeAlias = ir.Node | ir.Members
-Children: TypeAlias = Callable[[Part], Sequence[Part]]
 T = TypeVar("T")
 
 
@@ -33,29 +32,6 @@ def clip(ranges: Iterable[tuple[int, int]], low: int, high: int) -> list[tuple[i
     return [(max(first, low), min(last, high)) for first, last in ranges if first <= high and last >= low]
 
 
-def children(node: Part) -> Sequence[Part]:
-    """The parts of a node. A rule is a leaf."""
-    match node:
-        case ir.Seq() | ir.Alt() | ir.And():
-            return node.items
-        case ir.Repeat() | ir.Not() | ir.Ahead() | ir.Behind():
-            return (node.item,)
-        case ir.Terminal():
-            return (node.pattern,)
-        case ir.Members():
-            pairs = (part for m in (*node.named, *node.others) for part in (m.key, m.value))
-            return (node.empty, node.open, node.colon, node.comma, node.close, *pairs)
-    return ()
-
-
-def through_rules(node: Part) -> Sequence[Part]:
-    return (node.body,) if isinstance(node, ir.Rule) else children(node)
-
-
-def above_terminals(node: Part) -> Sequence[Part]:
-    return () if isinstance(node, ir.Terminal) else children(node)
-
-
 def with_children(node: Part, parts: Sequence[ir.Node]) -> ir.Node:
     """A node of a plain grammar with its parts replaced, and simplified."""
     match node:
@@ -69,17 +45,6 @@ def with_children(node: Part, parts: Sequence[ir.Node]) -> ir.Node:
             return ir.Terminal(parts[0], name=node.name)
     assert isinstance(node, ir.Text | ir.Chars | ir.Rule), node
     return node
-
-
-def reachable(root: Part, parts_of: Children = through_rules) -> list[Part]:
-    """Each node once, the nearest to the root first."""
-    nodes, seen = [root], {root}
-    for node in nodes:
-        for part in parts_of(node):
-            if part not in seen:
-                seen.add(part)
-                nodes.append(part)
-    return nodes
 
 
 def fold(

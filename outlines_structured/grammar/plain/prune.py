@@ -2,45 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
-
 from .. import ir
-from .nodes import Part, reachable, rewrite, scalar_ranges, through_rules, with_children
-
-Usable = Callable[[ir.Text | ir.Chars], bool]
+from ..graph import Part, Usable, finishable, through_rules
+from .nodes import rewrite, scalar_ranges, with_children
 
 
 def has_text(leaf: ir.Text | ir.Chars) -> bool:
     if isinstance(leaf, ir.Chars):
         return bool(scalar_ranges(leaf.ranges))
     return leaf.text.isascii() or not any("\ud800" <= char <= "\udfff" for char in leaf.text)
-
-
-def finishable(start: ir.Rule, usable: Usable) -> set[Part]:
-    """The nodes of a plain grammar that have a sentence made of usable leaves."""
-    parents = defaultdict(list)
-    waiting: dict[Part, int] = {}
-    for node in reachable(start):
-        parts = through_rules(node)
-        for part in parts:
-            parents[part].append(node)
-        match node:
-            case ir.Text() | ir.Chars():
-                waiting[node] = int(not usable(node))
-            case ir.Seq():
-                waiting[node] = len(parts)
-            case ir.Repeat():
-                waiting[node] = int(node.min > 0)
-            case _:
-                waiting[node] = 1
-    found = [node for node, count in waiting.items() if count == 0]
-    for node in found:
-        for parent in parents[node]:
-            waiting[parent] -= 1
-            if waiting[parent] == 0:
-                found.append(parent)
-    return set(found)
 
 
 def prune(start: ir.Rule, usable: Usable = has_text) -> ir.Rule | None:

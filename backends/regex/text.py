@@ -1,13 +1,11 @@
-"""Prints a plain grammar without recursion as a regex that xgrammar and outlines-core read alike."""
+"""Prints a plain grammar without recursion as a regex in the syntax of Rust's regex crate."""
 
 from __future__ import annotations
 
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.graph import Part, through_rules
 from outlines_structured.grammar.plain.ebnf import write_count
-from outlines_structured.grammar.plain.nodes import Part, clip, fold, scalar_ranges, through_rules
-
-_UTF8_LENGTHS = ((0, 0x7FF), (0x800, 0xFFFF), (0x10000, ir.MAX_CHAR))
-"""Given a class that spans these, xgrammar also allows overlong encodings, which are not UTF-8."""
+from outlines_structured.grammar.plain.nodes import fold, scalar_ranges
 
 
 def unrolled_size(node: ir.Node) -> int:
@@ -31,10 +29,7 @@ def _write(node: Part, parts: list[str]) -> str:
         case ir.Text():
             return "".join(_escape(ord(char)) for char in node.text)
         case ir.Chars():
-            ranges = scalar_ranges(node.ranges)
-            pieces = filter(None, (clip(ranges, *length) for length in _UTF8_LENGTHS))
-            classes = [f"[{''.join(map(_write_range, piece))}]" for piece in pieces]
-            return classes[0] if len(classes) == 1 else f"(?:{'|'.join(classes)})"
+            return f"[{''.join(map(_write_range, scalar_ranges(node.ranges)))}]"
         case ir.Alt():
             return f"(?:{'|'.join(parts)})"
         case ir.Repeat():

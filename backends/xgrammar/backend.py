@@ -1,26 +1,24 @@
-"""The backend on the xgrammar package."""
+"""Hands xgrammar a plain grammar as EBNF, and follows its matcher."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Self
 
 from outlines_structured._extras import import_extra
 from outlines_structured.backend import Bitmask, CompiledGrammar
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.graph import reachable
 from outlines_structured.grammar.plain import InexpressibleError
 from outlines_structured.grammar.plain.ebnf import write_ebnf
-from outlines_structured.grammar.plain.nodes import children, reachable
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
-from ._wrapper import WrapperBackend, WrapperMatcher, unrolled_size, write_regex
+from .._wrapper import WrapperBackend, WrapperMatcher
+from .loops import with_right_linear_loops
 
 _MAX_COUNT = 2**31 - 1
-_MAX_MACRO_SIZE = 50_000
 _MAX_BLANKS = 32
 _HISTORY_FOR_SPLIT = 8
 
@@ -45,7 +43,9 @@ class XGrammarBackend(WrapperBackend):
         for node in reachable(start):
             if isinstance(node, ir.Repeat) and (count := node.max or node.min) > _MAX_COUNT:
                 raise InexpressibleError(f"a count of {count} (as in maxLength or maxItems) is too large")
-        return self._run(self._compiler.compile_grammar, write_ebnf(start, cache(_as_regex_macro)))
+        # Its masks assume that nothing follows the root, so no rule may call that.
+        root = ir.Rule("root", with_right_linear_loops(start))
+        return self._run(self._compiler.compile_grammar, write_ebnf(root))
 
     def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
         spacing: dict[str, Any] = {"max_whitespace_cnt": _MAX_BLANKS}
@@ -64,15 +64,6 @@ class XGrammarBackend(WrapperBackend):
         except RuntimeError as error:
             raise InexpressibleError(f"xgrammar says: {str(error).strip()[:300]}") from error
         return _Grammar(self.vocabulary, self._xgrammar.GrammarMatcher(compiled))
-
-
-def _as_regex_macro(terminal: ir.Terminal) -> str | None:
-    """A `Regex` becomes one automaton. In a loop over a rule, xgrammar tries every token at every step."""
-    if not any(isinstance(node, ir.Repeat) for node in reachable(terminal, children)):
-        return None
-    return (
-        f"Regex({json.dumps(write_regex(terminal))})" if unrolled_size(terminal) <= _MAX_MACRO_SIZE else None
-    )
 
 
 class _Grammar(CompiledGrammar):
