@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...limits import Limits
-from .. import ir
+from .. import charset, ir
 from ..budget import Budget, stack_as_limit
 from ..graph import Part, above_terminals, reachable
 from ..plain import InexpressibleError, to_plain
-from ..plain.ebnf import write_ebnf
+from ..plain.ebnf import escape, write_ebnf
 from ..plain.nodes import fold, with_children
 from ..plain.recursion import without_left_recursion
+from .tidy import tidy
 
 _ONE_KEY = (
     "GBNF cannot keep keys from repeating, so an object takes at most one key of each kind that the schema "
@@ -37,7 +38,7 @@ def write_gbnf(
         start = without_left_recursion(plain.start, Budget(limits))
     notes += plain.notes
     comments = "".join(f"# {line}\n" for note in notes for line in f"note: {note}".splitlines())
-    return comments + write_ebnf(start), notes
+    return comments + write_ebnf(tidy(start), _write_class), notes
 
 
 def _with_single_keys(start: ir.Rule) -> ir.Rule:
@@ -62,3 +63,25 @@ def _with_single_keys(start: ir.Rule) -> ir.Rule:
             raise InexpressibleError("GBNF cannot keep two required keys apart that the schema does not name")
         copy.body = replace(body, named=[*map(member, (*body.named, *(required or body.others)))], others=())
     return copies[start]
+
+
+def _write_class(chars: ir.Chars) -> str:
+    """Negated if it reaches the end of Unicode. llama.cpp has no short escape for `-`, so that goes last."""
+    members = charset.subtract(charset.normalize(chars.ranges), charset.SURROGATES)
+    others = charset.complement(charset.normalize(members + charset.SURROGATES))
+    if not others:
+        return "."
+    negated = others[-1][1] < ir.MAX_CHAR
+    ranges = others if negated else members
+    dash = "-" if (ord("-"), ord("-")) in ranges else ""
+    written = [
+        ("" if last == first + 1 else "-").join(_class_member(code) for code in dict.fromkeys((first, last)))
+        for first, last in ranges
+        if (first, last) != (ord("-"), ord("-"))
+    ]
+    return f"[{'^' * negated}{''.join(written)}{dash}]"
+
+
+def _class_member(code: int) -> str:
+    char = chr(code)
+    return {"[": "\\[", "]": "\\]", '"': '"'}.get(char) or escape(char, special="^-")

@@ -1,155 +1,154 @@
 """Removes what only a lexer can do: ignored terminals, and assertions that look across terminals.
 
-Ignored text becomes a *gap* before each terminal and at the end. A guarded terminal (a name that must
-not stop before a letter) keeps the matches that are right whatever can follow at that place. That is
-usually all of them. Where it is not, the others are allowed only with a blank after them.
+Ignored text becomes a *gap* before each terminal and at the end. The hard part is a guarded terminal,
+such as a name that must not stop before a letter. Bodies are copied from left to right, along with the
+guarded terminals that can have come just before. Where one of those could run into the next terminal,
+the gap between them is made obligatory; a rule is copied once for each set that matters to it.
 
-Invariant: the variants of a terminal hold no assertion, so they mean the same next to other patterns.
+Where no gap can part the two, the guarded terminal keeps only the matches that are safe before that
+neighbour. So its pattern is settled last, when all its direct neighbours are known.
 """
 
 from __future__ import annotations
 
 from functools import cache
+from typing import TypeAlias
 
 from ...limits import Limits
 from .. import charset, ir
-from ..budget import Budget
+from ..budget import Budget, stack_as_limit
 from ..build import alt, repeat, seq
 from ..charset import CharSet
-from ..graph import Part, between_terminals, has_assertion, reachable
-from .automata import as_expression, label_edges
-from .follow import Neighbours, union
-from .guards import surely_before, without_assertions
+from ..graph import between_terminals, body_of, reachable
+from .borders import Borders
 from .nodes import InexpressibleError
+from .unguarded import Unguarded
 
-_BLANKS = " \t\n"
-_MOST_STATES = 2000
-_LONGEST_EXPRESSION = 5000
+_Before: TypeAlias = frozenset[ir.Terminal]
 
 
 def without_context(grammar: ir.Grammar, solver: ir.Solver, limits: Limits) -> ir.Grammar:
     """A grammar with no `ignore` and no `IN_CONTEXT` terminal, and no sentence that `grammar` lacks."""
-    if not grammar.ignore and not any(map(_in_context, reachable(grammar.start))):
+    guarded = [
+        node
+        for node in reachable(grammar.start, between_terminals)
+        if isinstance(node, ir.Terminal) and node.spelling is ir.Spelling.IN_CONTEXT
+    ]
+    if not grammar.ignore and not guarded:
         return grammar
-    return _Weaver(grammar, solver, Budget(limits)).weave()
-
-
-def _in_context(node: Part) -> bool:
-    return isinstance(node, ir.Terminal) and node.spelling is ir.Spelling.IN_CONTEXT
+    with stack_as_limit():
+        return _Weaver(grammar, guarded, solver, Budget(limits)).weave()
 
 
 class _Weaver:
-    def __init__(self, grammar: ir.Grammar, solver: ir.Solver, budget: Budget) -> None:
+    def __init__(
+        self, grammar: ir.Grammar, guarded: list[ir.Terminal], solver: ir.Solver, budget: Budget
+    ) -> None:
         self._grammar = grammar
-        self._solver = solver
         self._budget = budget
-        self._neighbours = Neighbours(grammar.start, budget)
-        self._notes: list[str] = []
-        self._variants: dict[ir.Terminal, list[ir.Terminal]] = {}
-        self._before = cache(self._find_before)
-        self._replace = cache(self._find_replacement)
-        ignored = repeat(alt(terminal.pattern for terminal in grammar.ignore), 0, None)
-        self._gap = ir.Terminal(ignored, ir.Spelling.IN_CONTEXT, "ignored")
-        self._gap_first = self._neighbours.first(ignored)
-        nodes = reachable(grammar.start, between_terminals)
-        symbols = [node for node in nodes if isinstance(node, ir.Text | ir.Terminal)]
-        firsts = dict.fromkeys([(), *map(self._neighbours.first, symbols)])
-        self._gaps = {first: self._narrowed(self._gap, first) for first in firsts}
-        self._blanks = charset.of(filter(self._opens_every_gap, _BLANKS))
+        self._notes = list(grammar.notes)
+        self._borders = Borders(grammar.start, budget)
+        self._guarded = {terminal: Unguarded(terminal, solver, budget) for terminal in guarded}
+        self._settled = {terminal: ir.Seq(()) for terminal in guarded}  # filled in at the end
+        self._neighbours: dict[ir.Terminal, CharSet] = dict.fromkeys(guarded, ())
+        """The first characters of the terminals that it runs into and cannot be parted from."""
+        ignored = repeat(alt(terminal.pattern for terminal in grammar.ignore), 1, None)
+        self._ignored = Unguarded(ir.Terminal(ignored, ir.Spelling.IN_CONTEXT, "ignored"), solver, budget)
+        self._gap_first = self._borders.of(ignored).first
+        self._gaps: dict[ir.Terminal, None] = {}
+        self._pending: list[tuple[ir.Rule, _Before, ir.Rule]] = []
+        self._copy_once = cache(self._make_copy)
 
     def weave(self) -> ir.Grammar:
-        start = self._neighbours.replace_terminals(self._replace)
-        root = ir.Rule("root", seq([start, self._gap_before(())]))
-        return ir.Grammar(root, notes=[*self._grammar.notes, *dict.fromkeys(self._notes)])
+        start = self._copy(self._grammar.start, frozenset())
+        for rule, before, copy in self._pending:
+            copy.body = self._copy(body_of(rule), before)
+        root = ir.Rule("root", seq([start, repeat(self._gap(()), 0, 1)]))
+        for terminal, pattern in self._settled.items():
+            pattern.items = [self._settle(terminal)]
+        return ir.Grammar(root, notes=list(dict.fromkeys(self._notes)))
 
-    def _gap_before(self, first: CharSet) -> ir.Node:
-        return self._gaps[first] if self._grammar.ignore else ir.EMPTY
+    def _gap(self, following: CharSet) -> ir.Node:
+        """The ignored text, not empty, that is safe before these characters."""
+        gap = self._ignored.before(following)
+        if not self._ignored.is_exact(gap, following):
+            self._notes.append("some ignored text is left out, where it could run into the next terminal")
+        self._gaps[gap] = None
+        return ir.NOTHING if gap.pattern is ir.NOTHING else gap
 
-    def _opens_every_gap(self, blank: str) -> bool:
-        return all(
-            self._within(seq([ir.Text(blank), gap.pattern]), gap.pattern) for gap in set(self._gaps.values())
-        )
+    def _copy(self, node: ir.Node, before: _Before) -> ir.Node:
+        self._budget.spend()
+        first = self._borders.of(node).first
+        return self._copy_once(node, frozenset(one for one in before if self._guarded[one].runs_into(first)))
 
-    def _find_replacement(self, symbol: ir.Text | ir.Terminal, after: CharSet) -> ir.Node:
-        gap = self._gap_before(self._neighbours.first(symbol))
-        if isinstance(symbol, ir.Terminal) and _in_context(symbol):
-            return seq([gap, self._unguarded(symbol, after)])
-        if isinstance(symbol, ir.Terminal) and isinstance(symbol.pattern, ir.Text):
-            return seq([gap, symbol.pattern])
-        return seq([gap, symbol])
+    def _make_copy(self, node: ir.Node, before: _Before) -> ir.Node:
+        match node:
+            case ir.Rule(name):
+                self._pending.append(
+                    (node, before, ir.Rule(f"spaced-{name}" if before else name, ir.NOTHING))
+                )
+                return self._pending[-1][2]
+            case ir.Alt(items):
+                return alt([self._copy(item, before) for item in items])
+            case ir.Seq(items):
+                parts = []
+                for item in items:
+                    parts.append(self._copy(item, before))
+                    before = self._after(item, before)
+                return seq(parts)
+            case ir.Repeat(item, least, most):
+                first_turn = self._copy(item, before)
+                later_turn = first_turn if most == 1 else self._copy(item, self._after(item, before))
+                if later_turn is first_turn:
+                    return repeat(first_turn, least, most)
+                others = repeat(later_turn, max(least - 1, 0), most and most - 1)
+                return repeat(seq([first_turn, others]), min(least, 1), 1)
+        assert isinstance(node, ir.Text | ir.Terminal), node
+        return self._terminal(node, before)
 
-    def _unguarded(self, terminal: ir.Terminal, after: CharSet) -> ir.Node:
-        anywhere = self._before(terminal, union(after, self._gap_first))
-        if self._keeps_all(terminal, anywhere, union(after, self._gap_first)):
-            return anywhere
-        # A terminal that swallows any gap after it is in effect followed by the next terminal.
-        directly = self._before(terminal, after)
-        if self._within(
-            seq([directly.pattern, alt(gap.pattern for gap in self._gaps.values())]), directly.pattern
-        ):
-            anywhere = directly
-            if self._keeps_all(terminal, directly, after):
-                return directly
-        ways: list[ir.Node] = [] if anywhere.pattern is ir.NOTHING else [anywhere]
-        spaced = self._before(terminal, self._blanks)
-        if self._blanks and not self._within(spaced.pattern, anywhere.pattern):
-            ways.append(seq([spaced, ir.Chars(self._blanks)]))
-            self._notes.append(
-                f"{terminal.name} needs a blank after it wherever it could run into what follows"
-            )
-        elif ways:
-            self._notes.append(f"{terminal.name} has only the matches that nothing after it could lengthen")
-        else:
-            raise InexpressibleError(
-                f"the terminal {terminal.name} can run into what follows it, "
-                "and no ignored blank can part them; try lexer='complete'"
-            )
+    def _after(self, node: ir.Node, before: _Before) -> _Before:
+        border = self._borders.of(node)
+        return border.last | before if border.may_be_empty else border.last
+
+    def _terminal(self, terminal: ir.Text | ir.Terminal, before: _Before) -> ir.Node:
+        first = self._borders.of(terminal).first
+        if isinstance(terminal, ir.Text):
+            return self._after_gap(terminal, first, before)
+        pattern = self._settled.get(terminal, terminal.pattern)
+        clear = charset.subtract(first, self._gap_first)
+        if clear in (first, ()) or not self._ignored.runs_into(first):
+            return self._after_gap(ir.Terminal(pattern, name=terminal.name), first, before)
+        # Only the matches that begin like ignored text need to do without some of it.
+        ways = []
+        for opening in (clear, charset.subtract(first, clear)):
+            some = ir.And([pattern, seq([ir.Chars(opening), ir.ANYTHING])])
+            ways.append(self._after_gap(ir.Terminal(some, name=terminal.name), opening, before))
         return alt(ways)
 
-    def _narrowed(self, terminal: ir.Terminal, after: CharSet) -> ir.Terminal:
-        variant = self._before(terminal, after)
-        if not self._keeps_all(terminal, variant, after):
-            self._notes.append("some ignored text is left out, where it could run into the next terminal")
-        return variant
+    def _after_gap(self, symbol: ir.Node, first: CharSet, before: _Before) -> ir.Node:
+        gap = self._gap(first)
+        parted = [
+            terminal
+            for terminal in before
+            if gap is not ir.NOTHING and not self._guarded[terminal].runs_into(self._gap_first)
+        ]
+        for terminal in before.difference(parted):
+            self._neighbours[terminal] = charset.normalize(self._neighbours[terminal] + first)
+        for name in sorted(terminal.name for terminal in parted):
+            self._notes.append(f"ignored text is obligatory wherever {name} could run into the next terminal")
+        return seq([gap if parted else repeat(gap, 0, 1), symbol])
 
-    def _find_before(self, terminal: ir.Terminal, after: CharSet) -> ir.Terminal:
-        """The sure matches before one of these characters or the end, as a plain terminal."""
-        pattern = surely_before(terminal, after, self._budget)
-        if terminal is not self._gap and self._solver.matches(pattern, ""):
-            pattern = ir.And([pattern, ir.Not(ir.EMPTY)])
-        variants = self._variants.setdefault(terminal, [])
-        for variant in variants:
-            if self._within(pattern, variant.pattern) and self._within(variant.pattern, pattern):
-                return variant
-        as_written = without_assertions(terminal.pattern)
-        if terminal is self._gap or not self._within(as_written, pattern):
-            as_written = self._as_expression(pattern, terminal.name)
-        variants.append(ir.Terminal(as_written, name=terminal.name))
-        return variants[-1]
-
-    def _as_expression(self, pattern: ir.Node, name: str) -> ir.Node:
-        automaton = self._solver.automaton(pattern, _MOST_STATES)
-        if automaton is not None:
-            states = label_edges(automaton, ir.Chars)
-            if expression := as_expression(states, _LONGEST_EXPRESSION) if states else ir.NOTHING:
-                return expression
-        raise InexpressibleError(f"the terminal {name} is too intricate without its look-ahead")
-
-    def _keeps_all(self, terminal: ir.Terminal, variant: ir.Terminal, after: CharSet) -> bool:
-        """Whether `variant` loses nothing. Under negative look-ahead, more text can only spoil a match."""
-        if not has_assertion(terminal.pattern):
-            return True
-        if any(
-            isinstance(node, ir.Ahead) and not isinstance(node.item, ir.Not)
-            for node in reachable(terminal.pattern)
-        ):
-            return False
-        # A gap is followed by just the terminal that it is made for; a terminal may also end the text.
-        ends: list[ir.Node] = [ir.Chars(after)]
-        if terminal is not self._gap or not after:
-            ends.append(ir.EMPTY)
-        return all(self._within(seq([terminal.pattern, end]), seq([variant.pattern, end])) for end in ends)
-
-    def _within(self, inner: ir.Node, outer: ir.Node) -> bool:
-        self._budget.spend(1000)
-        return self._solver.is_empty(ir.And([inner, ir.Not(outer)]))
+    def _settle(self, terminal: ir.Terminal) -> ir.Node:
+        unguarded, following = self._guarded[terminal], self._neighbours[terminal]
+        # A terminal that swallows any gap is in effect followed by whatever comes after that.
+        if not all(unguarded.swallows(gap.pattern, following) for gap in self._gaps):
+            following = charset.normalize(following + self._gap_first)
+        stand_in = unguarded.before(following)
+        if stand_in.pattern is ir.NOTHING:
+            raise InexpressibleError(
+                f"the terminal {terminal.name} can run into what follows it, "
+                "and no ignored text can part them; try lexer='complete'"
+            )
+        if not unguarded.is_exact(stand_in, ()):
+            self._notes.append(f"{terminal.name} keeps only the matches that nothing after it could spoil")
+        return stand_in.pattern

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .. import ir
@@ -22,8 +23,8 @@ class _Printed(NamedTuple):
     binding: int
 
 
-def write_ebnf(start: ir.Rule) -> str:
-    return _Writer().write(start)
+def write_ebnf(start: ir.Rule, write_class: Callable[[ir.Chars], str] | None = None) -> str:
+    return _Writer(write_class or _write_class).write(start)
 
 
 def write_count(repeat: ir.Repeat) -> str:
@@ -32,7 +33,8 @@ def write_count(repeat: ir.Repeat) -> str:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, write_class: Callable[[ir.Chars], str]) -> None:
+        self._write_class = write_class
         self._pending: list[tuple[str, Part]] = []
         self._names: dict[str, str] = {}
         self._uses = Counter({"root": 1})
@@ -47,9 +49,9 @@ class _Writer:
     def _print(self, node: Part, parts: list[_Printed]) -> _Printed:
         match node:
             case ir.Text():
-                return _Printed('"' + "".join(_escape(char) for char in node.text) + '"', _ATOM)
+                return _Printed('"' + "".join(escape(char) for char in node.text) + '"', _ATOM)
             case ir.Chars():
-                return _Printed(f"[{''.join(map(_write_range, scalar_ranges(node.ranges)))}]", _ATOM)
+                return _Printed(self._write_class(node), _ATOM)
             case ir.Seq():
                 return _Printed(" ".join(self._inline(part, _SEQUENCE) for part in parts) or '""', _SEQUENCE)
             case ir.Alt():
@@ -81,11 +83,15 @@ class _Writer:
         return stem if self._uses[stem] == 1 else f"{stem}-{self._uses[stem]}"
 
 
+def _write_class(chars: ir.Chars) -> str:
+    return f"[{''.join(map(_write_range, scalar_ranges(chars.ranges)))}]"
+
+
 def _write_range(chars: tuple[int, int]) -> str:
-    return "-".join(_escape(chr(code), special="[]^-") for code in dict.fromkeys(chars))
+    return "-".join(escape(chr(code), special="[]^-") for code in dict.fromkeys(chars))
 
 
-def _escape(char: str, special: str = "") -> str:
+def escape(char: str, special: str = "") -> str:
     """Never `\\x`, after which xgrammar reads as many hex digits as it finds."""
     if char in _ESCAPES:
         return _ESCAPES[char]
