@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 
@@ -49,15 +50,17 @@ def adapter_for(array: Any) -> TensorAdapter:
 
 @cache
 def _adapter_for_class(array_class: type) -> TensorAdapter:
-    known = {name: EntryPoint(name, value, _GROUP) for name, value in _BUILT_IN.items()}
-    known.update((point.name, point) for point in entry_points(group=_GROUP))
     for ancestor in array_class.__mro__:
-        if point := known.get(ancestor.__module__.partition(".")[0]):
-            adapter: TensorAdapter = point.load()()
-            return adapter
+        package = ancestor.__module__.partition(".")[0]
+        # Scanning for entry points takes longer than a step of a small model, so the built-in ones go first.
+        if package in _BUILT_IN:
+            return cast(TensorAdapter, resolve_name(_BUILT_IN[package])())
+        for point in entry_points(group=_GROUP, name=package):
+            return cast(TensorAdapter, point.load()())
+    known = sorted({*_BUILT_IN, *entry_points(group=_GROUP).names})
     raise BackendError(
         f"no tensor adapter takes a {array_class.__module__}.{array_class.__qualname__}; "
-        f"there are adapters for {', '.join(sorted(known))}"
+        f"there are adapters for {', '.join(known)}"
     )
 
 

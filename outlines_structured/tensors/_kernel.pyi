@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 def apply(
-    logits: NDArray[np.signedinteger[Any]],
+    logits: NDArray[Any],
     bitmask: NDArray[np.int32],
-    out: NDArray[np.signedinteger[Any]],
+    out: NDArray[Any],
     minus_infinity: int,
     max_threads: int,
 ) -> None:
-    """Mask `logits` into `out`. Both are floats viewed as integers of their size, as is `minus_infinity`."""
+    """Mask `logits` into `out`. Only the size of their elements counts; `minus_infinity` is a bit pattern."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 
 from ..backend import Bitmask
-from . import TensorAdapter, _kernel, not_floating
+from . import TensorAdapter, not_floating
+from ._host import MINUS_INFINITY, mask_on_host
 
-_INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+_MINUS_INFINITY = {getattr(torch, name): bits for name, bits in MINUS_INFINITY.items()}
 
 
 class TorchAdapter(TensorAdapter):
@@ -20,24 +20,15 @@ class TorchAdapter(TensorAdapter):
         return token_ids.numpy(force=True)
 
     def apply_bitmask(self, logits: torch.Tensor, bitmask: Bitmask) -> torch.Tensor:
-        integer, minus_infinity = _as_integer(logits.dtype)
+        dtype = logits.dtype
+        if dtype not in _MINUS_INFINITY:
+            raise not_floating(dtype)
         if not logits.is_cpu or logits.requires_grad:
             return _mask_on_device(logits, bitmask)
-        if logits.stride(1) != 1:
-            logits = logits.contiguous()
-        out = torch.empty(logits.shape, dtype=logits.dtype, device="cpu")
-        source, target = logits.view(integer).numpy(), out.view(integer).numpy()
-        _kernel.apply(source, bitmask, target, minus_infinity, torch.get_num_threads())
-        return out
-
-
-@cache
-def _as_integer(dtype: torch.dtype) -> tuple[torch.dtype, int]:
-    """The integer type of the same size, and minus infinity in it."""
-    if not dtype.is_floating_point or dtype.itemsize not in _INTEGERS:
-        raise not_floating(dtype)
-    integer = _INTEGERS[dtype.itemsize]
-    return integer, int(torch.tensor(-torch.inf, dtype=dtype, device="cpu").view(integer))
+        is_bfloat = dtype is torch.bfloat16
+        array = (logits.view(torch.int16) if is_bfloat else logits).numpy()
+        out = torch.from_numpy(mask_on_host(array, bitmask, _MINUS_INFINITY[dtype], torch.get_num_threads()))
+        return out.view(dtype) if is_bfloat else out
 
 
 def _mask_on_device(logits: torch.Tensor, bitmask: Bitmask) -> torch.Tensor:

@@ -14,42 +14,49 @@ namespace {
 // Below this, handing the interpreter lock over and waiting for it again costs more than the work.
 constexpr size_t kBytesWorthUnlocking = size_t{1} << 20;
 
-template <typename T>
-using Matrix = nb::ndarray<T, nb::ndim<2>, nb::device::cpu>;
+using Input = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
+using Output = nb::ndarray<nb::ndim<2>, nb::device::cpu>;
+using Bitmask = nb::ndarray<const int32_t, nb::ndim<2>, nb::device::cpu>;
 
-template <typename Unsigned, typename Signed>
-ost::kernel::Rows<Unsigned> RowsOf(const Matrix<Signed>& matrix) {
-  if (matrix.shape(1) > 1 && matrix.stride(1) != 1) throw nb::value_error("rows must be contiguous");
-  return {reinterpret_cast<Unsigned*>(matrix.data()), static_cast<std::ptrdiff_t>(matrix.stride(0))};
+template <typename T, typename Matrix>
+ost::kernel::Rows<T> RowsOf(const Matrix& matrix) {
+  const bool has_gaps = matrix.shape(0) > 0 && matrix.shape(1) > 1 && matrix.stride(1) != 1;
+  if (has_gaps) throw nb::value_error("rows must be contiguous");
+  return {reinterpret_cast<T*>(matrix.data()), static_cast<std::ptrdiff_t>(matrix.stride(0))};
 }
 
-template <typename Signed>
-void Apply(Matrix<const Signed> logits, Matrix<const int32_t> bitmask, Matrix<Signed> out,
-           Signed minus_infinity, unsigned max_threads) {
-  using Bits = std::make_unsigned_t<Signed>;
-  const size_t rows = logits.shape(0), width = logits.shape(1);
-  if (out.shape(0) != rows || out.shape(1) != width) throw nb::value_error("out differs in shape");
-  if (bitmask.shape(0) != rows || bitmask.shape(1) * 32 < width) {
-    throw nb::value_error("the bitmask does not cover the logits");
-  }
-  const ost::kernel::Job<Bits> job{
-      RowsOf<const Bits>(logits),       RowsOf<const uint32_t>(bitmask), RowsOf<Bits>(out), rows, width,
-      static_cast<Bits>(minus_infinity)};
+template <typename Bits>
+void ApplyAs(const Input& logits, const Bitmask& bitmask, const Output& out, uint64_t minus_infinity,
+             unsigned max_threads) {
+  const ost::kernel::Job<Bits> job{.logits = RowsOf<const Bits>(logits),
+                                   .bitmask = RowsOf<const uint32_t>(bitmask),
+                                   .out = RowsOf<Bits>(out),
+                                   .rows = logits.shape(0),
+                                   .width = logits.shape(1),
+                                   .minus_infinity = static_cast<Bits>(minus_infinity)};
   std::optional<nb::gil_scoped_release> unlocked;
   if (logits.nbytes() >= kBytesWorthUnlocking) unlocked.emplace();
   ost::kernel::Apply(job, max_threads);
 }
 
-template <typename Signed>
-void Define(nb::module_& module) {
-  module.def("apply", &Apply<Signed>, "logits"_a.noconvert(), "bitmask"_a.noconvert(), "out"_a.noconvert(),
-             "minus_infinity"_a, "max_threads"_a);
+void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, unsigned max_threads) {
+  if (out.shape(0) != logits.shape(0) || out.shape(1) != logits.shape(1) || out.dtype() != logits.dtype()) {
+    throw nb::value_error("out must be like the logits");
+  }
+  if (bitmask.shape(0) != logits.shape(0) || bitmask.shape(1) * 32 < logits.shape(1)) {
+    throw nb::value_error("the bitmask does not cover the logits");
+  }
+  switch (logits.itemsize()) {
+    case 2: return ApplyAs<uint16_t>(logits, bitmask, out, minus_infinity, max_threads);
+    case 4: return ApplyAs<uint32_t>(logits, bitmask, out, minus_infinity, max_threads);
+    case 8: return ApplyAs<uint64_t>(logits, bitmask, out, minus_infinity, max_threads);
+    default: throw nb::value_error("logits must have 16, 32 or 64 bits");
+  }
 }
 
 }  // namespace
 
 NB_MODULE(_kernel, module) {
-  Define<int32_t>(module);
-  Define<int16_t>(module);
-  Define<int64_t>(module);
+  module.def("apply", &Apply, "logits"_a.noconvert(), "bitmask"_a.noconvert(), "out"_a.noconvert(),
+             "minus_infinity"_a, "max_threads"_a);
 }
