@@ -36,7 +36,10 @@ _HEX = "[0-9a-fA-F]"
 _OWN_FORMATS = {
     "base64": "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?",
     "email": _EMAIL,
-    **{f"uuid{n}": f"{_HEX}{{8}}-{_HEX}{{4}}-{n}{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}" for n in range(1, 9)},
+    **{
+        f"uuid{n}": f"{_HEX}{{8}}-{_HEX}{{4}}-{n}{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}"
+        for n in range(1, 9)
+    },
 }
 _KEY_PATTERNS = {
     "integer": r"^(0|-?[1-9]\d{0,17})$",
@@ -97,9 +100,7 @@ class _Generator(GenerateJsonSchema):
         if not isinstance(kind, str) or kind not in _KEY_PATTERNS:
             return keys
         if any(bound in resolved for bound in _NUMBER_BOUNDS):
-            raise ConstraintError(
-                "the keys of a dict cannot be bounded numbers; use a Literal or int"
-            )
+            raise ConstraintError("the keys of a dict cannot be bounded numbers; use a Literal or int")
         return {"pattern": _KEY_PATTERNS[kind]}
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
@@ -150,7 +151,9 @@ def _portable(hint: Any, done: dict[Any, Any]) -> Any:
     """The same type, with each `TypedDict` remade as the kind that Pydantic takes on Python 3.11."""
     if typing_extensions.is_typeddict(hint):
         if hint not in done:
-            done[hint] = copy = new_class(hint.__name__, (typing_extensions.TypedDict,), {"total": hint.__total__})
+            done[hint] = copy = new_class(
+                hint.__name__, (typing_extensions.TypedDict,), {"total": hint.__total__}
+            )
             fields = get_type_hints(hint, localns={hint.__name__: hint}, include_extras=True)
             copy.__annotations__ = {name: _portable(field, done) for name, field in fields.items()}
             for name in ("__required_keys__", "__optional_keys__", "__pydantic_config__", "__doc__"):

@@ -9,21 +9,21 @@ from functools import cache
 import jsonschema
 from referencing import Registry
 
-_FORMATS = jsonschema.FormatChecker(
-    [
-        "date",
-        "date-time",
-        "email",
-        "hostname",
-        "ipv4",
-        "ipv6",
-        "regex",
-        "time",
-        "uri",
-        "uri-reference",
-        "uuid",
-    ]
-)
+_CHECKED = [
+    "date",
+    "date-time",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "regex",
+    "time",
+    "uri",
+    "uri-reference",
+    "uuid",
+]
+_FORMATS = jsonschema.FormatChecker(())
+_FORMATS.checkers = {name: jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers[name] for name in _CHECKED}
 _SPACES = "\\t-\\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 _OUTSIDE_A_CLASS = {"$": r"\Z", ".": "[^\n\r\u2028\u2029]", r"\s": f"[{_SPACES}]", r"\S": f"[^{_SPACES}]"}
 _PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\(\?<(?=\w)|.", re.DOTALL)

@@ -38,9 +38,9 @@ _FAMILIES = [
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
     ["minLength", "maxLength", "pattern"],
     ["items", "prefixItems", "contains", "minContains", "maxContains", "minItems", "maxItems", "uniqueItems"]
-    + ["unevaluatedItems"],  # noqa: RUF005
+    + ["unevaluatedItems"],
     ["properties", "required", "additionalProperties", "patternProperties", "propertyNames", "minProperties"]
-    + ["maxProperties", "dependentRequired", "dependentSchemas", "unevaluatedProperties"],  # noqa: RUF005
+    + ["maxProperties", "dependentRequired", "dependentSchemas", "unevaluatedProperties"],
 ]
 _FAMILY_TYPES = ["number", "string", "array", "object"]
 _LOGIC = ["allOf", "anyOf", "oneOf", "not", "if"]

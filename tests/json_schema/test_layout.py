@@ -30,6 +30,24 @@ def test_keys_come_in_the_order_of_mention(language, schema):
     assert all(free.has(dict.fromkeys(order, 1)) for order in orders)
 
 
+def test_branches_that_only_refine_later_properties_allow_either_order(language):
+    compiled = language(
+        {"anyOf": [declares("z"), declares("z") | {"required": ["x"]}], **declares("x", "y", "z")}
+    )
+    assert [order for order in ["xyz", "zxy", "yxz"] if compiled.has(dict.fromkeys(order, 1))] == [
+        "xyz",
+        "zxy",
+    ]
+
+
+def test_the_keys_of_a_condition_keep_their_place_when_it_fails(language):
+    compiled = language(
+        {"if": {"properties": {"x": {"const": 0}}}, "then": declares("y"), "else": declares("z")}
+    )
+    assert compiled.has({"x": 0, "y": 1})
+    assert compiled.has({"x": 1, "z": 1})
+
+
 def test_a_key_that_only_a_condition_names_is_additional(language):
     compiled = language({**declares("x"), "dependentRequired": {"y": ["z"]}})
     assert all(compiled.has(dict.fromkeys(order, 1)) for order in ["xyz", "xzy", "xwzvy"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from decimal import Decimal
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from .. import ir
@@ -51,6 +52,7 @@ _OF_ARRAYS = frozenset(
 _OF_OBJECTS = frozenset(
     {"additionalProperties", "maxProperties", "minProperties", "patternProperties", "properties", "required"}
 )
+_BRANCHING = frozenset({"anyOf", "if", "oneOf"})
 ASSERTIONS = _OF_NUMBERS | _OF_STRINGS | _OF_ARRAYS | _OF_OBJECTS | {"const", "enum", "nullable", "type"}
 
 
@@ -80,6 +82,8 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
 
 def _types(raw: Mapping[str, Any], place: Place) -> list[Shape]:
     names = raw["type"]
+    if type(names) is str and names in TYPES and "nullable" not in raw:
+        return [TYPES[names]]
     shapes: list[Shape] = []
     for name in names if type(names) is list else (names,):
         if type(name) is not str or name not in TYPES:
@@ -170,6 +174,9 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
         check_names(children, inside)
         properties = {name: schema.child(child, (inside, name)) for name, child in children.items()}
     shape = Objects(properties, declared=tuple(properties), place=place)
+    if properties and not _BRANCHING.isdisjoint(raw):
+        before = takewhile(lambda keyword: keyword != "properties", raw)
+        shape.restated = () if _BRANCHING.isdisjoint(before) else shape.declared
     patterns: tuple[ir.Node, ...] | None = ()
     if "patternProperties" in raw:
         patterns = _add_pattern_families(schema, expect(raw, "patternProperties", dict, place), shape)

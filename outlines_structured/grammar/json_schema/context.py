@@ -39,6 +39,10 @@ class Context(ABC):
                 "use fewer overlapping oneOf, not, if and dependencies, or raise the limit",
             )
 
+    @property
+    def share_left(self) -> float:
+        return self._work_left / max(self.limits.compile_work, 1)
+
     def note(self, place: Place | None, text: str) -> None:
         self.notes[describe(place, text)] = None
 

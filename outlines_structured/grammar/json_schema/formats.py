@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...limits import Limits
 from .. import ir
 from ..regex import read_python_regex
-from .shapes import Form, Kind, Strings, Term, between, exactly, where_kind
+from .shapes import Strings
 
 _HEX = "[0-9A-Fa-f]"
 
@@ -98,7 +98,7 @@ def _safe_regex() -> str:
     return regex
 
 
-class _Format(NamedTuple):
+class _Spec(NamedTuple):
     """Where `regex` takes only some of the format, `narrowed` says how and `outer` takes all of it."""
 
     regex: str
@@ -108,27 +108,27 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "date": _Format(_DATE),
-    "time": _Format(_TIME, "has no leap seconds", _LEAP_TIME),
-    "date-time": _Format(f"{_DATE}[Tt]{_TIME}", "has no leap seconds", f"{_DATE}[Tt]{_LEAP_TIME}"),
-    "duration": _Format(_DURATION),
-    "email": _Format(_EMAIL),
-    "idn-email": _Format(_EMAIL, "has only ASCII addresses", "(?s:.*@.*)"),
-    "hostname": _Format(_PLAIN_HOSTNAME, "has no xn-- labels", _HOSTNAME, 253),
-    "idn-hostname": _Format(
+    "date": _Spec(_DATE),
+    "time": _Spec(_TIME, "has no leap seconds", _LEAP_TIME),
+    "date-time": _Spec(f"{_DATE}[Tt]{_TIME}", "has no leap seconds", f"{_DATE}[Tt]{_LEAP_TIME}"),
+    "duration": _Spec(_DURATION),
+    "email": _Spec(_EMAIL),
+    "idn-email": _Spec(_EMAIL, "has only ASCII addresses", "(?s:.*@.*)"),
+    "hostname": _Spec(_PLAIN_HOSTNAME, "has no xn-- labels", _HOSTNAME, 253),
+    "idn-hostname": _Spec(
         rf"(?!(?:.*\.)?[^.]{{2}}--){_HOSTNAME}", "has only plain ASCII labels", max_length=253
     ),
-    "ipv4": _Format(_IPV4),
-    "ipv6": _Format(_IPV6),
-    "uri": _Format(_uri(relative=False)),
-    "uri-reference": _Format(_uri(relative=True)),
-    "iri": _Format(_uri(relative=False, letters=_INTERNATIONAL, query_letters=_PRIVATE)),
-    "iri-reference": _Format(_uri(relative=True, letters=_INTERNATIONAL, query_letters=_PRIVATE)),
-    "uri-template": _Format(_URI_TEMPLATE),
-    "uuid": _Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
-    "json-pointer": _Format(_POINTER),
-    "relative-json-pointer": _Format(f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})"),
-    "regex": _Format(_safe_regex(), "has only a safe subset of regexes"),
+    "ipv4": _Spec(_IPV4),
+    "ipv6": _Spec(_IPV6),
+    "uri": _Spec(_uri(relative=False)),
+    "uri-reference": _Spec(_uri(relative=True)),
+    "iri": _Spec(_uri(relative=False, letters=_INTERNATIONAL, query_letters=_PRIVATE)),
+    "iri-reference": _Spec(_uri(relative=True, letters=_INTERNATIONAL, query_letters=_PRIVATE)),
+    "uri-template": _Spec(_URI_TEMPLATE),
+    "uuid": _Spec(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
+    "json-pointer": _Spec(_POINTER),
+    "relative-json-pointer": _Spec(f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})"),
+    "regex": _Spec(_safe_regex(), "has only a safe subset of regexes"),
 }
 
 
@@ -138,17 +138,24 @@ def constant_pattern(regex: str) -> ir.Node:
     return read_python_regex(regex, Limits())
 
 
-def read_format(name: str) -> tuple[Term, str] | None:
-    """The term of a known format, and how it is narrowed ("" if it is not)."""
+class Format(NamedTuple):
+    """`narrowed` says how the inner strings fall short of the format; "" if they do not."""
+
+    inner: Strings
+    outer: Strings
+    narrowed: str
+
+
+def read_format(name: str) -> Format | None:
     return _read_format(name) if name in _FORMATS else None
 
 
 @cache
-def _read_format(name: str) -> tuple[Term, str]:
+def _read_format(name: str) -> Format:
     regex, narrowed, outer, max_length = _FORMATS[name]
 
-    def form(regex: str) -> Form:
-        strings = Strings(0, max_length, (constant_pattern(regex),), name=f"string (format {name})")
-        return where_kind(Kind.STRING, strings)
+    def strings(regex: str) -> Strings:
+        return Strings(0, max_length, (constant_pattern(regex),), name=f"string (format {name})")
 
-    return (between(form(regex), form(outer)) if narrowed else exactly(form(regex))), narrowed
+    inner = strings(regex)
+    return Format(inner, strings(outer) if narrowed else inner, narrowed)

@@ -179,6 +179,7 @@ class Objects:
 
     Any other key takes the values that all the `families` with that key allow. `declared` and `listed`
     are the names in the `properties` and `required` keywords, and only set the order of the keys.
+    `restated` is a second order: that of a `properties` which follows branches that mention its keys.
     `evaluated` holds names and patterns.
     """
 
@@ -193,10 +194,12 @@ class Objects:
     witnesses: tuple[Witness, ...] = ()
     evaluated: tuple[str | ir.Node, ...] = ()
     place: Place | None = None
+    restated: tuple[str, ...] = ()
 
 
 Shape: TypeAlias = Constants | Numbers | Strings | Arrays | Objects
 Form: TypeAlias = tuple[Shape, ...]
+CONTAINERS = (Arrays, Objects)
 
 NULL = Constants(Kind.NULL, {None: None})
 BOOLEANS = Constants(Kind.BOOLEAN, {True: None, False: None})

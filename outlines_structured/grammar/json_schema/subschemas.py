@@ -7,7 +7,7 @@ further unread terms. Its operands keep the order of its keywords, which sets th
 from __future__ import annotations
 
 from collections.abc import Mapping
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from ...errors import ConstraintError, LimitError
@@ -19,18 +19,35 @@ from .dialects import ANNOTATIONS, ANY_DRAFT, KEYWORDS
 from .formats import read_format
 from .places import ROOT, Place, error_at, limit_at
 from .references import RECURSIVE_ANCHOR, Resolver, Resource, Target, Unresolved
-from .shapes import EVERYTHING, FALSE, TRUE, TYPES, Kind, Objects, Op, Term, between, exactly, where_kind
+from .shapes import (
+    EVERYTHING,
+    FALSE,
+    STRINGS,
+    TRUE,
+    TYPES,
+    Form,
+    Kind,
+    Objects,
+    Op,
+    Term,
+    between,
+    exactly,
+    where_kind,
+)
 from .spelling import meant_keyword
 from .values import check_names, expect, json_type
 
 _PLAIN_TYPES = {name: exactly((shape,)) for name, shape in TYPES.items()}
 _ONLY_TYPE = ANNOTATIONS | {"type"}
 _ONLY_REFERENCE = ANNOTATIONS | {"$ref"}
+_STRING_FORMAT = frozenset({"type", "format"})
 _FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
+_DEPENDENCIES = frozenset({"dependencies", "dependentRequired", "dependentSchemas"})
+"""These come last among the operands, wherever they stand, and so do not upset the order of the keys."""
 _UNEVALUATED = {"unevaluatedItems": Op.UNEVALUATED_ITEMS, "unevaluatedProperties": Op.UNEVALUATED_KEYS}
 
 
-class Mode(Enum):
+class Mode(IntEnum):
     """What a subschema is read for. It passes to the subschemas that apply to the same value."""
 
     VALUES = auto()
@@ -113,6 +130,14 @@ def _boolean_schema(raw: Any, place: Place) -> Term:
     return TRUE if raw else FALSE
 
 
+def _key_order_of(raw: Any) -> Term:
+    """Restricts nothing. It gives the keys of a failed condition the places they have when it holds."""
+    names = raw.get("properties") if type(raw) is dict else None
+    if type(names) is not dict:
+        return TRUE
+    return exactly(where_kind(Kind.OBJECT, Objects(dict.fromkeys(names, TRUE), declared=tuple(names))))
+
+
 def _dropped(kind: Kind | None = None) -> Term:
     """Stands for a dropped keyword: it lets everything pass, and so does its negation."""
     return between(EVERYTHING, () if kind is None else where_kind(kind))
@@ -181,12 +206,16 @@ class Subschema(Term):
             else:
                 self.inner = self.outer = form
             return
+        if raw.keys() == _STRING_FORMAT and raw["type"] == "string":
+            self.op = Op.SCHEMA
+            self.inner, self.outer = self._format(raw, only_strings=True)
+            return
         unevaluated = [] if self._mode is Mode.NAMES else [key for key in _UNEVALUATED if key in raw]
         if unevaluated:
             self._mode = Mode.EVALUATING
         own = [] if ASSERTIONS.isdisjoint(raw) else [exactly(own_form(self, raw))]
         operands = []
-        for keyword in raw:
+        for keyword in sorted(raw, key=_DEPENDENCIES.__contains__):
             if keyword == "properties":
                 operands += own
                 own = []
@@ -224,11 +253,11 @@ class Subschema(Term):
         return in_force
 
     def _misspelt(self, key: str, meant: str) -> None:
-        """An unknown key is an annotation, unless the author plainly meant it to be all that restricts."""
+        """An unknown key is an annotation, unless it is plainly `type`, at the top or with nothing beside it."""
         cause = f"{key!r} is not a keyword; did you mean {meant!r}?"
         value = self.raw[key]
         names_a_type = meant == "type" and type(value) is str and value in TYPES
-        if names_a_type and KEYWORDS.isdisjoint(self.raw):
+        if names_a_type and (self.place == ROOT or (key.isalpha() and KEYWORDS.isdisjoint(self.raw))):
             self._reader.drop((self.place, key), cause)
         else:
             self.context.note((self.place, key), cause)
@@ -240,7 +269,7 @@ class Subschema(Term):
             case "$ref" | "$dynamicRef" | "$recursiveRef":
                 return [self._reference(raw, keyword, self.place, mode)]
             case "format":
-                return self._format(expect(raw, keyword, str, self.place), place)
+                return [between(*self._format(raw, only_strings=False))]
             case "allOf" | "anyOf" | "oneOf":
                 schemas = expect(raw, keyword, list, self.place)
                 branches = [self.child(schema, (place, index), mode) for index, schema in enumerate(schemas)]
@@ -285,15 +314,17 @@ class Subschema(Term):
             target = dict(scope.dynamic).get(anchor, target.resource).dynamic_anchors[anchor]
         return reader.target(target, scope, mode)
 
-    def _format(self, name: str, place: Place) -> list[Term]:
+    def _format(self, raw: Mapping[str, Any], *, only_strings: bool) -> tuple[Form, Form]:
+        """The inner and the outer form."""
+        name, place = expect(raw, "format", str, self.place), (self.place, "format")
         known = read_format(name)
         if known is None:
             self.context.note(place, f"format {name!r} is unknown, and only an annotation")
-            return []
-        term, narrowed = known
-        if narrowed:
-            self.context.note(place, f"narrowed: format {name!r} {narrowed}")
-        return [term]
+        elif known.narrowed:
+            self.context.note(place, f"narrowed: format {name!r} {known.narrowed}")
+        shapes = (known.inner, known.outer) if known else (STRINGS, STRINGS)
+        inner, outer = ((shape,) if only_strings else where_kind(Kind.STRING, shape) for shape in shapes)
+        return inner, inner if shapes[0] is shapes[1] else outer
 
     def _conditional(self, raw: Mapping[str, Any]) -> Term:
         place = (self.place, "if")
@@ -302,7 +333,9 @@ class Subschema(Term):
             for keyword in ("if", "then", "else")
         )
         met = Term(Op.SCHEMA, (condition, then), place)
-        failed = Term(Op.SCHEMA, (Term(Op.NOT, (condition,), place), otherwise), place)
+        failed = Term(
+            Op.SCHEMA, (_key_order_of(raw["if"]), Term(Op.NOT, (condition,), place), otherwise), place
+        )
         return Term(Op.ANY, (met, failed), place)
 
     def _dependency(self, name: str, needs: Any, place: Place) -> Term:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -77,7 +77,10 @@ def check_names(names: Iterable[Any], place: Place) -> None:
         raise error_at(place, "a string holds a lone surrogate, which no text can spell") from None
 
 
-def constants_form(values: Iterable[Any], place: Place) -> Form:
+def constants_form(values: Sequence[Any], place: Place) -> Form:
+    if set(map(type, values)) == {str}:
+        check_names(values, place)
+        return (Constants(Kind.STRING, dict.fromkeys(values)),)
     scalars: dict[Kind, dict[Any, None]] = {}
     shapes: list[Shape] = []
     for value in values:

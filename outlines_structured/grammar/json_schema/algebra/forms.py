@@ -38,6 +38,8 @@ def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
 
 
 def meet_forms(context: Context, first: Sequence[Shape], second: Sequence[Shape]) -> Form:
+    if len(first) == len(second) == 1 and first[0] is EVERYTHING[second[0].kind]:
+        return (second[0],)
     context.spend(len(first) * len(second))
     shapes = (meet(context, ours, theirs) for ours in first for theirs in second if ours.kind is theirs.kind)
     return tuple(filter(None, shapes))
@@ -73,9 +75,9 @@ def _difference(context: Context, shape: Shape, other: Shape) -> Iterable[Shape 
         case Constants(), Constants() | Numbers() | Strings():
             return (scalars.constants_without(context, shape, other),)
         case Numbers() | Strings(), Constants():
-            excluded: frozenset[Any] = shape.excluded.union(other.values)
-            context.spend(len(excluded))
-            return (replace(shape, excluded=excluded),)
+            context.spend(len(shape.excluded) + len(other.values))
+            changes: dict[str, Any] = {"excluded": shape.excluded.union(other.values)}
+            return (replace(shape, **changes),)
         case _, Strings():
             outside = scalars.strings_outside(other)
         case _, Numbers():

@@ -19,6 +19,7 @@ from ... import ir
 from ..context import Context
 from ..places import error_at
 from ..shapes import (
+    CONTAINERS,
     EVERYTHING,
     FALSE,
     STRINGS,
@@ -42,8 +43,8 @@ from .scalars import string_pattern
 
 _PROBE_DEPTH = 8
 _SPLITS = 2048
-"""Roughly how many pieces one term may split, over all its subtractions."""
-_FEWEST_PIECES = 4
+"""Roughly how many pieces one term may split, over all its subtractions. It falls fast as the work is spent."""
+_FEWEST_PIECES = 3
 
 _Case = tuple[Shape, Form]
 """A shape, and the shapes still to be subtracted from it."""
@@ -196,7 +197,7 @@ class Logic(Context):
         subtractions = sum(len(rivals) + len(banned) for _, rivals in cases)
         if not subtractions:
             return (cases[0][0],) if len(cases) == 1 else unite(shape for shape, _ in cases)
-        most = max(_FEWEST_PIECES, _SPLITS // subtractions)
+        most = max(_FEWEST_PIECES, int(_SPLITS * self.share_left**8) // subtractions)
         return unite(
             piece
             for shape, rivals in cases
@@ -239,7 +240,7 @@ class Logic(Context):
         evaluating: list[Shape] = []
         for operand in operands:
             form = _known(operand, outer)
-            own = [shape for shape in form if isinstance(shape, Arrays | Objects) and shape.evaluated]
+            own = [shape for shape in form if isinstance(shape, CONTAINERS) and shape.evaluated]
             joint = meet_forms(self, evaluating, own)
             evaluating += (*own, *joint)
             shapes += (*form, *joint)

@@ -48,6 +48,7 @@ def meet_objects(context: Context, first: Objects, second: Objects) -> Objects |
         tuple(dict.fromkeys(first.witnesses + second.witnesses)),
         tuple(dict.fromkeys(first.evaluated + second.evaluated)),
         first.place or second.place,
+        first.restated or second.restated,
     )
     return shape if has_room(shape) else None
 

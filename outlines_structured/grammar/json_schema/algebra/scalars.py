@@ -39,7 +39,10 @@ def meet_constants(context: Context, constants: Constants, other: Scalars) -> Co
     if isinstance(other, Constants) and len(other.values) < len(constants.values):
         constants, other = other, constants
     context.spend(4 * len(constants.values))
-    values = {value: None for value in constants.values if holds(context, other, value)}
+    if isinstance(other, Constants):
+        values = {value: None for value in constants.values if value in other.values}
+    else:
+        values = {value: None for value in constants.values if holds(context, other, value)}
     if len(values) == len(constants.values) and integer == constants.integer:
         return constants
     return Constants(constants.kind, values, integer) if values else None

@@ -96,7 +96,7 @@ class _Counter:
     def _after(self, state: _State) -> ir.Node:
         shape, comma = self._shape, self._marks.comma
         index, counts = state
-        self._writer.context.spend(200 + 30 * len(self._prefix))
+        self._writer.context.spend(1000 + 30 * len(self._prefix))
         enough = all(count >= contains.min for count, contains in zip(counts, shape.contains, strict=True))
         if enough and all(contains.max is None for contains in shape.contains):
             return items_from(index, self._prefix, self._rest, shape, self._marks)

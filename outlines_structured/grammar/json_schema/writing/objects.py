@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from json.encoder import encode_basestring
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .writer import Writer
 
 _FEW_KEYS = 32
+_MANY_WAYS = 128
 
 _Demands = tuple[tuple[Region, Term], ...]
 """Further members that must be there, each with a key of its own."""
@@ -27,20 +29,33 @@ _Demands = tuple[tuple[Region, Term], ...]
 def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Node | ir.Members:
     regions = regions_of(writer.context, shape)
     if not shape.witnesses:
-        return members_of(writer, shape, regions, depth)
-    options = [
-        members_of(writer, piece, regions, depth, demands)
-        for piece in _named_witnesses(writer.context, shape, regions)
-        for demands in _demands(writer.context, piece, regions)
-    ]
-    return alt(ir.Rule(name, members) for members in options)
+        members = members_of(writer, shape, regions, depth)
+        leading = shape.declared[: len(shape.restated)]
+        if not writer.ordered or leading == shape.restated or set(leading) != set(shape.restated):
+            return members
+        reordered = replace(shape, declared=shape.restated + shape.declared[len(leading) :])
+        return ir.Alt(
+            [ir.Rule(name, body) for body in (members, members_of(writer, reordered, regions, depth))]
+        )
+    context = writer.context
+    ways = (
+        (piece, demands)
+        for piece in _named_witnesses(context, shape, regions)
+        for demands in _demands(context, piece, regions)
+    )
+    kept = list(islice(ways, _MANY_WAYS + 1))
+    if len(kept) > _MANY_WAYS:
+        context.note(
+            shape.place, "narrowed: only some of the many ways to have the members that must be there"
+        )
+    return alt(ir.Rule(name, members_of(writer, piece, regions, depth, demands)) for piece, demands in kept)
 
 
 def members_of(
     writer: Writer, shape: Objects, regions: Sequence[Region], depth: int, demands: _Demands = ()
 ) -> ir.Members:
     properties, required, inside = shape.properties, shape.required, writer.inside(depth)
-    writer.context.spend(30 * len(properties) + 100 * len(regions))
+    writer.context.spend((30 + 5 * len(regions)) * len(properties) + 100 * len(regions))
     placed: Iterable[str] = properties
     others = []
     if writer.ordered and len(shape.declared) == len(properties):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -27,7 +27,7 @@ def _texts(shape: Constants, *, exponent: bool = True) -> Iterable[str]:
 
 
 def constants_symbol(shapes: Sequence[Constants]) -> ir.Text | ir.Terminal:
-    texts = [text for shape in shapes for text in _texts(shape)]
+    texts = list(chain.from_iterable(map(_texts, shapes)))
     if len(texts) == 1:
         return ir.Text(texts[0])
     name = " or ".join(texts) if len(texts) <= _NAMED_MEMBERS else "a member of the enum"

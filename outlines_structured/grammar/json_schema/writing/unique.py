@@ -20,7 +20,20 @@ from ...build import alt, repeat, seq
 from ..algebra.arrays import tighten
 from ..algebra.forms import subtract
 from ..algebra.scalars import Scalars
-from ..shapes import EVERYTHING, Arrays, Constants, Form, Kind, Numbers, Objects, Shape, Term, exactly, lesser
+from ..shapes import (
+    CONTAINERS,
+    EVERYTHING,
+    Arrays,
+    Constants,
+    Form,
+    Kind,
+    Numbers,
+    Objects,
+    Shape,
+    Term,
+    exactly,
+    lesser,
+)
 from .arrays import MAX_OPTIONAL_RUN, bracketed, item_symbols, items_from
 from .multiples import within_reach
 from .objects import members_of
@@ -30,8 +43,9 @@ from .scalars import count_values, distinct_terminal, is_endless, sample
 if TYPE_CHECKING:
     from .writer import Writer
 
-_SCALARS = exactly(EVERYTHING[: Kind.ARRAY])
-_CONTAINERS = exactly(EVERYTHING[Kind.ARRAY :])
+_ANY_SCALAR = exactly(EVERYTHING[: Kind.ARRAY])
+_ANY_CONTAINER = exactly(EVERYTHING[Kind.ARRAY :])
+_SEVERAL = 8
 _MANY_VALUES = 256
 
 
@@ -40,7 +54,7 @@ def unique_array_body(writer: Writer, shape: Arrays, depth: int, name: str) -> i
 
 
 def _containers(form: Form) -> list[Arrays | Objects]:
-    return [shape for shape in form if isinstance(shape, Arrays | Objects)]
+    return [shape for shape in form if isinstance(shape, CONTAINERS)]
 
 
 def _distinct(shapes: Sequence[Scalars]) -> ir.Node:
@@ -64,7 +78,7 @@ class _UniqueArray:
         self._context.note(self._shape.place, f"narrowed: for uniqueItems, {text}")
 
     def _scalars(self, form: Sequence[Shape]) -> list[Scalars]:
-        scalars = (shape for shape in form if not isinstance(shape, Arrays | Objects))
+        scalars = (shape for shape in form if not isinstance(shape, CONTAINERS))
         return [within_reach(self._context, one) if isinstance(one, Numbers) else one for one in scalars]
 
     def _scalars_of(self, term: Term) -> list[Scalars]:
@@ -108,8 +122,8 @@ class _UniqueArray:
     def _splice(self, shapes: Sequence[Arrays | Objects]) -> tuple[list[ir.Node], int | None, list[Shape]]:
         """Items that differ by a scalar, how many there can safely be, and the containers that are left."""
         key = self._telling_key([shape for shape in shapes if isinstance(shape, Objects)])
-        with_key = Objects({key: _SCALARS}, frozenset((key,))) if key is not None else None
-        taken = [shape for shape in (Arrays((_SCALARS,), min=1), with_key) if shape]
+        with_key = Objects({key: _ANY_SCALAR}, frozenset((key,))) if key is not None else None
+        taken = [shape for shape in (Arrays((_ANY_SCALAR,), min=1), with_key) if shape]
         spliced, supply, left = [], None, []
         for shape in shapes:
             left += subtract(self._context, shape, taken)
@@ -143,7 +157,7 @@ class _UniqueArray:
         for shape in filter(_is_plain, shapes):
             for name in shape.declared:
                 values = self._scalars_of(shape.properties[name])
-                plenty = any(not isinstance(value, Constants) for value in values)
+                plenty = any(not isinstance(one, Constants) or len(one.values) >= _SEVERAL for one in values)
                 if values:
                     scores[name] = scores.get(name, 0) + 1 + 4 * plenty + 2 * (name in shape.required)
         return max(scores, key=scores.__getitem__, default=None)
@@ -221,7 +235,7 @@ class _UniqueArray:
         for term, form, pool in zip(shape.prefix, forms, pools, strict=False):
             own: Form = ()
             if _containers(form):
-                own = context.form(reduce(context.without, earlier, context.both(term, _CONTAINERS)))
+                own = context.form(reduce(context.without, earlier, context.both(term, _ANY_CONTAINER)))
                 earlier.append(term)
             items.append(alt((_distinct(pool), self._any_of(own))))
         if len(earlier) > 1 or _containers(forms[-1]):

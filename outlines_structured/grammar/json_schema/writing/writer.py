@@ -7,7 +7,7 @@ from collections import deque
 from ... import ir
 from ..context import Context
 from ..places import ROOT, Place, error_at
-from ..shapes import Arrays, Constants, Form, Numbers, Objects, Shape, Term
+from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Term
 from .arrays import array_body
 from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
 from .multiples import within_reach
@@ -76,7 +76,7 @@ class Writer:
         return depth + 1
 
     def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
-        if isinstance(shape, Objects | Arrays):
+        if isinstance(shape, CONTAINERS):
             rule = ir.Rule(name, ir.NOTHING)
             self._queue.append((rule, shape, depth))
             return rule
