@@ -55,8 +55,8 @@ class Runtime(ABC):
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
 
     @abstractmethod
-    def new_cache(self, prompt: Sequence[int]) -> Cache:
-        """A cache of one empty row. An encoder-decoder model reads the prompt here."""
+    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
+        """An empty row for each prompt; one, unless it `can_batch`. An encoder reads the prompt here."""
 
     @abstractmethod
     def sampler(self, options: Options) -> Sampler:

@@ -63,6 +63,8 @@ class Style:
         kind, depth = self._place(following)
         if self._indent is not None and kind in ("open", "comma", "close"):
             gap = self._newline + self._indent * depth
+        elif kind == "open" and self._gap.startswith(b"\n"):  # the first indent: most are 2 or 4 wide
+            gap = b"\n  " if len(self._gap) <= 3 else b"\n    "
         elif kind in ("comma", "colon"):
             gap = self._gaps.get(kind, self._gaps.get("colon", b" "))
         else:

@@ -1,9 +1,9 @@
 """The decoding loop, for every runtime, and for `generate` and the server alike.
 
-A job starts in a cache of its own and reads its prompt there, a chunk for each step, so that a long
-prompt neither pads nor stalls the others. Then it joins the shared cache. One step feeds each row its
-last token and its draft in a single forward pass; the job says how much of that it keeps, and the rest
-is dropped from the cache. Rows of finished jobs leave at the end of the step.
+A job reads its prompt in a separate cache, with other new jobs if their prompts are about as long, and a
+chunk for each step if it is long. So prompts neither pad nor stall the rest. Then it joins the shared cache.
+One step feeds each row its unread tokens and its draft in a single forward pass; the job says how much of
+that it keeps, and the rest is dropped from the cache. Rows of finished jobs leave at the end of the step.
 
 Invariant: between steps, a job's row holds all of its tokens except those in `job.unread`.
 Use a loop from one thread; only `Job.cancel` may be called from another.
@@ -34,17 +34,19 @@ class Loop:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._groups: list[_Group] = []
+        self._new: list[Job] = []
 
     def __len__(self) -> int:
-        return sum(len(group.jobs) for group in self._groups)
+        return len(self._new) + sum(len(group.jobs) for group in self._groups)
 
     def add(self, job: Job) -> None:
-        self._groups.append(_Group([job], may_merge=self._runtime.can_batch))
+        self._new.append(job)
 
     def step(self) -> list[Job]:
         """Move every job on by one forward pass. Returns those that have left: ended, failed or cancelled."""
-        jobs = [job for group in self._groups for job in group.jobs]
-        groups, self._groups = self._groups, []
+        groups = self._groups + _group_new_jobs(self._new, self._runtime.can_batch)
+        jobs = [job for group in groups for job in group.jobs]
+        self._groups, self._new = [], []
         shared: _Group | None = None
         for group in groups:
             try:
@@ -69,27 +71,13 @@ class Loop:
         self._remove_done(group)
         if not group.jobs:
             return
-        first = group.jobs[0]
         if group.cache is None:
-            group.cache = self._runtime.new_cache(first.prompt)
-        if len(first.unread) > _PROMPT_CHUNK:
-            group.cache.step([first.read_ahead(_PROMPT_CHUNK)], 1)
-            return
-        drafts = [job.draft() for job in group.jobs]
-        width = _draft_width([len(draft) for draft in drafts], min(job.context_room for job in group.jobs))
-        drafts = [draft[:width] for draft in drafts]
-        rows = [
-            [*job.unread, *draft, *[0] * (width - len(draft))]
-            for job, draft in zip(group.jobs, drafts, strict=True)
-        ]
-        logits = group.cache.step(rows, width + 1)
-        kept = [
-            job.verify(draft, logits[row])
-            for row, (job, draft) in enumerate(zip(group.jobs, drafts, strict=True))
-        ]
-        if min(kept) < width:
-            group.cache.drop([width - count for count in kept])
-        self._remove_done(group)
+            group.cache = self._runtime.new_cache([job.prompt for job in group.jobs])
+        if len(group.jobs[0].unread) > _PROMPT_CHUNK:  # such a job is alone in its group
+            group.cache.step([group.jobs[0].read_ahead(_PROMPT_CHUNK)], 1)
+        else:
+            _decode(group.jobs, group.cache)
+            self._remove_done(group)
 
     @staticmethod
     def _remove_done(group: _Group) -> None:
@@ -117,6 +105,34 @@ class Loop:
             if not job.is_done:
                 job.forget_cache()
                 self._groups.append(_Group([job], may_merge=False))
+
+
+def _group_new_jobs(jobs: list[Job], can_batch: bool) -> list[_Group]:
+    """Prompts share a pass while padding them costs less than a pass of their own, and they fit one chunk."""
+    groups: list[_Group] = []
+    for job in sorted(jobs, key=lambda job: -len(job.unread)):
+        peers = groups[-1].jobs if groups and can_batch else []
+        width = len(peers[0].unread) if peers else 0
+        if peers and width - len(job.unread) < _PASS_COST and width * (len(peers) + 1) <= _PROMPT_CHUNK:
+            peers.append(job)
+        else:
+            groups.append(_Group([job], may_merge=can_batch))
+    return groups
+
+
+def _decode(jobs: list[Job], cache: Cache) -> None:
+    drafts = [job.draft() for job in jobs]
+    longest = _draft_width([len(draft) for draft in drafts], min(job.context_room for job in jobs))
+    drafts = [draft[:longest] for draft in drafts]
+    rows = [job.unread + draft for job, draft in zip(jobs, drafts, strict=True)]
+    width, fewest_unread = max(map(len, rows)), min(len(job.unread) for job in jobs)
+    logits = cache.step([row + [0] * (width - len(row)) for row in rows], width - fewest_unread + 1)
+    surplus = []
+    for row, (job, draft) in enumerate(zip(jobs, drafts, strict=True)):
+        unread = len(job.unread)
+        surplus.append(width - unread - job.verify(draft, logits[row, unread - fewest_unread :]))
+    if any(surplus):
+        cache.drop(surplus)
 
 
 def _draft_width(lengths: list[int], room: int) -> int:

@@ -24,7 +24,7 @@ def load(name: str, **options: Any) -> MlxRuntime:
 
 class MlxRuntime(Runtime):
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        if not isinstance(model, dict) or not hasattr(model, "layers"):  # an MLX module is a dict
+        if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
         self.tokenizer = tokenizer
@@ -41,10 +41,11 @@ class MlxRuntime(Runtime):
         # A lazy array belongs to the thread that made it, and any thread may run this model.
         mx.eval(model.state)
 
-    def new_cache(self, prompt: Sequence[int]) -> Cache:
+    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
+        mx.clear_cache()  # MLX keeps freed buffers, and those of other lengths are of no use
         layers = make_prompt_cache(self.model)
         if self.can_batch:
-            layers = [_Layer(getattr(layer, "max_size", None)) for layer in layers]
+            layers = [_Layer(len(prompts), getattr(layer, "max_size", None)) for layer in layers]
         return _Cache(self.model, layers)
 
     def sampler(self, options: Options) -> Sampler:
@@ -61,7 +62,8 @@ class MlxRuntime(Runtime):
             if options.top_k and options.top_k < scores.size:
                 scores = apply_top_k(scores, int(options.top_k))
             if options.top_p is not None and options.top_p < 1:
-                scores = apply_top_p(scores, mx.array(options.top_p))  # a float would be compiled in
+                top_p: Any = mx.array(options.top_p)  # for each new float, MLX would compile anew
+                scores = apply_top_p(scores, top_p)
             key, draw = mx.random.split(mx.random.key(seed) if key is None else key)
             token = mx.random.categorical(scores, key=draw)
             mx.eval(token, key)
@@ -78,8 +80,8 @@ def _is_plain(layer: Any) -> bool:
 class _Layer(BatchKVCache):
     """Keeps every token, so that any can be dropped. A sliding window is left to the mask."""
 
-    def __init__(self, window: int | None) -> None:
-        super().__init__([0])
+    def __init__(self, rows: int, window: int | None) -> None:
+        super().__init__([0] * rows)
         self._window = window
 
     def make_mask(self, N: int, return_array: bool = False, **options: Any) -> Any:

@@ -17,20 +17,17 @@ from .options import Options
 
 # Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
 _PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
+# Options of `from_pretrained` that say where the files are, the configuration's and the tokenizer's too.
+_SOURCE_OPTIONS = {"cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code"}
+_CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
 
 
 def load(name: str, *, device: Any = None, **options: Any) -> TransformersRuntime:
-    source = {
-        key: options[key]
-        for key in ("revision", "token", "cache_dir", "trust_remote_code", "local_files_only", "subfolder")
-        if key in options
-    }
-    config = transformers.AutoConfig.from_pretrained(name, **source)
-    auto = (
-        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-    )
+    source = {key: value for key, value in options.items() if key in _SOURCE_OPTIONS}
+    has_encoder = transformers.AutoConfig.from_pretrained(name, **source).is_encoder_decoder
+    auto = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
     placed = "device_map" in options
-    device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    device = torch.device(_best_device() if device is None else device)
     if device.type == "cpu" and not placed:
         options.setdefault("dtype", torch.float32)  # most processors emulate 16-bit floats, slowly
     model: Any = auto.from_pretrained(name, **options)
@@ -38,9 +35,13 @@ def load(name: str, *, device: Any = None, **options: Any) -> TransformersRuntim
     return TransformersRuntime(model if placed else model.to(device), tokenizer)
 
 
+def _best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 class TransformersRuntime(Runtime):
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        if not isinstance(model, torch.nn.Module) or not hasattr(model, "generate"):
+        if not (hasattr(model, "generate") and hasattr(model, "modules")):
             raise GenerationError(f"expected a transformers model that generates, not {type(model).__name__}")
         self.model = model.eval()
         self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
@@ -48,50 +49,31 @@ class TransformersRuntime(Runtime):
         self.has_chat_template = bool(getattr(self.tokenizer, "chat_template", None))
         self._config = model.config.get_text_config(decoder=True)
         self.context_length = find_context_length(lambda name: getattr(self._config, name, None))
+        if model.config.is_encoder_decoder:
+            self.decoder_start = _decoder_start(model.generation_config)
 
         # Wrappers such as PEFT's and torch.compile's take anything, and pass it on to this model.
-        inner = next(module for module in model.modules() if isinstance(module, transformers.PreTrainedModel))
+        inner: Any = next(part for part in model.modules() if isinstance(part, transformers.PreTrainedModel))
         self.arguments = set(inspect.signature(inner.forward).parameters)
-        self.cache_argument = next(
-            (
-                name
-                for name in ("cache", "past_key_values", "cache_params", "state")
-                if name in self.arguments
-            ),
-            None,
-        )
-        if self.cache_argument is None:
+        self.cache_argument = next((name for name in _CACHE_ARGUMENTS if name in self.arguments), "")
+        if not self.cache_argument:
             raise GenerationError(f"{type(inner).__name__} keeps no cache, so it cannot be run step by step")
         self._takes_cache = inner._supports_default_dynamic_cache()
         self.can_drop = (
             self._takes_cache
             and not getattr(inner, "_is_stateful", False)
-            and all(
-                type(layer).__name__ in _PLAIN_LAYERS for layer in DynamicCache(config=self._config).layers
-            )
+            and {type(layer).__name__ for layer in DynamicCache(config=self._config).layers} <= _PLAIN_LAYERS
         )
-        self.can_batch = (
-            self.can_drop and "position_ids" in self.arguments and not model.config.is_encoder_decoder
-        )
-        if model.config.is_encoder_decoder:
-            settings = model.generation_config
-            start = (
-                settings.bos_token_id
-                if settings.decoder_start_token_id is None
-                else settings.decoder_start_token_id
-            )
-            self.decoder_start = tuple(
-                id_ for id_ in (start, settings.forced_bos_token_id) if id_ is not None
-            )
+        self.can_batch = self.can_drop and "position_ids" in self.arguments and not self.decoder_start
 
     @torch.inference_mode()
-    def new_cache(self, prompt: Sequence[int]) -> Cache:
+    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
         if self.decoder_start:
-            encoded = self.model.get_encoder()(input_ids=torch.tensor([prompt], device=self.model.device))
-            return _Cache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded)
+            encoded = self.model.get_encoder()(input_ids=torch.tensor(prompts, device=self.model.device))
+            return _Cache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded=encoded)
         if self.can_drop:
             # With no config, sliding-window layers keep every token too; the model's mask still slides.
-            return _Cache(self, DynamicCache())
+            return _Cache(self, DynamicCache(), rows=len(prompts))
         return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
 
     def sampler(self, options: Options) -> Sampler:
@@ -117,12 +99,22 @@ class TransformersRuntime(Runtime):
         return sample
 
 
+def _decoder_start(settings: Any) -> tuple[int, ...]:
+    start = settings.decoder_start_token_id
+    ids = settings.bos_token_id if start is None else start, settings.forced_bos_token_id
+    if ids[0] is None:
+        raise GenerationError("the model's generation_config names no decoder_start_token_id")
+    return tuple(id_ for id_ in ids if id_ is not None)
+
+
 class _Cache(Cache):
-    def __init__(self, runtime: TransformersRuntime, states: Any, encoded: Any = None) -> None:
+    def __init__(
+        self, runtime: TransformersRuntime, states: Any, *, rows: int = 1, encoded: Any = None
+    ) -> None:
         self._runtime = runtime
         self._states = states
         self._encoded = encoded
-        self._lengths = [0]
+        self._lengths = [0] * rows
 
     @torch.inference_mode()
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:

@@ -40,10 +40,9 @@ _WATCH_SECONDS = 0.02
 class Compiler:
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self._settings = settings
-        self._backends: dict[str, Any] = {
-            name: get_backend(name, vocabulary, limits=settings.limits)
-            for name in {settings.backend, "native"}
-        }
+        names = {settings.backend, "native"}
+        self._backends = {name: get_backend(name, vocabulary, limits=settings.limits) for name in names}
+        self._native: Any = self._backends["native"]  # the one that can `load`
         worker_limits = replace(settings.limits, cache_bytes=settings.limits.cache_bytes // 4)
         self._set_up = pickle.dumps((settings.backend, vocabulary, worker_limits))
         self._idle: list[_Worker] = []
@@ -78,7 +77,7 @@ class Compiler:
                 if isinstance(outcome, ConstraintError):
                     raise outcome
                 if outcome:
-                    return await asyncio.to_thread(self._backends["native"].load, path)
+                    return await asyncio.to_thread(self._native.load, path)
                 return await asyncio.to_thread(self._backends[backend].compile, constraint)
 
     async def _ask_worker(self, task: object) -> object:

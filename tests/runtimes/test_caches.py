@@ -68,7 +68,7 @@ def exercise(runtime, whole_pass):
 
     def start():
         prompt, text = tokens(rng.randint(1, 9)), []
-        cache = runtime.new_cache(prompt)
+        cache = runtime.new_cache([prompt])
         step(cache, [text], [prompt])
         return cache, text
 

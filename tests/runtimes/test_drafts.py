@@ -64,9 +64,9 @@ def exact_distribution(model, prompt, options, temperature):
 def test_drafts_leave_the_distribution_unchanged(tiny, tiny_torch):
     # The draft is "one", ",", " t". Taking it on trust would rule out the single token " two".
     prompt, options, draws = "<|user|>count<|end|><|assistant|>", ["one, two", "one, three", "one, ta"], 300
-    expected = exact_distribution(tiny_torch, prompt, options, 12.0)
+    expected = exact_distribution(tiny_torch, prompt, options, 25.0)
     results = tiny.generate(
-        [prompt] * draws, ost.Choice(options), temperature=12.0, seed=0, chat=False, batch_size=100
+        [prompt] * draws, ost.Choice(options), temperature=25.0, seed=0, chat=False, batch_size=100
     )
     counts = Counter(result.text for result in results)
     assert min(expected.values()) * draws > 5

@@ -85,11 +85,18 @@ def test_a_batch_gives_what_each_prompt_gives_alone(tiny, batch_size):
     ]
 
 
+def test_prompts_of_different_lengths_are_read_together_or_apart(tiny):
+    prompts = [f"{'~' * padding}<|user|>spaced<|end|><|assistant|>" for padding in (0, 3, 20, 100, 600)]
+    options = {"chat": False, "max_tokens": 12}
+    alone = [tiny.generate(prompt, Person, **options).text for prompt in prompts]
+    assert [result.text for result in tiny.generate(prompts, Person, **options)] == alone
+
+
 def test_a_batch_shares_its_forward_passes(tiny_torch):
     calls = []
     with tiny_torch._runtime.model.register_forward_hook(lambda *_: calls.append(1)):
         results = tiny_torch.generate(["count"] * 8)
-    assert len(calls) == 8 + results[0].stats.forward_passes - 1  # each prompt is read alone
+    assert len(calls) == results[0].stats.forward_passes
 
 
 def test_a_batch_shows_progress_when_asked(tiny_torch, capsys):
