@@ -14,6 +14,7 @@ from .samples import lark_oracle, texts
         ('start: "a"*\n%import common (C_COMMENT, WS)\n%ignore C_COMMENT', "/*a"),
         ('start: "a" N\nN.2: /[ab]+/\n%ignore /#[^\\n]*/', "a#\n"),
         ('start: A "b"\nA: "a" | "ab" | "a" "b"+ "a"', "ab"),
+        ('start: /[ab]b|a/ "b"\n%ignore / +/', "ab "),
         ('start: A "b"?\nA: /a|ab/', "ab"),
         ('start: /a(?=b)/ /(?<=a)b+\\b/ "-"?', "ab-"),
         ('start: "a"i~2..3 /b/i ("c".."d")~1', "AaBd"),

@@ -78,7 +78,8 @@ def test_a_random_lark_grammar(seed):
     oracle = None
     while oracle is None:
         grammar = random_lark(rng, assertions)
-        oracle = lark_oracle(grammar, lexer)
+        if len(grammar) < 300:  # lark multiplies out each group and option
+            oracle = lark_oracle(grammar, lexer)
     reference = ListedReference(oracle, texts(LARK_ALPHABET, 4))
     vocabulary = small_vocabulary(LARK_ALPHABET, LARK_ALPHABET, rng)
     check_unless_empty(ost.Lark(grammar, lexer=lexer), vocabulary, reference, rng, walks=2, steps=2)

@@ -64,7 +64,7 @@ class _Tidier:
 
     def _repeated(self, item: ir.Node, least: int, most: int | None) -> ir.Node:
         if isinstance(item, ir.Repeat) and {(least, most), (item.min, item.max)} <= _SIMPLE_COUNTS:
-            item, least, most = item.item, least * item.min, most and item.max
+            return self._intern(repeat(item.item, least * item.min, most and item.max))
         return self._intern(repeat(item, least, most))
 
     def _sequence(self, items: list[ir.Node]) -> ir.Node:
@@ -90,7 +90,7 @@ class _Tidier:
                 details = tuple(ranges)
             case ir.Repeat(_, least, most):
                 details = least, most
-        return self._interned.setdefault((type(node), details, *children(node)), node)
+        return self._interned.setdefault((type(node).__name__, details, *children(node)), node)
 
 
 def _flattened(nodes: Iterable[ir.Node], kind: type[ir.Seq | ir.Alt]) -> list[ir.Node]:
