@@ -181,5 +181,5 @@ _read_class = lru_cache(maxsize=256)(_read)
 
 
 def read_type(python_type: Any) -> tuple[TypeAdapter[Any], str]:
-    """A validator for a type, and its schema as text. Only classes are cached: unequal unions compare equal."""
+    """A type's validator and schema text. Only classes are cached, since `==` ignores a union's order."""
     return (_read_class if isinstance(python_type, type) else _read)(python_type)

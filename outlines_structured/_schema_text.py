@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from enum import Enum
@@ -12,7 +13,11 @@ from .errors import ConstraintError, LimitError, error_in_text
 
 _WRAPPED_UNDER = ("schema", "json_schema", "input_schema", "parameters", "function")
 _WRAPPER_TYPES = ("json_schema", "function")
-_SIGNS_OF_A_SCHEMA = frozenset({"$ref", "allOf", "anyOf", "const", "enum", "items", "oneOf", "properties"})
+_SCHEMA_KEY = re.compile(r'schema"(?<!\$schema")\s*:')
+_SIGNS_OF_A_SCHEMA = frozenset(
+    {"$ref", "additionalProperties", "allOf", "anyOf", "const", "enum", "if", "items", "not", "oneOf"}
+    | {"patternProperties", "properties", "required"}
+)
 _TOO_DEEP = "the schema nests too deeply to read; flatten it with $ref"
 
 _decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
@@ -52,7 +57,7 @@ def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
         return _dump(_unwrapped(schema))
     text = schema.removeprefix("\ufeff")
     # Parsing can wait for the reader unless there may be a wrapper.
-    if text.count('schema"') > text.count('$schema"') or '"parameters"' in text:
+    if _SCHEMA_KEY.search(text) or '"parameters"' in text:
         return _unwrapped_text(text)
     return text
 

@@ -89,7 +89,7 @@ class JsonSchema:
 def _read_type(schema: Any) -> tuple[Any, str]:
     if not isinstance(schema, type) and type(schema).__module__ not in _MODULES_OF_TYPE_HINTS:
         raise ConstraintError(
-            f"a schema must be JSON text, a dict or a Python type, not a value of type {type(schema).__name__}"
+            f"a schema must be JSON text, a dict or a Python type, not a {type(schema).__name__} value"
         )
     import_extra("pydantic", "pydantic")
     from ._python_types import read_type

@@ -1,4 +1,4 @@
-"""`jsonschema`, mended where it departs from the standard: it divides floats, and reads patterns as Python's."""
+"""`jsonschema`, mended where it leaves the standard: it divides floats, and reads patterns with `re`."""
 
 import json
 import re

@@ -34,13 +34,20 @@ _LEAF_KEYWORDS = {
         for what in ("Length", "Items", "Properties", "Contains")
     },
 }
+_COUNTS_OF_ITEMS = ["minContains", "maxContains", "minItems", "maxItems"]
+_OF_KEYS = [
+    "required",
+    "propertyNames",
+    "minProperties",
+    "maxProperties",
+    "dependentRequired",
+    "dependentSchemas",
+]
 _FAMILIES = [
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
     ["minLength", "maxLength", "pattern"],
-    ["items", "prefixItems", "contains", "minContains", "maxContains", "minItems", "maxItems", "uniqueItems"]
-    + ["unevaluatedItems"],
-    ["properties", "required", "additionalProperties", "patternProperties", "propertyNames", "minProperties"]
-    + ["maxProperties", "dependentRequired", "dependentSchemas", "unevaluatedProperties"],
+    ["items", "prefixItems", "contains", "uniqueItems", "unevaluatedItems", *_COUNTS_OF_ITEMS],
+    ["properties", "additionalProperties", "patternProperties", "unevaluatedProperties", *_OF_KEYS],
 ]
 _FAMILY_TYPES = ["number", "string", "array", "object"]
 _LOGIC = ["allOf", "anyOf", "oneOf", "not", "if"]
@@ -48,7 +55,7 @@ _LOGIC = ["allOf", "anyOf", "oneOf", "not", "if"]
 
 @st.composite
 def schemas(draw, depth=3, family=None, inside=False):
-    """`family` keeps the branches of one combination about the same type. `inside` allows a recursive $ref."""
+    """`family` keeps the branches of a combination on one type. `inside` allows a recursive $ref."""
     roll = draw(st.integers(0, 19))
     if roll == 19 and depth < 3:
         return draw(st.booleans())

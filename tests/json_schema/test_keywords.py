@@ -35,6 +35,7 @@ EXACT = {
     "finite-names": {"propertyNames": {"enum": ["a", "b"]}, "minProperties": 2},
     "counts": {"properties": {"a": INT}, "required": ["b"], "minProperties": 2, "maxProperties": 2},
     "not-additional": {"not": {"properties": {"a": True}, "additionalProperties": INT}},
+    "not-closed": {"not": {"properties": {"a": True}, "additionalProperties": False}},
     "two-witnesses": {
         "allOf": [{"not": {"additionalProperties": INT}}, {"not": {"additionalProperties": STR}}]
     },

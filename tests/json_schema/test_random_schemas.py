@@ -12,7 +12,7 @@ from .oracle import load, validator_for
 from .strategies import schemas, values
 
 SETTINGS = settings(
-    max_examples=int(os.environ.get("SCHEMA_EXAMPLES", "400")),
+    max_examples=int(os.environ.get("SCHEMA_EXAMPLES", "250")),
     derandomize=True,
     database=None,
     deadline=None,

@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import closing
 
@@ -21,6 +22,7 @@ from .subschemas import Reader
 from .writing.writer import Writer
 
 _ANY_OBJECT = JsonSchema({"type": "object"})
+_ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
 def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, limits: Limits) -> ir.Grammar:
@@ -39,4 +41,6 @@ def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, lim
 
 def _has_dynamic_references(texts: Iterable[str]) -> bool:
     """May err towards True. A keyword could also be spelled with escapes."""
-    return any("$dynamicRef" in text or "$recursiveRef" in text or "\\u00" in text for text in texts)
+    return any(
+        "$dynamicRef" in text or "$recursiveRef" in text or _ESCAPED_LETTER.search(text) for text in texts
+    )

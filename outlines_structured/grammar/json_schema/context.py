@@ -17,6 +17,7 @@ class Context(ABC):
         self.place: Place = ROOT
         """The subschema being worked on, for an error that has no better place."""
         self.notes: dict[str, None] = {}
+        self.first_narrowing = ""
         self._work_left = limits.compile_work
         self._conjunctions: dict[tuple[Term, ...], Term] = {}
         self._negations: dict[Term, Term] = {}
@@ -45,6 +46,11 @@ class Context(ABC):
 
     def note(self, place: Place | None, text: str) -> None:
         self.notes[describe(place, text)] = None
+
+    def narrow(self, place: Place | None, how: str) -> None:
+        """Note that fewer texts are allowed than the schema says."""
+        self.note(place, f"narrowed: {how}")
+        self.first_narrowing = self.first_narrowing or describe(place, f"narrowed: {how}")
 
     def matches(self, pattern: ir.Node, text: str) -> bool:
         if pattern is ir.ANYTHING:

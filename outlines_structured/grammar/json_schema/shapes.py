@@ -6,7 +6,8 @@ Shapes are closed under intersection, and the difference of two is again a union
 The values inside an array or an object are *terms*: formulas whose own form is worked out only when
 somebody asks. That is what lets references recurse, and what skips the parts that nothing reaches.
 
-Shapes compare by identity and never change once they are in a form. The constants below are shared by every schema.
+Shapes compare by identity and never change once they are in a form.
+The constants below are shared by every schema.
 """
 
 from __future__ import annotations
@@ -100,7 +101,7 @@ class Constants:
 
 @dataclass(slots=True, eq=False)
 class Numbers:
-    """The multiples of `step` in a range. `integer` implies a whole step, and rules out the spelling `1.0`."""
+    """The multiples of `step` in a range. `integer` needs a whole step, and rules out `1.0`."""
 
     kind: ClassVar[Kind] = Kind.NUMBER
     low: Number | None = None

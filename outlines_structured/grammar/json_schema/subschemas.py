@@ -253,7 +253,7 @@ class Subschema(Term):
         return in_force
 
     def _misspelt(self, key: str, meant: str) -> None:
-        """An unknown key is an annotation, unless it is plainly `type`, at the top or with nothing beside it."""
+        """An unknown key is an annotation, unless it is plainly `type`, at the top or on its own."""
         cause = f"{key!r} is not a keyword; did you mean {meant!r}?"
         value = self.raw[key]
         names_a_type = meant == "type" and type(value) is str and value in TYPES

@@ -52,7 +52,7 @@ def read_number(value: Any, place: Place) -> Number:
 
 
 def read_counts(raw: Mapping[str, Any], least: str, most: str, place: Place) -> tuple[int, int | None]:
-    """A pair such as minItems and maxItems. No text reaches the engine's largest count, so that is no bound."""
+    """A pair such as minItems and maxItems. No text reaches `ir.MAX_COUNT`, so that is no bound."""
     low = _read_count(raw, least, place) if least in raw else 0
     high = _read_count(raw, most, place) if most in raw else ir.MAX_COUNT
     if low >= ir.MAX_COUNT:

@@ -43,7 +43,7 @@ from .scalars import string_pattern
 
 _PROBE_DEPTH = 8
 _SPLITS = 2048
-"""Roughly how many pieces one term may split, over all its subtractions. It falls fast as the work is spent."""
+"""Roughly how many pieces one term may split in all. It falls fast as the budget is spent."""
 _FEWEST_PIECES = 3
 
 _Case = tuple[Shape, Form]
@@ -230,9 +230,7 @@ class Logic(Context):
             self._inexact.add(term)
             if not outer:
                 pieces = sorted(split, key=_demands)[:most]
-                self.note(
-                    term.place, "narrowed: of the many ways to fail the other subschemas, only the plainest"
-                )
+                self.narrow(term.place, "of the many ways to fail the other subschemas, only the plainest")
         return pieces
 
     def _some(self, operands: Sequence[Term], outer: bool) -> Form:

@@ -91,7 +91,7 @@ def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) ->
 
 
 def objects_without(context: Context, shape: Objects, other: Objects) -> Iterator[Objects | None]:
-    """A piece of `shape` for each way to break `other`. The names of `other` get no place in the key order."""
+    """A piece of `shape` for each way to break `other`. The names of `other` stay out of the key order."""
     for name in sorted(other.required - shape.required):
         yield with_members(context, shape, {name: FALSE})
         present = with_members(context, shape, {name: TRUE})
@@ -117,7 +117,7 @@ def objects_without(context: Context, shape: Objects, other: Objects) -> Iterato
 
 
 def with_witness(context: Context, shape: Objects, witness: Witness) -> list[Objects | None]:
-    """The objects of a shape that have a witness: a piece for each name that can be it, and one for the rest."""
+    """The objects with a witness: a piece for each name that can be it, and one for the other keys."""
     pieces = []
     for name, term in shape.properties.items():
         if name not in witness.names and term is not FALSE and has_key(context, witness.keys, name):

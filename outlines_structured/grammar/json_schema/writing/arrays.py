@@ -75,7 +75,7 @@ class _Counter:
         self._is_cut = self._last > horizon
         if self._is_cut:
             self._last = horizon
-            writer.context.note(shape.place, f"narrowed: contains counts only the first {horizon} items")
+            writer.context.narrow(shape.place, f"contains counts only the first {horizon} items")
         self._rules: dict[_State, ir.Rule] = {}
         self._unwritten: list[_State] = []
 

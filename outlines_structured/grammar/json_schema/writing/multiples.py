@@ -38,7 +38,7 @@ def within_reach(context: Context, shape: Numbers) -> Numbers | Constants:
     """The same numbers, or those nearest to zero if a step has too many digits to follow."""
     for step in shape.not_steps:
         if digits_of(step)[0] > _MAX_MODULUS:
-            context.note(shape.place, "narrowed: numbers that must miss this multipleOf stay below it")
+            context.narrow(shape.place, "numbers that must miss this multipleOf stay below it")
             near = Numbers(-step, True, step, True, excluded=frozenset((0,)))
             others = tuple(other for other in shape.not_steps if other != step)
             smaller = meet_numbers(replace(shape, not_steps=others), near)
@@ -53,7 +53,7 @@ def within_reach(context: Context, shape: Numbers) -> Numbers | Constants:
     first = first if low is None else max(first, low)
     last = first + _LISTED - 1 if high is None else min(first + _LISTED - 1, high)
     if (first, last) != (low, high):
-        context.note(shape.place, f"narrowed: only the {_LISTED} multiples nearest to zero")
+        context.narrow(shape.place, f"only the {_LISTED} multiples nearest to zero")
     values = (count * shape.step for count in range(first, last + 1))
     return Constants(
         Kind.NUMBER, {value: None for value in values if holds(context, shape, value)}, shape.integer

@@ -45,9 +45,7 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
     )
     kept = list(islice(ways, _MANY_WAYS + 1))
     if len(kept) > _MANY_WAYS:
-        context.note(
-            shape.place, "narrowed: only some of the many ways to have the members that must be there"
-        )
+        context.narrow(shape.place, "only some of the many ways to have the members that must be there")
     return alt(ir.Rule(name, members_of(writer, piece, regions, depth, demands)) for piece, demands in kept)
 
 
@@ -118,7 +116,7 @@ def _spare_keys(context: Context, shape: Objects, region: Region, count: int) ->
         return []
     spare = context.solver.examples(_key(region, shape.properties).pattern, _FEW_KEYS + count)[-count:]
     if spare:
-        context.note(shape.place, f"narrowed: the key {spare[0]!r} is only for the member that must be there")
+        context.narrow(shape.place, f"the key {spare[0]!r} is only for the member that must be there")
     return spare
 
 

@@ -50,7 +50,7 @@ def _split(context: Context, shape: Objects, regions: list[Region], pattern: ir.
         if region.term is FALSE:
             continue
         if region.inside and len(regions) > _MANY_REGIONS:
-            context.note(shape.place, "narrowed: no keys that match several of these many patterns")
+            context.narrow(shape.place, "no keys that match several of these many patterns")
         elif not region.inside or _overlaps(context, region, pattern):
             parts.append(_region(context, shape, (*region.inside, pattern), region.outside))
         else:

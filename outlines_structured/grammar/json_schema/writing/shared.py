@@ -22,7 +22,7 @@ _SCALAR_SYMBOLS: Mapping[Form, Symbol] = {(shape,): scalar_symbol(shape) for sha
 
 @cache
 def shared_symbols(whitespace: str | int) -> Mapping[Form, Symbol]:
-    """The plain scalars and, unless a fixed indent makes them differ by depth, any array, object and value."""
+    """The plain scalars; also any array, object and value, unless an indent makes them differ by depth."""
     if isinstance(whitespace, int):
         return _SCALAR_SYMBOLS
     arrays, objects, colon, comma = punctuation(whitespace, 0)

@@ -75,7 +75,7 @@ class _UniqueArray:
         return self._by_position(shape) if shape.prefix else self._uniform()
 
     def _note(self, text: str) -> None:
-        self._context.note(self._shape.place, f"narrowed: for uniqueItems, {text}")
+        self._context.narrow(self._shape.place, f"for uniqueItems, {text}")
 
     def _scalars(self, form: Sequence[Shape]) -> list[Scalars]:
         scalars = (shape for shape in form if not isinstance(shape, CONTAINERS))
@@ -109,12 +109,10 @@ class _UniqueArray:
         if lone_shapes:
             lone = self._any_of(lone_shapes)
             if shape.max is None and shape.min <= 1:
-                self._note("at most one item is an array or object that cannot be told apart by a scalar")
+                self._note("at most one item is a container that no scalar tells apart")
                 items = alt((items, self._around(item, lone, item)))
             else:
-                self._note(
-                    "only the first item may be an array or object that cannot be told apart by a scalar"
-                )
+                self._note("only the first item may be a container that no scalar tells apart")
                 others = alt((_distinct(scalars if count >= shape.min - 1 else ()), *spliced))
                 items = alt((items, self._list(lone, others, shape)))
         return bracketed(self._marks, items, shape)
@@ -130,23 +128,20 @@ class _UniqueArray:
             if isinstance(shape, Arrays) and not (shape.contains or shape.unique or shape.repeats):
                 values = self._scalars_of(shape.item(0)) if shape.max != 0 else []
                 node = self._spliced_array(shape, _distinct(values))
+                how = "the arrays differ in their first item"
             elif isinstance(shape, Objects) and key in shape.declared and _is_plain(shape):
                 values = self._scalars_of(shape.properties[key])
                 node = self._spliced_object(shape, key, _distinct(values)) if values else ir.NOTHING
+                how = f"the objects differ in {key!r}, which keeps its place among the keys"
             else:
                 self._note("some of the arrays and objects among the items are left out")
                 continue
             if node is not ir.NOTHING:
                 spliced.append(node)
-                self._note(
-                    f"the objects differ in {key!r}"
-                    if isinstance(shape, Objects)
-                    else "the arrays differ in their first item"
-                )
+                self._note(how)
                 if not any(map(is_endless, values)):
-                    supply = lesser(
-                        supply, count_values(self._context, values, max(_MANY_VALUES, self._shape.min))
-                    )
+                    enough = max(_MANY_VALUES, self._shape.min)
+                    supply = lesser(supply, count_values(self._context, values, enough))
         if not spliced:
             return [], None, list(shapes)
         return spliced, supply, left
@@ -245,7 +240,7 @@ class _UniqueArray:
         return bracketed(self._marks, seq((first, items_from(1, items, rest, shape, self._marks))), shape)
 
     def _share_out(self, pools: list[list[Scalars]], least: int) -> list[list[Scalars]]:
-        """Keep earlier items from taking the last values that a needed position has. The last pool is the rest's."""
+        """Keep earlier items from using up the values of a needed position. The last pool is the rest's."""
         context = self._context
         needs = [int(index < least) for index in range(len(pools) - 1)] + [max(least - len(pools) + 1, 0)]
         scarce = [

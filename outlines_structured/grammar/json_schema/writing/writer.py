@@ -95,12 +95,12 @@ class Writer:
     def _body(self, shape: Arrays | Objects, depth: int, name: str) -> ir.Node | ir.Members:
         self.context.spend(200)
         if depth >= MAX_INDENT_DEPTH:
-            self.context.note(ROOT, f"narrowed: with a fixed indent, containers nest at most {depth} deep")
+            self.context.narrow(ROOT, f"with a fixed indent, containers nest at most {depth} deep")
             return ir.NOTHING
         if isinstance(shape, Objects):
             return object_body(self, shape, depth, name)
         if shape.repeats:
-            self.context.note(shape.place, "narrowed: no arrays that fit only by breaking this uniqueItems")
+            self.context.narrow(shape.place, "no arrays that fit only by breaking this uniqueItems")
             return ir.NOTHING
         if shape.unique and (shape.max is None or shape.max > 1):
             return unique_array_body(self, shape, depth, name)
@@ -113,7 +113,6 @@ class Writer:
             settle_supplies(self.supplies, productive, self.context.solver)
             return
         place = first_dead_end(start, productive, self._suspects)
-        narrowed = [note for note in self.context.notes if ": narrowed: " in note and "format" not in note]
-        if narrowed:
-            raise error_at(place, f"no document that can be enforced fits; loosen the schema ({narrowed[0]})")
+        if narrowing := self.context.first_narrowing:
+            raise error_at(place, f"no document that can be enforced fits; loosen the schema ({narrowing})")
         raise error_at(place, "no value fits here, and every document needs one; loosen the schema")
