@@ -49,14 +49,11 @@ class WrapperBackend(BaseBackend):
             if compiled is not None:
                 return compiled
         try:
-            grammar = self._read(constraint)
-            compiled = self._compile_plain(grammar.start)
+            return self._compile_plain(self._read(constraint))
         except InexpressibleError as error:
             raise ConstraintError(
                 f"the {self._name} backend cannot enforce this constraint: {error}; use the native backend"
             ) from None
-        compiled.notes = tuple(grammar.notes)
-        return compiled
 
     def _hand_over(self, schema: JsonSchema) -> CompiledGrammar | None:
         """The schema as the engine itself reads it. None if it will not."""
@@ -80,7 +77,7 @@ class WrapperBackend(BaseBackend):
         return read_plain(constraint, self.vocabulary, self.limits)
 
     @abstractmethod
-    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
+    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
         """Raises `InexpressibleError` for what the engine cannot take."""
 
     @abstractmethod

@@ -50,19 +50,19 @@ class RegexBackend(WrapperBackend):
             raise InexpressibleError("JSON mode nests without bound")
         return grammar
 
-    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
+    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
         try:
-            check_cost(start, self.vocabulary.vocab_size, self.limits)
+            check_cost(grammar.start, self.vocabulary.vocab_size, self.limits)
         except CycleError:
             raise InexpressibleError(
                 "it nests without bound, through a recursive $ref or a value that has no type, items or "
                 "additionalProperties to hold it"
             ) from None
         try:
-            index = self._core.Index(f"{_MARK}(?:{write_regex(start)})$", self._tokens)
+            index = self._core.Index(f"{_MARK}(?:{write_regex(grammar.start)})$", self._tokens)
         except ValueError as error:
             raise InexpressibleError(f"outlines-core says: {str(error)[:300]}") from error
-        return _Grammar(self.vocabulary, index)
+        return _Grammar(self.vocabulary, index, tuple(grammar.notes))
 
     def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
         blanks = "" if schema.whitespace == "compact" else None
@@ -71,11 +71,12 @@ class RegexBackend(WrapperBackend):
             grammar = self._read(regex)
         except (ConstraintError, TypeError, ValueError) as error:
             raise InexpressibleError(str(error)) from error
-        return self._compile_plain(grammar.start)
+        return self._compile_plain(grammar)
 
 
 class _Grammar(CompiledGrammar):
-    def __init__(self, vocabulary: Vocabulary, index: Any) -> None:
+    def __init__(self, vocabulary: Vocabulary, index: Any, notes: tuple[str, ...]) -> None:
+        self.notes = notes
         self._vocabulary = vocabulary
         self._index = index
         self._masks: dict[int, Bitmask] = {}

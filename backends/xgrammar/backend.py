@@ -16,7 +16,7 @@ from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
 from .._wrapper import WrapperBackend, WrapperMatcher
-from .loops import with_right_linear_loops
+from .loops import with_cacheable_loops
 
 _MAX_COUNT = 2**31 - 1
 _MAX_BLANKS = 32
@@ -39,13 +39,15 @@ class XGrammarBackend(WrapperBackend):
             tokens, max_threads=1, cache_limit_bytes=self.limits.cache_bytes, enable_dynamic_compilation=True
         )
 
-    def _compile_plain(self, start: ir.Rule) -> CompiledGrammar:
-        for node in reachable(start):
+    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+        for node in reachable(grammar.start):
             if isinstance(node, ir.Repeat) and (count := node.max or node.min) > _MAX_COUNT:
                 raise InexpressibleError(f"a count of {count} (as in maxLength or maxItems) is too large")
+        grammar = with_cacheable_loops(grammar)
         # Its masks assume that nothing follows the root, so no rule may call that.
-        root = ir.Rule("root", with_right_linear_loops(start))
-        return self._run(self._compiler.compile_grammar, write_ebnf(root))
+        compiled = self._run(self._compiler.compile_grammar, write_ebnf(ir.Rule("root", grammar.start)))
+        compiled.notes = tuple(grammar.notes)
+        return compiled
 
     def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
         spacing: dict[str, Any] = {"max_whitespace_cnt": _MAX_BLANKS}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .. import ir
+from ..charset import complement
 from ..graph import Part
 from .nodes import fold, scalar_ranges
 
@@ -16,6 +17,10 @@ _MAX_INLINE = 400
 """A longer part gets a rule of its own. That bounds the nesting, and the cost of a shared node."""
 
 _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", "\\": "\\\\", '"': '\\"'}
+
+
+class NegatedChars(ir.Chars):
+    """The same characters, printed as the negation of all the others."""
 
 
 class _Printed(NamedTuple):
@@ -50,6 +55,9 @@ class _Writer:
         match node:
             case ir.Text():
                 return _Printed('"' + "".join(escape(char) for char in node.text) + '"', _ATOM)
+            case NegatedChars():
+                others = complement(tuple(scalar_ranges(node.ranges)))
+                return _Printed(f"[^{''.join(map(_write_range, others))}]", _ATOM)
             case ir.Chars():
                 return _Printed(self._write_class(node), _ATOM)
             case ir.Seq():
