@@ -18,8 +18,11 @@ class Limits:
     compile_work: int = 20_000_000
     """Elementary steps (some 50 ns each) for one compile. Intersections and negations can be exponential."""
 
-    step_work: int = 50_000_000
-    """Elementary steps for one mask or token. An ambiguous grammar gets slower as the text grows."""
+    step_work: int = 20_000_000
+    """Elementary steps for one mask or token. The first ones of a grammar build much, and so take most."""
+
+    mean_step_work: int = 300_000
+    """The same, on average over a text. An ambiguous grammar gets slower as the text grows."""
 
     cache_bytes: int = 256 << 20
     """What a native backend keeps of lexer states, parser states and masks. 0 turns the caches off."""

@@ -14,6 +14,7 @@ class Engine:
         vocab_size: int,
         compile_work: int,
         step_work: int,
+        mean_step_work: int,
         cache_bytes: int,
         /,
     ) -> None: ...

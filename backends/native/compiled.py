@@ -18,8 +18,8 @@ from .matcher import NativeMatcher
 if TYPE_CHECKING:
     from .compiler import Compiler
 
-PRECOMPUTE_SECONDS = 10.0
-PRECOMPUTE_BYTES = 256 << 20
+PRECOMPUTE_SECONDS = 5.0
+PRECOMPUTE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)

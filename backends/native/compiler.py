@@ -31,6 +31,7 @@ def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
         vocabulary.vocab_size,
         limits.compile_work,
         limits.step_work,
+        limits.mean_step_work,
         limits.cache_bytes,
     )
 

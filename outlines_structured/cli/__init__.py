@@ -20,6 +20,7 @@ from .options import EXIT_ERROR
 _COMMANDS: tuple[str, ...] = (
     # one module of this package to a line
     "check",
+    "compile",
     "convert",
     "generate",
     "serve",

@@ -3,6 +3,8 @@
 namespace ost {
 namespace {
 
+constexpr uint64_t kMaxMisses = 6000;
+
 // Whether an unrecorded value could rule out anything at all that this core offers.
 bool doubts_all(const Question& question, const Parser::Core& core) {
   return question.blind && (core.own.is_fragile || core.predicted.is_fragile);
@@ -21,7 +23,13 @@ Classifier::Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& ma
 
 TokenSet Classifier::allowed(const Question& question, Set set) {
   reads_.clear();
-  return classify(question, set);
+  parts_.clear();
+  last_miss_ = misses_ + kMaxMisses;
+  try {
+    return classify(question, set);
+  } catch (GiveUp) {
+    return kNone;
+  }
 }
 
 // Leaves on `reads_` the sets that decided the answer, `set` first, or kNone among them if they are too many.
@@ -52,9 +60,13 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
   const ByteSet first_bytes = splitter_.first_bytes(question.leftover);
   const size_t parts_start = parts_.size();
   steps_.clear();
+  const TokenSet precomputed = link_.local_part(question, core.likeness);
+  if (precomputed != kNone) parts_.push_back(precomputed);
   for (Symbol terminal : core.terminals) {
     const int first_byte = rules_.symbol(terminal).first_byte;
     if (first_byte >= 0 && !first_bytes.has(first_byte)) continue;
+    if (precomputed != kNone && !link_.is_deep(question, core.likeness, rules_.symbol(terminal).node))
+      continue;
     const Splitter::Split split =
         splitter_.split(question.leftover, rules_.start(terminal, question.boundary));
     const bool is_suspect = doubts_all(question, core) ||
@@ -70,12 +82,16 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
 
 TokenSet Classifier::work_out(const Question& question, Set set, Id plan_id) {
   Work::Nested nested(work_);
-  ++misses_;
-  if (plans_[plan_id].stay == kNone) make_plan(plans_[plan_id], question, parser_.core(set));
+  if (++misses_ > last_miss_) throw GiveUp{};
+  const bool is_new = plans_[plan_id].stay == kNone;
+  if (is_new) make_plan(plans_[plan_id], question, parser_.core(set));
   const Plan plan = plans_[plan_id];
   const size_t parts_start = parts_.size();
-  parts_.push_back(plan.stay);
-  for (const Step& step : plan.steps) {
+  const Ids links = parser_.links(set);
+  std::vector<TokenSet> local_parts;
+  std::vector<Step> deep_steps;
+  for (const Step step : plan.steps) {
+    const size_t first_read = reads_.size(), first_part = parts_.size();
     const Parser::Scan scan = parser_.scan(set, step.terminal, kNone);
     reads_.insert(reads_.end(), scan.reads.begin(), scan.reads.end());
     const bool blind = question.blind || rules_.symbol(step.terminal).is_distinct;
@@ -84,7 +100,25 @@ TokenSet Classifier::work_out(const Question& question, Set set, Id plan_id) {
       const TokenSet part = classify({leftover, boundary, blind}, scan.set);
       parts_.push_back(step.is_suspect ? masks_.suspect(part) : part);
     }
+    work_.charge((reads_.size() - first_read) * links.size() / 64);
+    const auto is_below = [&](Set read) {
+      return read == kNone || std::ranges::find(links, read) != links.end();
+    };
+    if (!is_new || std::any_of(reads_.begin() + first_read, reads_.end(), is_below)) {
+      if (is_new) deep_steps.push_back(step);
+      continue;
+    }
+    // A step that crossed no link gives the same for every stack, so it is never taken again.
+    local_parts.insert(local_parts.end(), parts_.begin() + first_part, parts_.end());
+    parts_.resize(first_part);
+    reads_.resize(first_read);
   }
+  if (!local_parts.empty()) {
+    local_parts.push_back(plan.stay);
+    plans_[plan_id].stay = masks_.unite(local_parts, 0);
+    plans_[plan_id].steps = pool_.copy(deep_steps);
+  }
+  parts_.push_back(plans_[plan_id].stay);
   return masks_.unite(parts_, parts_start);
 }
 
@@ -116,12 +150,14 @@ bool Classifier::record(Id node, size_t path_start, TokenSet answer) {
   return true;
 }
 
-Snapshot Classifier::take_snapshot() {
+Snapshot Classifier::take_snapshot(size_t max_sets) {
   std::vector<SnapshotLink::Root> roots;
   plan_ids_.for_each([&](IdMap::Key key, Id plan) {
-    roots.push_back({plans_[plan].tree, {key.a, key.b / 2, key.b % 2 != 0}, key.c});
+    roots.push_back({plans_[plan].tree, {key.a, key.b / 2, key.b % 2 != 0}, key.c, plans_[plan].stay, {}});
+    for (const Step& step : plans_[plan].steps)
+      roots.back().deep_terminals.push_back(rules_.symbol(step.terminal).node);
   });
-  return link_.take_snapshot(forest_, roots);
+  return link_.take_snapshot(forest_, roots, max_sets);
 }
 
 size_t Classifier::bytes() const {

@@ -20,10 +20,11 @@ class Classifier {
   Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks, const Snapshot* snapshot,
              Work& work);
 
+  // Gives up, with kNone, on a grammar that can cut a long token into terminals in very many ways.
   TokenSet allowed(const Question& question, Set set);
   // How many answers had to be worked out.
   uint64_t misses() const { return misses_; }
-  Snapshot take_snapshot();
+  Snapshot take_snapshot(size_t max_sets);
   size_t bytes() const;
 
  private:
@@ -38,6 +39,7 @@ class Classifier {
     TokenSet stay = kNone;  // Until the plan is made.
     std::span<const Step> steps{};
   };
+  struct GiveUp {};
   struct Stack {
     const Parser& parser;
     Set follow(Set set, Id slot) const { return parser.links(set)[slot]; }
@@ -60,7 +62,7 @@ class Classifier {
   Forest forest_;
   IdMap deep_answers_;  // For the few that read too much to be worth a path: by plan and set.
   Pool pool_;
-  uint64_t misses_ = 0;
+  uint64_t misses_ = 0, last_miss_ = 0;
   // Stacks: each call owns what it has pushed.
   std::vector<Set> reads_;
   std::vector<TokenSet> parts_;

@@ -15,42 +15,48 @@ uint8_t plainest(Edge edge) {
 
 }  // namespace
 
-// The shortest ending of at least one byte for each boundary, breadth first.
 const std::vector<Completer::Ending>& Completer::endings(State start) {
   return *endings_[ending_ids_.memo({start}, [&] {
-    Lexer& lexer = places_.lexer();
-    struct Reached {
-      State state;
-      Id parent;
-      uint8_t byte;
-    };
-    std::vector<Reached> reached{{start, kNone, 0}};
-    auto found = std::make_unique<std::vector<Ending>>();
-    const bool wants_all = rules_.grammar().is_contextual();
-    IdMap seen, boundaries;
-    for (Id i = 0; i < reached.size(); ++i) {
-      const State state = reached[i].state;
-      if (i > 0 && lexer.exit(state) != kNone && boundaries.add({lexer.exit(state)})) {
-        std::string bytes;
-        for (Id at = i; at > 0; at = reached[at].parent) bytes += char(reached[at].byte);
-        std::ranges::reverse(bytes);
-        ending_bytes_ += sizeof(Ending) + bytes.size();
-        found->push_back({std::move(bytes), state});
-        if (!wants_all) break;
-      }
-      const Edges edges = lexer.edges(state);
-      places_.work().charge(1 + edges.size());
-      for (const bool printable : {true, false}) {
-        for (const Edge edge : edges) {
-          const uint8_t byte = plainest(edge);
-          if ((byte >= ' ') == printable && seen.add({edge.target}))
-            reached.push_back({edge.target, i, byte});
-        }
-      }
-    }
-    endings_.push_back(std::move(found));
+    endings_.push_back(std::make_unique<std::vector<Ending>>(find_endings(start)));
+    for (const Ending& ending : *endings_.back()) ending_bytes_ += sizeof(Ending) + ending.bytes.size();
     return Id(endings_.size() - 1);
   })];
+}
+
+// A* on the lexer's states. Among equals it takes the deepest, so a long count costs one path.
+std::vector<Completer::Ending> Completer::find_endings(State start) {
+  struct Reached {
+    State state;
+    Id parent;
+    uint32_t depth, needed;
+    uint8_t byte;
+  };
+  Lexer& lexer = places_.lexer();
+  std::vector<Reached> reached{{start, kNone, 0, 0, 0}};
+  std::priority_queue<std::tuple<int64_t, uint32_t, bool, int64_t>> frontier;
+  std::vector<Ending> found;
+  IdMap visited, boundaries;
+  for (frontier.emplace(); !frontier.empty();) {
+    const Id index = Id(-std::get<3>(frontier.top()));
+    frontier.pop();
+    const Reached here = reached[index];
+    if (index > 0 && !visited.add({here.state})) continue;
+    if (index > 0 && lexer.exit(here.state) != kNone && boundaries.add({lexer.exit(here.state)})) {
+      std::string bytes(here.depth, 0);
+      for (Id at = index; at > 0; at = reached[at].parent)
+        bytes[reached[at].depth - 1] = char(reached[at].byte);
+      found.push_back({std::move(bytes), here.state});
+      if (!rules_.grammar().is_contextual()) break;
+    }
+    for (const Edge edge : lexer.edges(here.state)) {
+      places_.work().charge(4);
+      const uint32_t known = lexer.min_length(edge.target);
+      const uint32_t needed = known != kNone ? known : std::max(1u, here.needed), depth = here.depth + 1;
+      frontier.emplace(-(int64_t(depth) + needed), depth, plainest(edge) >= ' ', -int64_t(reached.size()));
+      reached.push_back({edge.target, index, depth, needed, plainest(edge)});
+    }
+  }
+  return found;
 }
 
 uint32_t Completer::item_distance(Set set, Parser::Item item) {
@@ -103,6 +109,16 @@ uint32_t Completer::distance(Set set) {
 }
 
 std::string Completer::complete(Place place) {
+  for (const bool greedy : {false, true}) {
+    if (std::optional<std::string> text = search(place, greedy)) return *text;
+  }
+  throw MatcherError("no text finishes this sentence");
+}
+
+// A fair search goes by the length of the whole completion. Where the estimate is too low, that would
+// try every optional part first, so it gives up after a while. A greedy one goes by what is left.
+std::optional<std::string> Completer::search(Place place, bool greedy) {
+  constexpr size_t kMaxDetours = 300;
   struct Candidate {
     Places::Branch branch;  // Its terminal can end here.
     Id parent;
@@ -111,16 +127,15 @@ std::string Completer::complete(Place place) {
   };
   static const std::string kNoBytes;
   std::vector<Candidate> candidates;
-  // By the length of the whole completion, but leaning towards what is nearly done: the estimate may be
-  // low, and then a fair search would try every optional part first.
-  std::priority_queue<std::pair<int64_t, Id>> frontier;
+  std::priority_queue<std::tuple<int64_t, int64_t, Id>> frontier;
   IdMap seen;
   const auto offer = [&](const Places::Branch& branch, Id parent, const std::string& bytes) {
     const Set set = parser_.scan(branch.set, branch.terminal, branch.lexeme).set;
     const uint32_t length =
         finite((parent == kNone ? 0 : uint64_t(candidates[parent].length)) + bytes.size());
-    const int64_t weight = 8 + int64_t(candidates.size() / 64);
-    frontier.push({-(int64_t(length) * 8 + int64_t(distance(set)) * (weight + 1)), Id(candidates.size())});
+    const int64_t left = distance(set), total = left + length;
+    places_.work().charge(8);
+    frontier.emplace(greedy ? -left : -total, greedy ? -total : -left, Id(candidates.size()));
     candidates.push_back({branch, parent, &bytes, length});
   };
   const auto offer_endings = [&](const Places::Branch& branch, Id parent) {
@@ -136,9 +151,11 @@ std::string Completer::complete(Place place) {
     if (places_.lexer().exit(branch.state) != kNone) offer(branch, kNone, kNoBytes);
     offer_endings(branch, kNone);
   }
-  while (!frontier.empty()) {
-    const Id index = frontier.top().second;
+  for (size_t detours = 0, longest = 0; !frontier.empty() && (greedy || detours < kMaxDetours);) {
+    const Id index = std::get<Id>(frontier.top());
     frontier.pop();
+    detours += candidates[index].length <= longest;
+    longest = std::max<size_t>(longest, candidates[index].length);
     const Places::Branch branch = candidates[index].branch;
     if (places_.may_end(branch)) {
       std::vector<const std::string*> pieces;
@@ -151,7 +168,7 @@ std::string Completer::complete(Place place) {
     if (!seen.add({set, places_.lexer().exit(branch.state)})) continue;
     places_.for_each_successor(branch, -1, [&](const Places::Branch& next) { offer_endings(next, index); });
   }
-  throw MatcherError("no text finishes this sentence");
+  return {};
 }
 
 }  // namespace ost

@@ -19,14 +19,18 @@ class Completer {
     return distances_.bytes() + measured_.bytes() + ending_ids_.bytes() + ending_bytes_;
   }
 
- private:
   // Bytes that take a lexer state to one in which its terminal can end.
   struct Ending {
     std::string bytes;
     State state;
   };
 
+  // The shortest ending of at least one byte, for each boundary.
   const std::vector<Ending>& endings(State state);
+
+ private:
+  std::vector<Ending> find_endings(State start);
+  std::optional<std::string> search(Place place, bool greedy);
   uint32_t distance(Set set);
   uint32_t item_distance(Set set, Parser::Item item);
   void measure(Set set);

@@ -129,7 +129,7 @@ class Interner {
     const size_t mask = slots_.size() - 1;
     size_t at = hash & mask;
     for (; slots_[at].id != kNone; at = (at + 1) & mask) {
-      if (slots_[at].hash == hash && std::ranges::equal(keys_[slots_[at].id], key)) return slots_[at].id;
+      if (slots_[at].hash == hash && same(keys_[slots_[at].id], key)) return slots_[at].id;
     }
     keys_.push_back(pool_.copy(key));
     slots_[at] = {hash, size() - 1};
@@ -146,6 +146,12 @@ class Interner {
     Id id = kNone;
   };
 
+  // Keys are short, and almost always equal by now, so this beats calling memcmp.
+  static bool same(Ids a, Ids b) {
+    Id difference = a.size() != b.size();
+    for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) difference |= a[i] ^ b[i];
+    return difference == 0;
+  }
   static uint32_t hash_of(Ids key) {
     uint64_t hash = 0x243F6A8885A308D3 + key.size();
     size_t i = 0;

@@ -137,6 +137,7 @@ std::vector<Move> Patterns::union_moves(std::span<const Moves> parts) {
       if (part[i].target != kNothing) waiting.push_back({part[i].first, end, part[i].target});
     }
   }
+  work_.charge(2 * waiting.size());
   std::ranges::sort(waiting, std::greater{}, &Stretch::first);
   std::vector<Move> result;
   std::vector<Pattern> targets;

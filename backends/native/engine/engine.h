@@ -21,7 +21,7 @@ std::mutex& engine_mutex();
 
 // See outlines_structured/limits.py.
 struct Limits {
-  uint64_t compile_work, step_work, cache_bytes;
+  uint64_t compile_work, step_work, mean_step_work, cache_bytes;
 };
 
 struct Tables {
@@ -47,7 +47,12 @@ class Engine : public std::enable_shared_from_this<Engine> {
   auto run(Compiled& compiled, Host& host, Operation operation);
   void trim();
   // Starts the meter again, for the next step of a long operation.
-  void begin_step(Host& host) { work_.begin(limits_.step_work, "step_work", &host); }
+  void begin_step(Host& host, uint64_t debt = 0) {
+    work_.begin(limits_.step_work - debt, debt > limits_.step_work / 4 ? "mean_step_work" : "step_work",
+                &host);
+  }
+  // What this step has used, its debt included.
+  uint64_t work_done() const { return limits_.step_work - work_.left(); }
   // Bytes that a replay has just rebuilt, so dropping them again would gain nothing.
   void count_as_needed(size_t bytes) { needed_bytes_ += bytes; }
   size_t lexicon_bytes() const { return lexicon_ ? lexicon_->bytes() : 0; }

@@ -33,9 +33,11 @@ class Forest {
     Id id = nodes_[node].first_query;
     while (id != kNone && queries_[id].link != link) id = queries_[id].next;
     if (id == kNone) {
-      queries_.push_back({link, node, nodes_[node].first_query});
-      id = nodes_[node].first_query = Id(queries_.size() - 1);
+      queries_.push_back({link, observation, size(), nodes_[node].first_query});
+      nodes_[node].first_query = Id(queries_.size() - 1);
+      return add_tree();
     }
+    if (queries_[id].first_observation == observation) return queries_[id].first_child;
     return children_.memo(key(id, observation), [&] { return add_tree(); });
   }
 
@@ -49,7 +51,8 @@ class Forest {
       const Id target = from < sets.size() - start ? stack.follow(sets[start + from], slot) : kNone;
       if (target == kNone) continue;
       const uint64_t observation = observe(target, stack, sets, start);
-      const Id child = children_.find(key(id, observation));
+      const Id child = queries_[id].first_observation == observation ? queries_[id].first_child
+                                                                     : children_.find(key(id, observation));
       if (child == kNone) continue;
       if (observation >= kFirstCore) sets.push_back(target);
       if (const Id found = look_up(child, stack, sets, start); found != kNone) return found;
@@ -72,8 +75,14 @@ class Forest {
   // For each node, the edge that leads to it.
   std::vector<Edge> edges() const {
     std::vector<Edge> all(nodes_.size());
+    for (Id node = 0; node < size(); ++node) {
+      for (Id id = nodes_[node].first_query; id != kNone; id = queries_[id].next) {
+        all[queries_[id].first_child] = {node, queries_[id].link, queries_[id].first_observation};
+      }
+    }
     children_.for_each([&](IdMap::Key key, Id child) {
-      all[child] = {queries_[key.a].node, queries_[key.a].link, uint64_t(key.c) << 32 | key.b};
+      all[child] = all[queries_[key.a].first_child];
+      all[child].observation = uint64_t(key.c) << 32 | key.b;
     });
     return all;
   }
@@ -86,7 +95,10 @@ class Forest {
   };
   struct Query {
     Link link;
-    Id node, next;
+    // Most queries only ever have one outcome, which needs no hash table.
+    uint64_t first_observation;
+    Id first_child;
+    Id next;  // Another query at the same node.
   };
 
   static IdMap::Key key(Id query, uint64_t observation) {

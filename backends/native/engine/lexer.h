@@ -60,6 +60,13 @@ class Lexer {
   Ids exits(State state);
 
   bool between_chars(State state) const { return keys_[state][0] == kBody; }
+
+  // A lower bound on the characters that the terminal still needs, or kNone inside a character.
+  uint32_t min_length(State state) const {
+    return keys_[state][0] <= kBody     ? patterns_.min_length(keys_[state][2])
+           : keys_[state][0] == kClosed ? 0
+                                        : kNone;
+  }
   bool in_json_string(State state) const;
   // For a state between characters, the state after each character.
   Moves char_moves(State state);

@@ -61,7 +61,10 @@ Pattern Lowering::lower_parent(Node node, Level level) {
     case Grammar::kSeq: return sequence(items);
     case Grammar::kAlt: return patterns_.any_of(items);
     case Grammar::kAnd: return patterns_.all_of(items);
-    case Grammar::kRepeat: return patterns_.repeat(items[0], args[1], args[2]);
+    case Grammar::kRepeat:
+      return patterns_.repeat(
+          items[0], level == kSymbols && args[1] <= args[2] && grammar_.length(args[0]) == 0 ? 0 : args[1],
+          args[2]);
     case Grammar::kNot: return patterns_.negate(items[0]);
     case Grammar::kAhead: return patterns_.ahead(items[0]);
     case Grammar::kBehind: return patterns_.behind(items[0]);

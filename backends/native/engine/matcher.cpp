@@ -23,7 +23,14 @@ auto Matcher::run(Host& host, Operation operation) {
   try {
     auto result = engine.run(*compiled_, host, [&](Tables& tables) {
       if (!is_current()) replay(tables, host);
-      return operation(tables);
+      const uint64_t steps = std::max(steps_.size(), steps_at_debt_ + 1) - steps_at_debt_;
+      const uint64_t mean = engine.limits().mean_step_work;
+      engine.begin_step(host, mean > debt_ / steps ? 0 : debt_ - mean * steps);
+      debt_ = 0;  // An error clears it.
+      auto outcome = operation(tables);
+      debt_ = engine.work_done();
+      steps_at_debt_ = steps_.size();
+      return outcome;
     });
     engine.trim();
     return result;

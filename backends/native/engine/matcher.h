@@ -66,6 +66,9 @@ class Matcher {
   std::vector<std::string> texts_;
   size_t ends_ = 0;  // End-of-sequence tokens after the steps.
   uint64_t epoch_ = 0;
+  // Work beyond the mean that a step may take. It counts against the next steps until it is paid off.
+  uint64_t debt_ = 0;
+  size_t steps_at_debt_ = 0;
 };
 
 }  // namespace ost

@@ -46,7 +46,7 @@ void Parser::skip_nullable(Item item, Items& items) {
   const Rules::DotFacts facts = rules_.dot(item.dot);
   if (!facts.has_nullable_edge) return;
   for (const Rules::DotEdge edge : facts.edges) {
-    if (rules_.symbol(edge.symbol).is_nullable) items.add({rules_.after(item.dot, edge, kNone), item.slot});
+    if (rules_.is_skipped(item.dot, edge)) items.add({rules_.after(item.dot, edge, kNone), item.slot});
   }
 }
 
@@ -130,7 +130,7 @@ Set Parser::intern_set(std::vector<Item>& items) {
     if (item.slot == fresh) set_key_.push_back(origin);
   }
   set_key_[0] = intern_core(items);
-  work_.charge(2 + items.size());
+  work_.charge(2 + 2 * items.size());
   return sets_.intern(set_key_);
 }
 
@@ -157,7 +157,7 @@ Parser::Effect Parser::compute_effect(const Core& core, Symbol symbol, Lexeme le
   advance_over(symbol);
   for (size_t i = 0; i < advanced_.size(); ++i) {
     const Item item = advanced_[i];
-    work_.charge(2);
+    work_.charge(4);
     skip_nullable(item, items);
     if (item.slot == kNoOrigin || !rules_.dot(item.dot).accepts) continue;
     const size_t known = finished_.size();
@@ -217,7 +217,7 @@ Parser::Scan Parser::compute_scan(Set set, Symbol terminal, Lexeme lexeme) {
   const auto apply = [&](Set at, const Effect& result) {
     add_items(at, result.items);
     for (const auto [rule, slot] : result.finished) steps.add({links(at)[slot], rule});
-    work_.charge(1 + result.items.size() + result.finished.size());
+    work_.charge(1 + 2 * result.items.size() + 2 * result.finished.size());
   };
   apply(set, effect(sets_[set][0], terminal, lexeme));
   for (size_t i = 0; i < steps_.size(); ++i) {

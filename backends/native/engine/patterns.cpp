@@ -227,6 +227,12 @@ Pattern Patterns::without_exceptions(Pattern p) {
   return rebuild(p, [&](Pattern part) { return is_exception(part) ? kAnything : part; });
 }
 
+bool Patterns::is_one_round_less(Pattern p, Pattern next) {
+  const Pattern head = is_concat(p) ? args(p)[0] : p;
+  if (kind(head) != kRepeat || args(head)[1] != 0 || args(head)[2] == kUnbounded) return false;
+  return next == concat(repeat(args(head)[0], 0, args(head)[2] - 1), head == p ? kEmpty : args(p)[1]);
+}
+
 Pattern Patterns::clamp(Pattern p, uint32_t reach) {
   // Under an intersection or a negation, a far bound can decide whether a near state is live.
   if (facts_[p].max_count <= reach || facts_[p].flags != 0) return p;

@@ -104,9 +104,7 @@ bool Places::may_end(Place place) {
   return std::ranges::any_of(current_, [&](const Branch& branch) { return may_end(branch); });
 }
 
-const Places::Allowed& Places::allowed(Place place) {
-  if (facts_[place].allowed.is_known) return facts_[place].allowed;
-  Allowed result{.mask = {}, .may_end = may_end(place), .is_known = true};
+TokenSet Places::classify(Place place) {
   load(place, current_);
   parts_.clear();
   for (const Branch& branch : current_) {
@@ -114,7 +112,8 @@ const Places::Allowed& Places::allowed(Place place) {
     parts_.push_back(split.stay);
     for (const auto [leftover, boundary] : split.exits) {
       const Set set = parser_.scan(branch.set, branch.terminal, kNone).set;
-      parts_.push_back(classifier_.allowed({leftover, boundary, branch.lexeme != kNone}, set));
+      parts_.push_back(
+          classifier_.allowed({leftover, boundary, rules_.symbol(branch.terminal).is_distinct}, set));
     }
     if (const Boundary boundary = lexer_.exit(branch.state);
         boundary != kNone && lexer_.follow(branch.state).any()) {
@@ -122,7 +121,41 @@ const Places::Allowed& Places::allowed(Place place) {
       parts_.push_back(classifier_.allowed({Splitter::kWholeTokens, boundary, false}, set));
     }
   }
-  const Masks::Tokens tokens = masks_.tokens(masks_.unite(parts_, 0));
+  return std::ranges::find(parts_, kNone) != parts_.end() ? kNone : masks_.unite(parts_, 0);
+}
+
+// Slow, but polynomial, since branches merge at every byte.
+std::vector<Token> Places::try_every_token(Place start) {
+  const Trie& trie = vocabulary_.trie();
+  std::vector<Token> tokens;
+  IdMap steps;
+  for (std::vector<std::pair<Id, Place>> pending{{0, start}}; !pending.empty();) {
+    const auto [id, place] = pending.back();
+    pending.pop_back();
+    const Trie::Node& node = trie.nodes[id];
+    for (uint32_t i = node.first_entry; i < node.own_end; ++i) tokens.push_back(trie.entries[i].token);
+    for (Id child = node.first_child; child < node.first_child + node.child_count; ++child) {
+      const char byte = char(trie.label[child]);
+      const Place next = steps.memo({place, trie.label[child]}, [&, from = place] {
+        load(from, current_);
+        return advance({&byte, 1}) == 1 ? intern(current_) : kNowhere;
+      });
+      if (next != kNowhere) pending.emplace_back(child, next);
+    }
+    work_.charge(node.child_count);
+  }
+  return tokens;
+}
+
+const Places::Allowed& Places::allowed(Place place) {
+  if (facts_[place].allowed.is_known) return facts_[place].allowed;
+  Allowed result{.mask = {}, .may_end = may_end(place), .is_known = true};
+  const TokenSet classified = classify(place);
+  if (classified == kNone) {
+    result.mask = masks_.with_tokens({}, try_every_token(place));
+    return facts_[place].allowed = result;
+  }
+  const Masks::Tokens tokens = masks_.tokens(classified);
   std::vector<Token> cleared;
   for (Token token : tokens.suspects) {
     load(place, current_);
@@ -134,14 +167,7 @@ const Places::Allowed& Places::allowed(Place place) {
 
 ByteSet Places::next_bytes(Place place) {
   ByteSet bytes;
-  const auto add = [&](const Branch& branch) {
-    for (const Edge edge : lexer_.edges(branch.state)) bytes.add(edge.first, edge.last);
-  };
-  load(place, current_);
-  for (const Branch& branch : current_) {
-    add(branch);
-    for_each_successor(branch, -1, add);
-  }
+  for_each_edge(place, [&](Edge edge) { bytes.add(edge.first, edge.last); });
   return bytes;
 }
 

@@ -47,7 +47,13 @@ class Places {
   // The terminals that can take the next byte.
   std::vector<Node> expected(Place place);
 
+  // The allowed tokens and the suspects, not yet as a mask; kNone if the classifier gave up.
+  TokenSet classify(Place place);
+  Place intern(std::span<const Branch> branches);
   std::vector<Branch> branches(Place place) const;
+  // Calls `take` with each lexer edge that the next byte could follow.
+  template <class Take>
+  void for_each_edge(Place place, Take take);
   // Calls `take` with a branch for each terminal that can begin where this branch's terminal ends.
   template <class Take>
   void for_each_successor(const Branch& branch, int byte, Take take);
@@ -69,7 +75,8 @@ class Places {
   };
 
   void load(Place place, std::vector<Branch>& branches) const;
-  Place intern(std::span<const Branch> branches);
+
+  std::vector<Token> try_every_token(Place place);
   void merge_alike(std::vector<Branch>& branches);
   // Moves `current_` along the bytes as far as they fit, and says how far that is.
   size_t advance(std::string_view bytes);
@@ -88,6 +95,18 @@ class Places {
   std::vector<Branch> current_, next_;  // Scratch.
   std::vector<Id> key_, parts_, sets_;  // Scratch.
 };
+
+template <class Take>
+void Places::for_each_edge(Place place, Take take) {
+  const auto take_all = [&](const Branch& branch) {
+    std::ranges::for_each(lexer_.edges(branch.state), take);
+  };
+  load(place, current_);
+  for (const Branch& branch : current_) {
+    take_all(branch);
+    for_each_successor(branch, -1, take_all);
+  }
+}
 
 // `byte` is the next byte if it is known, or else -1.
 template <class Take>

@@ -245,6 +245,13 @@ Pattern Rules::with_lexeme(Pattern used, Node terminal, Lexeme lexeme) {
   return patterns_.with_word(used, decode_utf8(text), padding);
 }
 
+bool Rules::is_skipped(Dot dot, DotEdge edge) {
+  // Otherwise a loop with a large count would be skipped through once for each round.
+  const Ids key = dot_keys_[dot];
+  return symbols_[edge.symbol].is_nullable &&
+         (is_object(key) || !patterns_.is_one_round_less(key[kDerivative], edge.choice));
+}
+
 Id Rules::likeness(Dot dot) {
   const Ids key = dot_keys_[dot];
   if (is_object(key) || guards_.restricts()) return dot;

@@ -62,6 +62,8 @@ class Rules {
     return dots_[dot];
   }
   Dot after(Dot dot, DotEdge edge, Lexeme lexeme);
+  // Whether the parser must also pass over the edge without reading anything.
+  bool is_skipped(Dot dot, DotEdge edge);
   // A name shared by dots that no single token can tell apart.
   Id likeness(Dot dot);
   uint64_t fingerprint(Dot dot) const;

@@ -29,18 +29,29 @@ Set SnapshotLink::follow(Set set, Id slot) {
   return slot < slots.size() ? parser_.links(set)[slots[slot]] : kNone;
 }
 
-uint64_t SnapshotLink::fingerprint(const Question& question, Id likeness) {
+uint64_t SnapshotLink::fingerprint(const Question& question, Id likeness, Id topic) {
   Fingerprint whole;
   whole.add(lexicon_.splitter.fingerprint(question.leftover))
       .add(lexicon_.lexer.fingerprint(question.boundary));
-  return whole.add(question.blind).add(shape(likeness).fingerprint).value;
+  return whole.add(question.blind).add(shape(likeness).fingerprint).add(topic).value;
 }
 
 TokenSet SnapshotLink::look_up(const Question& question, std::vector<Set>& reads) {
   if (!snapshot_) return kNone;
-  const Id tree = snapshot_->tree(fingerprint(question, parser_.core(reads.back()).likeness));
+  const Id tree = snapshot_->tree(fingerprint(question, parser_.core(reads.back()).likeness, kWholeAnswer));
   const Id answer = tree == kNone ? kNone : snapshot_->forest.look_up(tree, *this, reads, reads.size() - 1);
   return answer == kNone ? kNone : import_set(answer);
+}
+
+TokenSet SnapshotLink::local_part(const Question& question, Id likeness) {
+  const Id tree = snapshot_ ? snapshot_->tree(fingerprint(question, likeness, kLocalPart)) : kNone;
+  return tree == kNone || snapshot_->forest.answer(tree) == kNone
+             ? kNone
+             : import_set(snapshot_->forest.answer(tree));
+}
+
+bool SnapshotLink::is_deep(const Question& question, Id likeness, Node terminal) {
+  return snapshot_->tree(fingerprint(question, likeness, terminal)) != kNone;
 }
 
 TokenSet SnapshotLink::import_set(Id set) {
@@ -67,7 +78,7 @@ Id SnapshotLink::export_set(TokenSet set, Snapshot& snapshot, IdMap& exported) {
   });
 }
 
-Snapshot SnapshotLink::take_snapshot(const Forest& forest, std::span<const Root> roots) {
+Snapshot SnapshotLink::take_snapshot(const Forest& forest, std::span<const Root> roots, size_t max_sets) {
   // For each live node: its copy, and the path to it as a list of cores that runs backwards.
   struct Copy {
     Id node = kNone;
@@ -76,13 +87,20 @@ Snapshot SnapshotLink::take_snapshot(const Forest& forest, std::span<const Root>
   };
   Snapshot snapshot;
   std::vector<Copy> copies(forest.size());
-  for (const Root& root : roots) copies[root.tree].likeness = root.likeness;
-  for (const Root& root : roots)
-    copies[root.tree].node = snapshot.add_tree(fingerprint(root.question, root.likeness));
-  const std::vector<Forest::Edge> edges = forest.edges();
   IdMap exported;
+  for (const auto& [tree, question, likeness, local, deep_terminals] : roots) {
+    copies[tree] = {snapshot.add_tree(fingerprint(question, likeness, kWholeAnswer)), likeness};
+    if (local == kNone || deep_terminals.empty()) continue;
+    const Id set = export_set(local, snapshot, exported);
+    snapshot.forest.set_answer(snapshot.add_tree(fingerprint(question, likeness, kLocalPart)), set);
+    for (Node terminal : deep_terminals) snapshot.add_tree(fingerprint(question, likeness, terminal));
+  }
+  const std::vector<Forest::Edge> edges = forest.edges();
   for (Id node = 0; node < forest.size(); ++node) {
     if (auto [parent, link, observation] = edges[node]; parent != kNone) {
+      if (copies[parent].node == kNone ||
+          (observation >= Forest::kFirstCore && copies[parent].path_length == max_sets))
+        continue;
       Id owner = parent;
       while (copies[owner].path_length > link.from + 1) owner = copies[owner].previous;
       const Ids slots = shape(copies[owner].likeness).live_slots;

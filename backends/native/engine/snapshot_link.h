@@ -21,6 +21,8 @@ class SnapshotLink {
     Id tree;
     Question question;
     Id likeness;
+    TokenSet local;                    // What needs no link, or kNone.
+    std::vector<Node> deep_terminals;  // The terminals that give the rest.
   };
 
   SnapshotLink(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks, const Snapshot* snapshot,
@@ -29,7 +31,11 @@ class SnapshotLink {
 
   // The snapshot's answer for the last of `reads`, or kNone. Appends the sets that it read.
   TokenSet look_up(const Question& question, std::vector<Set>& reads);
-  Snapshot take_snapshot(const Forest& forest, std::span<const Root> roots);
+  // The two fields of a Root, as the snapshot has them.
+  TokenSet local_part(const Question& question, Id likeness);
+  bool is_deep(const Question& question, Id likeness, Node terminal);
+  // Leaves out the paths through more than `max_sets` sets.
+  Snapshot take_snapshot(const Forest& forest, std::span<const Root> roots, size_t max_sets);
   size_t bytes() const { return bytes_of(shapes_) + imported_.bytes() + pool_.bytes(); }
 
   // For Forest::look_up.
@@ -44,7 +50,9 @@ class SnapshotLink {
   };
 
   Shape shape(Id likeness);
-  uint64_t fingerprint(const Question& question, Id likeness);
+  // `topic` is one of these two, or a terminal.
+  static constexpr Id kWholeAnswer = kNone, kLocalPart = kNone - 1;
+  uint64_t fingerprint(const Question& question, Id likeness, Id topic);
   TokenSet import_set(Id set);
   Id export_set(TokenSet set, Snapshot& snapshot, IdMap& exported);
 

@@ -6,32 +6,7 @@ namespace ost {
 namespace {
 
 constexpr size_t kMaxMergedEntries = 20000;  // A larger leftover is cheaper to walk where it lies.
-constexpr unsigned kMinRunLeads = 12;        // A narrower class reaches few tokens anyway.
-constexpr size_t kMaxRunStates = 600;
 constexpr uint32_t kMinLoopEntries = 6;
-
-ByteSet bytes_of_edges(Edges edges) {
-  ByteSet bytes;
-  for (const Edge edge : edges) bytes.add(edge.first, edge.last);
-  return bytes;
-}
-
-// The lead bytes all of whose characters move to a state that `accept` takes.
-template <class Accept>
-ByteSet whole_leads(Moves moves, bool json, Accept accept) {
-  ByteSet refused;
-  for (size_t i = 0; i < moves.size(); ++i) {
-    if (!accept(moves[i].target)) refused.add(lead_of(moves[i].first), lead_of(last_of(moves, i)));
-  }
-  refused.add(0x80, 0xC1);
-  refused.add(0xF5, 0xFF);
-  if (json) {
-    refused.add(0, ' ' - 1);
-    refused.add('"');
-    refused.add('\\');
-  }
-  return ~refused;
-}
 
 }  // namespace
 
@@ -117,14 +92,16 @@ void Splitter::for_each_head(const Suffixes& suffixes, State state, Take take) {
 Id Splitter::walk(Leftover leftover, State start) {
   const Suffixes suffixes = leftovers_[leftover];
   const Trie& trie = *tries_[suffixes.trie];
-  const std::optional<Run> run = leftover == kWholeTokens ? find_run(start) : std::nullopt;
+  const std::optional<Run> run =
+      leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt;
   bool finishes = run.has_value();
   pending_.clear();
   stay_.clear();
   finished_.clear();
   const auto enter = [&](Id node, State state, bool in_run) {
     in_run = in_run && (run->leads.has(trie.label[node]) || is_continuation(trie.label[node]));
-    if (!in_run || (trie.below[node] & run->others).any()) pending_.push_back({node, state, in_run});
+    if (!in_run || (trie.below[node] & run->others).any() || trie.nodes[node].longest > run->max_bytes)
+      pending_.push_back({node, state, in_run});
   };
   for_each_head(suffixes, start, [&](Id head, State state) { enter(head, state, run.has_value()); });
 
@@ -188,74 +165,11 @@ Id Splitter::walk(Leftover leftover, State start) {
   return intern_split(stay, finishes, exits);
 }
 
-// The bytes that leave a state as it is, with no chance to end the terminal before them.
 Digest Splitter::loop_digest(State state) {
   return loop_digests_[loop_memo_.memo({state}, [&] {
-    ByteSet leads;
-    const Edges edges = lexer_.edges(state);
-    if (std::ranges::any_of(edges, [&](Edge edge) { return edge.target == state; })) {
-      leads = whole_leads(lexer_.char_moves(state), lexer_.in_json_string(state),
-                          [&](State to) { return to == state; });
-    }
-    loop_digests_.push_back(leads.any() ? digest_within(leads & ~lexer_.follow(state)) : Digest{});
+    loop_digests_.push_back(find_loop(lexer_, state));
     return Id(loop_digests_.size() - 1);
   })];
-}
-
-std::optional<Splitter::Run> Splitter::find_run(State state) {
-  if (!lexer_.between_chars(state) || bytes_of_edges(lexer_.edges(state)).count() < kMinRunLeads) return {};
-  const bool json = lexer_.in_json_string(state);
-  const ByteSet live =
-      whole_leads(lexer_.char_moves(state), json, [](State to) { return to != Lexer::kDead; });
-  if (auto run = check_run(state, live)) return run;
-  // Letters are what most tokens are made of, so try the characters that go where they go.
-  for (const uint8_t letter : {'e', 'q'}) {
-    const State target = lexer_.step(state, letter);
-    if (target == Lexer::kDead) continue;
-    const ByteSet alike = whole_leads(lexer_.char_moves(state), json, [&](State to) { return to == target; });
-    if (alike == live) continue;
-    if (auto run = check_run(state, alike)) return run;
-  }
-  return {};
-}
-
-// Goes through the states that runs of each length reach: all must take the whole class, or all none of it.
-std::optional<Splitter::Run> Splitter::check_run(State start, const ByteSet& leads) {
-  if (leads.count() < kMinRunLeads) return {};
-  std::vector<CharRange> ranges;
-  leads.for_each([&](unsigned lead) { ranges.push_back(chars_of_lead(lead)); });
-  normalize(ranges);
-  Run run{leads, kUnbounded, {}};
-  ByteSet others;
-  IdMap seen;
-  size_t visited = 0;
-  std::vector<State> layer{start}, next;
-  for (uint32_t length = 0; length <= vocabulary_.reach(); ++length, layer.swap(next)) {
-    bool grew = false;
-    next.clear();
-    for (State state : layer) {
-      if (++visited > kMaxRunStates || (length > 0 && (lexer_.follow(state) & leads).any())) return {};
-      grew |= length == 0 || seen.add({state});
-      others |= bytes_of_edges(lexer_.edges(state));
-      if (length > 0) others |= lexer_.follow(state);
-      const Moves moves = lexer_.char_moves(state);
-      for (const CharRange range : ranges) {
-        for (size_t i = move_index(moves, range.first); i < moves.size() && moves[i].first <= range.last;
-             ++i) {
-          next.push_back(moves[i].target);
-        }
-      }
-    }
-    sort_unique(next);
-    if (next[0] == Lexer::kDead) {
-      if (next.size() > 1) return {};
-      run.max_chars = length;
-      break;
-    }
-    if (!grew) break;
-  }
-  run.others = digest_touching(others & ~leads);
-  return run;
 }
 
 // `state` allows a subset of what `base` does, and the two meet again as soon as the text leaves the words.

@@ -12,9 +12,7 @@
 // - Counts beyond the reach of a token are clamped.
 #pragma once
 
-#include <optional>
-
-#include "lexer.h"
+#include "runs.h"
 #include "token_sets.h"
 
 namespace ost {
@@ -53,13 +51,6 @@ class Splitter {
     ByteSet first_bytes;
     uint64_t fingerprint;
   };
-  // Runs of characters that begin with `leads` stay, up to `max_chars` of them. No token gets
-  // anywhere else without one of `others`.
-  struct Run {
-    ByteSet leads;
-    uint32_t max_chars = kUnbounded;
-    Digest others;
-  };
   struct Visit {
     Id node;
     State state;  // After the node's label.
@@ -70,8 +61,7 @@ class Splitter {
   Id walk(Leftover leftover, State state);
   Id subtract(Leftover leftover, State state, State base);
   Id remove_subtrees(Leftover leftover, Id split, Ids nodes);
-  std::optional<Run> find_run(State state);
-  std::optional<Run> check_run(State state, const ByteSet& leads);
+
   Digest loop_digest(State state);
   template <class Take>
   void for_each_head(const Suffixes& suffixes, State state, Take take);

@@ -1,11 +1,15 @@
 #include "survey.h"
 
+#include <utility>
+
 namespace ost {
 namespace {
 
-constexpr size_t kMaxTerminalStates = 4096;
 // So many visits in a row that teach nothing end the survey of a recursive grammar.
-constexpr size_t kMaxFruitless = 20000;
+constexpr size_t kMaxFruitless = 200000;
+
+constexpr int64_t kItemsPerDepth = 16;
+constexpr size_t kSetsWorthKeeping = 4;
 
 Work& begun(Work& work, uint64_t limit) {
   work.begin(limit, "step_work", nullptr);
@@ -18,7 +22,7 @@ Survey::Survey(const Grammar& grammar, const Vocabulary& vocabulary, uint64_t st
     : step_work_(step_work),
       lexicon_(vocabulary, begun(work_, step_work)),
       places_(grammar, lexicon_, nullptr, work_) {
-  offer({places_.parser().first_set(), places_.rules().guards().first_boundary()});
+  first_round_.push({0, Places::kStart});
 }
 
 // A hash of the cores within `depth` links.
@@ -33,74 +37,90 @@ uint64_t Survey::outline(Set set, size_t depth) {
   return outlines_[set][depth];
 }
 
-void Survey::offer(Visit visit) {
-  if (!offered_.add({visit.set, visit.boundary})) return;
-  size_t novelty = kDepths;
-  for (size_t depth = kDepths; depth-- > 0;) {
-    const uint64_t hash = outline(visit.set, depth);
-    if (!outlines_seen_.add({Id(hash), Id(hash >> 32), visit.boundary * Id(kDepths) + Id(depth)})) break;
-    novelty = depth;
-  }
-  queues_[novelty].push_back(visit);
+// Each value of a distinct terminal would lead to places of its own, so none is recorded.
+Place Survey::without_lexemes(Place place) {
+  std::vector<Places::Branch> branches = places_.branches(place);
+  for (Places::Branch& branch : branches) has_gaps_ |= std::exchange(branch.lexeme, kNone) != kNone;
+  return places_.intern(branches);
 }
 
-const Survey::Ends& Survey::ends(State start) {
-  const auto [entry, is_new] = ends_.try_emplace(start);
-  Ends& found = entry->second;
-  if (!is_new) return found;
-  Lexer& lexer = lexicon_.lexer;
-  IdMap seen, exits_seen;
-  std::vector<State> states{start};
-  for (size_t i = 0; i < std::min(states.size(), kMaxTerminalStates); ++i) {
-    begun(work_, step_work_);
-    if (i > 0 && lexer.exit(states[i]) != kNone) found.boundaries.push_back(lexer.exit(states[i]));
-    // Few tokens end inside a character or an escape, and following them would take long.
-    if (i > 0 && lexer.between_chars(states[i])) {
-      for (const Splitter::Exit exit : lexicon_.splitter.split(Splitter::kWholeTokens, states[i]).exits) {
-        if (exits_seen.add({exit.leftover, exit.boundary})) found.exits.push_back(exit);
-      }
-    }
-    const auto reach = [&](State state) {
-      if (state != Lexer::kDead && seen.add({state})) states.push_back(state);
-    };
-    if (lexer.between_chars(states[i])) {
-      for (const Move move : lexer.char_moves(states[i])) reach(move.target);
-    }
-    reach(lexer.step(states[i], '"'));
+// Queues a place for the first round, at the least depth at which it looks new.
+void Survey::offer(Place place) {
+  std::vector<std::pair<Set, Boundary>> ends;
+  for (const Places::Branch& branch : places_.branches(place)) {
+    const Boundary boundary = lexicon_.lexer.exit(branch.state);
+    if (boundary != kNone)
+      ends.emplace_back(places_.parser().scan(branch.set, branch.terminal, kNone).set, boundary);
   }
-  if (states.size() > kMaxTerminalStates) {
-    has_gaps_ = true;
-    if (!places_.rules().grammar().is_contextual()) found.boundaries.push_back(Lexer::kFree);
+  size_t depth = kDepths;
+  for (; depth > 0; --depth) {
+    Fingerprint hash;
+    for (const auto& [set, boundary] : ends) hash.add(boundary).add(outline(set, depth - 1));
+    if (!outlines_seen_.add({Id(hash.value), Id(hash.value >> 32), Id(depth)})) break;
   }
-  sort_unique(found.boundaries);
-  return found;
+  if (depth == kDepths) return;
+  int64_t cost = int64_t(depth) * kItemsPerDepth;
+  bool has_new_dot = false;
+  for (const auto& [set, boundary] : ends) {
+    for (const Parser::Item item : places_.parser().core(set).items) {
+      has_new_dot |= outlines_seen_.add({places_.rules().likeness(item.dot), 0, 0});
+      ++cost;
+    }
+  }
+  first_round_.push({has_new_dot ? 0 : -(cost << 32 | place), place});
+}
+
+void Survey::write_terminals(Place place) {
+  const auto texts_at = [&](Place at, bool ignored) {
+    std::vector<std::string_view> texts;
+    for (const Places::Branch& branch : places_.branches(at)) {
+      places_.for_each_successor(branch, -1, [&](const Places::Branch& next) {
+        if (places_.rules().symbol(next.terminal).is_ignored != ignored) return;
+        for (const Completer::Ending& ending : completer_.endings(next.state)) texts.push_back(ending.bytes);
+      });
+    }
+    sort_unique(texts);
+    return texts;
+  };
+  if (const auto gaps = texts_at(place, true); !gaps.empty()) {
+    place = places_.read(place, std::ranges::min(gaps, {}, &std::string_view::size)).first;
+    places_.classify(place);
+  }
+  for (const std::string_view text : texts_at(place, false)) {
+    // Tokens end inside strings too.
+    const Place inside = without_lexemes(places_.read(place, text.substr(0, text.size() - 1)).first);
+    places_.classify(inside);
+    offer(without_lexemes(places_.read(inside, text.substr(text.size() - 1)).first));
+  }
+}
+
+void Survey::write_bytes(Place place) {
+  ByteSet cuts;  // Between two of these, all bytes lead to the same place.
+  places_.for_each_edge(place, [&](Edge edge) {
+    cuts.add(edge.first);
+    cuts.add(uint8_t(edge.last + 1));
+  });
+  cuts.for_each([&](unsigned byte) {
+    const char text = char(byte);
+    const Place next = without_lexemes(places_.read(place, {&text, 1}).first);
+    if (offered_.add({next})) second_round_.push_back(next);
+  });
 }
 
 bool Survey::step() {
-  const auto queue = std::ranges::find_if(queues_, [](const auto& visits) { return !visits.empty(); });
-  if (queue == queues_.end() || fruitless_ >= kMaxFruitless) return false;
-  const Visit visit = queue->front();
-  queue->pop_front();
+  const bool is_first_round = !first_round_.empty();
+  if ((!is_first_round && second_round_.empty()) || fruitless_ >= kMaxFruitless) return false;
+  const Place place = is_first_round ? std::get<Place>(first_round_.top()) : second_round_.front();
+  is_first_round ? first_round_.pop() : second_round_.pop_front();
   begun(work_, step_work_);
-  Classifier& classifier = places_.classifier();
-  const uint64_t misses = classifier.misses();
-  classifier.allowed({Splitter::kWholeTokens, visit.boundary, false}, visit.set);
-  for (Symbol terminal : places_.parser().core(visit.set).terminals) {
-    const bool is_distinct = places_.rules().symbol(terminal).is_distinct;
-    has_gaps_ |= is_distinct;  // Each value would lead to sets of its own.
-    const Ends& possible = ends(places_.rules().start(terminal, visit.boundary));
-    const Set next = places_.parser().scan(visit.set, terminal, kNone).set;
-    for (const auto [leftover, boundary] : possible.exits)
-      classifier.allowed({leftover, boundary, is_distinct}, next);
-    for (Boundary boundary : possible.boundaries) offer({next, boundary});
-  }
-  fruitless_ = classifier.misses() == misses ? fruitless_ + 1 : 0;
+  const uint64_t misses = places_.classifier().misses();
+  places_.classify(place);
+  is_first_round ? write_terminals(place) : write_bytes(place);
+  fruitless_ = places_.classifier().misses() == misses ? fruitless_ + 1 : 0;
   return true;
 }
 
-bool Survey::is_complete() const {
-  return !has_gaps_ && std::ranges::all_of(queues_, [](const auto& visits) { return visits.empty(); });
-}
+bool Survey::is_complete() const { return !has_gaps_ && second_round_.empty(); }
 
 size_t Survey::bytes() const {
   return lexicon_.bytes() + places_.bytes() + offered_.bytes() + outlines_seen_.bytes() + bytes_of(outlines_);
@@ -108,7 +128,8 @@ size_t Survey::bytes() const {
 
 Snapshot Survey::take_snapshot() {
   begun(work_, uint64_t{1} << 62);  // It takes time in proportion to the tables.
-  return places_.classifier().take_snapshot();
+                                    // Of an endless grammar, a long path is one of too many to be met again.
+  return places_.classifier().take_snapshot(is_complete() ? kMaxPathLinks + 1 : kSetsWorthKeeping);
 }
 
 }  // namespace ost

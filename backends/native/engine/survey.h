@@ -1,14 +1,18 @@
 // Fills a classifier ahead of time, for `precompute`.
 //
-// It goes through the parser's sets a terminal at a time and asks of each what a mask would ask.
-// A recursive grammar has no end of sets, so the order matters: first come those whose top core is
-// new, then those that are new within two links, and so on. It has tables of its own, so it needs
-// no lock and evicts nothing.
+// It goes from place to place and classifies each. A recursive grammar has no end of places, so the
+// order matters. The first round writes whole terminals, with ignored text between them as people do.
+// It prefers places that are new near the top of the stack, and those with few items: an ambiguous
+// grammar has endless cores that no one would write.
+// The second round goes a byte at a time, and so reaches every place if it ends.
+//
+// It has tables of its own, so it needs no lock and evicts nothing.
 #pragma once
 
 #include <deque>
+#include <queue>
 
-#include "places.h"
+#include "completion.h"
 
 namespace ost {
 
@@ -16,37 +20,32 @@ class Survey {
  public:
   Survey(const Grammar& grammar, const Vocabulary& vocabulary, uint64_t step_work);
 
-  // Visits one set. Returns false when there is nothing left that looks worth a visit.
+  // Visits one place. Returns false when there is nothing left that looks worth a visit.
   bool step();
-  // Whether every set that any text can reach has been visited.
+  // Whether every place that any text can reach has been visited.
   bool is_complete() const;
   size_t bytes() const;
   Snapshot take_snapshot();
 
  private:
   static constexpr size_t kDepths = 6;
-  struct Visit {
-    Set set;
-    Boundary boundary;
-  };
-  // All that a terminal can leave behind, from any state within it.
-  struct Ends {
-    std::vector<Splitter::Exit> exits;
-    std::vector<Boundary> boundaries;
-  };
 
-  void offer(Visit visit);
+  Place without_lexemes(Place place);
+  void offer(Place place);
+  void write_terminals(Place place);
+  void write_bytes(Place place);
+
   uint64_t outline(Set set, size_t depth);
-  const Ends& ends(State start);
 
   uint64_t step_work_;
   Work work_;
   Lexicon lexicon_;
   Places places_;
-  std::array<std::deque<Visit>, kDepths + 1> queues_;
+  Completer completer_{places_};
+  std::priority_queue<std::tuple<int64_t, Place>> first_round_;
+  std::deque<Place> second_round_{Places::kStart};
   IdMap offered_, outlines_seen_;
   std::vector<std::array<uint64_t, kDepths>> outlines_;
-  std::unordered_map<State, Ends> ends_;
   size_t fruitless_ = 0;
   bool has_gaps_ = false;
 };

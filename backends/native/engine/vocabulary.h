@@ -31,6 +31,7 @@ class Trie {
     uint32_t first_entry = 0, own_end = 0, entry_end = 0;
     uint32_t depth = 0;
     uint16_t child_count = 0;
+    uint16_t longest = 0;  // The depth of the deepest node below, or as much of it as fits.
   };
 
   Trie(const Vocabulary& vocabulary, std::vector<Entry> entries);

@@ -1,0 +1,81 @@
+"""`outlines-structured compile`: compile a constraint for a model ahead of time, and save it."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from .._extras import import_extra
+from ..errors import VocabularyError
+from ..registry import get_backend
+from ..vocabulary import Vocabulary
+from .options import (
+    EXIT_OK,
+    Subparsers,
+    UsageError,
+    add_constraint_options,
+    add_model_options,
+    print_notes,
+    required_constraint_from,
+)
+
+
+def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
+    parser = subparsers.add_parser(
+        "compile",
+        help="precompute a constraint for a model and save it",
+        description="Compile a constraint for a model's tokenizer, precompute it and save it for backend.load.",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the grammar")
+    parser.add_argument(
+        "--max-seconds", type=float, default=5, help="the time for precomputing (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--max-mib", type=float, default=128, help="the memory for precomputing (default: %(default)s)"
+    )
+    add_model_options(parser, backend="native")
+    add_constraint_options(parser)
+    return parser
+
+
+def run(args: argparse.Namespace) -> int:
+
+    constraint = required_constraint_from(args)
+    output = Path(args.output)
+    if args.backend not in ("native", "auto"):
+        raise UsageError("only the native backend can save a grammar")
+    if not (0 <= args.max_seconds < 1e9 and args.max_mib >= 0):
+        raise UsageError("--max-seconds and --max-mib must be numbers from 0 up")
+    if output.is_dir() or not output.parent.is_dir():
+        raise UsageError(f"cannot write {output}: name a file in a folder that exists")
+
+    compiled: Any = get_backend("native", _load_vocabulary(args.model)).compile(constraint)
+    print_notes(compiled.notes)
+    layout = "precomputing {bar} {n:.1f} of at most {total:g} s"
+    with import_extra("tqdm", "transformers").tqdm(total=args.max_seconds, bar_format=layout) as bar:
+        built = compiled.precompute(
+            max_seconds=args.max_seconds,
+            max_bytes=args.max_mib * 2**20,
+            progress=lambda seconds: bar.update(seconds - bar.n),
+        )
+    compiled.save(output)
+    extent = "complete" if built.complete else "the rest is worked out on demand"
+    print(f"{output}: {output.stat().st_size:,} bytes, {built.entries:,} classifier entries, {extent}")
+    return EXIT_OK
+
+
+def _load_vocabulary(name: str) -> Vocabulary:
+    """The vocabulary that the loaded model would have, without its weights."""
+    transformers = import_extra("transformers", "transformers")
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except Exception as error:  # the library and the hub have no common error
+        raise VocabularyError(f"cannot load the tokenizer of {name!r}: {error}") from error
+    settings = SimpleNamespace()
+    with suppress(OSError, ValueError):  # a folder may hold a tokenizer alone
+        settings.config = transformers.AutoConfig.from_pretrained(name)
+        settings.generation_config = transformers.GenerationConfig.from_pretrained(name)
+    return Vocabulary._from_model(settings, tokenizer)

@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import numpy as np
+
+import outlines_structured as ost
+
+KINDS = {"json_schema": ost.JsonSchema, "regex": ost.Regex, "lark": ost.Lark, "gbnf": ost.Gbnf}
+PITFALLS = Path(__file__).parents[1] / "data" / "pitfalls.jsonl"
+
+ARITHMETIC = ost.Lark(r"""
+start: sum
+sum: sum ("+" | "-") product | product
+product: product "*" atom | atom
+atom: NUMBER | NAME | NAME "(" [sum ("," sum)*] ")" | "(" sum ")" | "if" sum "then" atom
+NAME: /[a-z_]\w*/
+%import common.NUMBER
+%ignore " "
+""")
+
+
+def pitfalls():
+    return [json.loads(line) for line in PITFALLS.read_text(encoding="utf-8").splitlines()]
+
+
+def constraint_of(case):
+    return KINDS[case["kind"]](case["constraint"], **case.get("options", {}))
+
+
+def mask(matcher, vocabulary):
+    """Whether each token is allowed."""
+    bitmask = np.full((1, (vocabulary.vocab_size + 31) // 32), -1, np.int32)
+    matcher.fill_bitmask(bitmask, 0)
+    bits = np.unpackbits(bitmask.view(np.uint8), bitorder="little").astype(bool)
+    assert not bits[vocabulary.vocab_size :].any()
+    return bits[: vocabulary.vocab_size]
+
+
+def masks_along(compiled, vocabulary, text):
+    """The mask before each token of a text, and after the last that fits."""
+    matcher = compiled.matcher()
+    masks = [mask(matcher, vocabulary)]
+    for token in vocabulary._encode(text.encode()):
+        assert matcher.accept_token(token) == masks[-1][token]
+        if not masks[-1][token]:
+            break
+        masks.append(mask(matcher, vocabulary))
+    return np.array(masks)
+
+
+def feed(matcher, text):
+    """With a vocabulary of single bytes."""
+    return all(matcher.accept_token(byte) for byte in text.encode())
+
+
+def spanning_vocabulary():
+    """Every byte, and tokens that span the terminals of JSON and of arithmetic."""
+    longer = (
+        ['{"', '":', '",', '":"', '","', '"}', '}}', ']]', '"],', '":[', '":{"', '""', '"a"', 'a"', 'ab', '12', '1,', ',1', '))', ')*(', '+(', ')+', 'if', 'the', 'then', 'true']
+    )
+    tokens = [bytes([byte]) for byte in range(256)] + [text.encode() for text in [*longer, ' "', " +", "  "]]
+    return ost.Vocabulary(tokens, len(tokens))

@@ -1,0 +1,71 @@
+"""Hostile constraints and texts end in a result or a clear error."""
+
+import pytest
+
+import outlines_structured as ost
+
+from .helpers import ARITHMETIC, feed, mask
+
+
+def compile_with(vocabulary, constraint, **limits):
+    return ost.get_backend("native", vocabulary, limits=ost.Limits(**limits)).compile(constraint)
+
+
+@pytest.mark.parametrize(
+    "constraint, text",
+    [
+        (ost.Regex("((a{1000}){1000}){1000}"), "a" * 2500),
+        (ost.Regex("(a|b)*a(a|b){40}"), "abbabaaabbbab" * 100),
+        (ost.Regex("x" * 20_000 + r".{0,500}\b"), "x" * 100),
+        (ost.JsonSchema({"type": "array", "minItems": 10**9}), "[" + "1," * 1000),
+    ],
+    ids=["nested counts", "exponential automaton", "long literal", "a billion items"],
+)
+def test_huge_automata_are_built_only_where_the_text_goes(byte_vocabulary, constraint, text):
+    matcher = compile_with(byte_vocabulary, constraint).matcher()
+    assert all(mask(matcher, byte_vocabulary)[byte] and matcher.accept_token(byte) for byte in text.encode())
+
+
+@pytest.mark.parametrize(
+    "constraint, start, opening, middle, closing, end",
+    [
+        (ost.JsonObject(), '{"a":', "[", "", "]", "}"),
+        (ARITHMETIC, "", "(", "1", ")", ""),
+        (ost.Gbnf('root ::= "(" root | "x"'), "", "(", "x", "", ""),
+    ],
+)
+def test_a_text_nests_fifty_thousand_deep(byte_vocabulary, constraint, start, opening, middle, closing, end):
+    matcher = compile_with(byte_vocabulary, constraint).matcher()
+    assert feed(matcher, start + opening * 50_000 + middle)
+    assert matcher._completion().decode() == closing * 50_000 + end
+    assert feed(matcher, closing * 50_000 + end) and mask(matcher, byte_vocabulary)[256]
+
+
+def test_a_hard_proof_is_past_the_compile_limit(byte_vocabulary):
+    impossible = ost.Regex("(?=(a|b)*a(a|b){40}$)(a|b)*b(a|b){40}")
+    with pytest.raises(ost.LimitError, match=r"Limits\.compile_work"):
+        compile_with(byte_vocabulary, impossible, compile_work=500_000)
+
+
+def test_an_ambiguous_grammar_stops_at_the_step_limit_and_harms_no_other(byte_vocabulary):
+    backend = ost.get_backend("native", byte_vocabulary, limits=ost.Limits(step_work=20_000))
+    bystander = backend.compile(ost.JsonObject()).matcher()
+    assert feed(bystander, '{"a":[')
+    matcher = backend.compile(ost.Lark('start: e\ne: e e | "x"')).matcher()
+    with pytest.raises(ost.MatcherError, match=r"after \d+ tokens.*Limits\.step_work"):
+        feed(matcher, "x" * 5000)
+    matcher.rollback(20)
+    assert matcher.is_complete
+    assert feed(bystander, "]}") and bystander.is_complete
+
+
+def test_overlapping_terminals_do_not_take_exponential_work(byte_vocabulary):
+    grammar = ost.Gbnf('root ::= "a" | "aa" root "a" | "a" root "aa"')
+    matcher = compile_with(byte_vocabulary, grammar, step_work=20_000).matcher()
+    assert feed(matcher, "a" * 100) and matcher.is_complete
+
+
+@pytest.mark.parametrize("value", [-1, 1.5, None, 2**70])
+def test_a_limit_must_be_a_count(value):
+    with pytest.raises(ValueError, match=r"Limits\.nesting"):
+        ost.Limits(nesting=value)

@@ -1,0 +1,67 @@
+"""Whole masks on real tokenizers, where the splitter's short cuts come into play.
+
+The reference tries each token's bytes on the parser, with no trie, split or classifier. The property
+tests compare that path with outside oracles.
+"""
+
+import numpy as np
+import pytest
+
+import outlines_structured as ost
+
+from .helpers import ARITHMETIC, mask
+
+
+def string(**keywords):
+    return ost.JsonSchema({"type": "array", "items": {"type": "string", **keywords}})
+
+
+def unique(**items):
+    return ost.JsonSchema({"type": "array", "items": items, "uniqueItems": True})
+
+
+OPEN_OBJECT = ost.JsonSchema(
+    {"properties": {"name": {"type": "string"}, "/": {}, "a.": {}}, "type": "object"}
+)
+SHORT_KEYS = ost.JsonSchema({"type": "object", "propertyNames": {"pattern": "^[a-z.]{1,3}$"}})
+
+CASES = [
+    (ost.JsonObject(), ["", '{"":"', '{"a":1,"a', '{".":[[{"/":1,', '{"a":1,"\\u006', '{"é":"\\']),
+    (OPEN_OBJECT, ['{"', '{"name', '{"name":"x', '{"b":1,"a', '{"b":1,"name', '{"b":1,']),
+    (SHORT_KEYS, ['{"the":1,"', '{"the":1,"t', '{"a.":1,"a']),
+    (string(minLength=4, maxLength=9), ["[", '["', '["é', '["abcdefg', '["abcdefghi']),
+    (string(minLength=300, maxLength=5000), ['["', '["' + "x" * 297, '["' + "x" * 4996]),
+    (string(pattern="^[a-z_]{2,12}$"), ['["', '["abcdefgh']),
+    (string(pattern="^.{1,20}$"), ['["', '["' + "x" * 14]),
+    (string(pattern="[0-9a-f]{12}"), ['["', '["x0123456789']),
+    (string(pattern=r"^(\S+\s+){0,7}\S+$", maxLength=40), ['["', '["a b c d e f g', '["' + "x" * 27]),
+    (string(format="email"), ['["a', '["a@b']),
+    (unique(type="string"), ['["", "a', '["a","a', '[".","']),
+    (unique(enum=["a", "b", "."]), ['["a', '["a","b",".', '["b","a']),
+    (unique(type="integer"), ["[1", "[12,1", "[1,2,"]),
+    (ost.Regex(r"\w+ [^\n]{0,30}\."), ["", "é", "a " + "x" * 20]),
+    (ost.Regex(r"(?:(?!the)[\s\S])*"), ["", "t"]),
+    (ARITHMETIC, ["", "f(((x", "1", "if", "if x ", "(" * 200 + "1."]),
+    (ost.Gbnf('root ::= ([a-z]+ | "(" root ")")+ "s."'), ["", "((ab", "as"]),
+]
+
+
+@pytest.fixture(scope="module", params=["gpt2_vocabulary", "llama3_vocabulary"])
+def backend(request):
+    return ost.get_backend("native", request.getfixturevalue(request.param))
+
+
+@pytest.mark.parametrize("constraint, texts", CASES, ids=range(len(CASES)))
+def test_a_mask_holds_just_the_tokens_whose_bytes_fit(backend, constraint, texts):
+    vocabulary = backend.vocabulary
+    for text in texts:
+        matcher = backend.compile(constraint).matcher()
+        assert matcher._accept_bytes(text.encode()) == len(text.encode())
+        first = set(matcher._next_bytes())
+        fits = matcher._can_continue
+        expected = np.array(
+            [bool(token) and token[0] in first and fits(token) for token in vocabulary.tokens]
+        )
+        expected[list(vocabulary.eos_token_ids)] = matcher.is_complete
+        wrong = np.flatnonzero(mask(matcher, vocabulary) != expected)
+        assert [vocabulary.tokens[token] for token in wrong[:10]] == [], text
