@@ -166,7 +166,9 @@ class Lark:
         if lexer not in ("greedy", "complete"):
             raise ConstraintError(f"lexer must be 'greedy' or 'complete', not {lexer!r}")
         paths = [import_paths] if isinstance(import_paths, str | PathLike) else import_paths
-        vars(self).update(text=text, start=start, lexer=lexer, import_paths=tuple(map(fspath, paths)))
+        vars(self).update(
+            text=text, start=start, lexer=lexer, import_paths=tuple(fspath(path) for path in paths)
+        )
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,8 @@ class Compiler:
         found = saved.decode(data, origin)
         if found.vocabulary_digest != self.digest:
             raise SavedGrammarError(
-                f"{origin} was made for another tokenizer, or for another vocab_size or other end-of-sequence "
-                "ids; compile the constraint again with this backend"
+                f"{origin} was made for another tokenizer, another vocab_size or other end-of-sequence ids; "
+                "compile the constraint again with this backend"
             )
         if found.tables is None:
             return self.compile(found.constraint)

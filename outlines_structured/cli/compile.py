@@ -27,7 +27,7 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
     parser = subparsers.add_parser(
         "compile",
         help="precompute a constraint for a model and save it",
-        description="Compile a constraint for a model's tokenizer, precompute it and save it for backend.load.",
+        description="Precompute a constraint for a model's tokenizer, and save it for backend.load.",
     )
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the grammar")
     parser.add_argument(

@@ -55,8 +55,6 @@ def feed(matcher, text):
 
 def spanning_vocabulary():
     """Every byte, and tokens that span the terminals of JSON and of arithmetic."""
-    longer = (
-        ['{"', '":', '",', '":"', '","', '"}', '}}', ']]', '"],', '":[', '":{"', '""', '"a"', 'a"', 'ab', '12', '1,', ',1', '))', ')*(', '+(', ')+', 'if', 'the', 'then', 'true']
-    )
-    tokens = [bytes([byte]) for byte in range(256)] + [text.encode() for text in [*longer, ' "', " +", "  "]]
+    longer = '{"|":|",|":"|","|"}|}}|]]|"],|":[|":{"|""|"a"|a"|ab|12|1,|,1|))|)*(|+(|)+|if|then|true| "| +|  '
+    tokens = [bytes([byte]) for byte in range(256)] + longer.encode().split(b"|")
     return ost.Vocabulary(tokens, len(tokens))
