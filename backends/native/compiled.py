@@ -23,7 +23,7 @@ PRECOMPUTE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class Stats:
+class CacheStats:
     """What the matchers of one compiled grammar have done, and the memory behind them."""
 
     hits: int
@@ -67,8 +67,8 @@ class NativeGrammar(CompiledGrammar):
         return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
 
     @property
-    def stats(self) -> Stats:
-        return Stats(*self._compiled.stats())
+    def stats(self) -> CacheStats:
+        return CacheStats(*self._compiled.stats())
 
     def precompute(
         self,
