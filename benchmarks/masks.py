@@ -7,6 +7,7 @@
 first mask: from the constraint's text to the first mask.
 step:       fill a mask and accept a token, the first time that the valid texts are replayed.
 warm step:  the same on a second replay.
+memory:     the most that the process has grown, between cases, since its set-up for the tokenizer.
 
 The engines take each case in turn, so that they meet the same load. An engine's times cover the cases that
 it gets right. A ratio covers those that the first engine gets right too; above 1, the first is faster.

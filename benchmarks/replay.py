@@ -77,6 +77,7 @@ class _Session:
     def set_up(cls) -> None:
         """Apart from `prepare`, because a pool restarts for ever when its initializer raises."""
         cls.engine = import_engine(cls.engine_name)(cls.tokenizer)
+        cls.engine.compile("json_schema", '{"type": "null"}')  # so that no case pays for lazy imports
         cls.memory_at_start = _memory()
 
     @classmethod

@@ -85,11 +85,12 @@ class History:
         """Move to each row of `input_ids` and write its mask. Rows with no grammar are left alone."""
         input_ids = input_ids.astype(np.int32, copy=False)
         last_tokens = input_ids[:, -1].tolist() if input_ids.size else []
-        rows = {row: input_ids[row].tobytes() for row, grammar in enumerate(grammars) if grammar is not None}
+        rows: dict[int, bytes] = {}
         tracks: dict[int, _Track] = {}
         taken: set[_Track] = set()
         for row, grammar in enumerate(grammars):
             if grammar is not None:
+                rows[row] = input_ids[row].tobytes()
                 tracks[row] = self._claim(grammar, rows[row], self._previous.get(row), taken)
 
         moving = {
@@ -98,19 +99,19 @@ class History:
             if len(rows[row]) > len(track.ids) and not track.matcher.is_terminated
         }
         try:
-            refused = _step(tracks, moving, bitmask)
+            for row in _step(tracks, moving, bitmask):
+                del moving[row]
+                tracks[row] = _start(tracks[row].grammar, rows[row])
+                tracks[row].matcher.fill_bitmask(bitmask, row)
         except BaseException:
             # Some matchers have moved and some have not. Put them back, so that no track is lost.
             for track in tracks.values():
                 _replay(track)
             raise
         for row, track in tracks.items():
-            if row in refused:
-                tracks[row] = _start(track.grammar, rows[row])
-                tracks[row].matcher.fill_bitmask(bitmask, row)
-            else:
-                track.ids = rows[row]
-                track.matched_end += _ID * (row in moving)
+            track.ids = rows[row]
+            if row in moving:
+                track.matched_end += _ID
         self._remember(tracks, calls=1 if len(grammars) == 1 else _CALLS_PER_BATCH)
 
     def _claim(
