@@ -16,7 +16,7 @@ class Limits:
     """How deep brackets, groups and subschemas nest in a constraint. Generated text may nest deeper."""
 
     compile_work: int = 20_000_000
-    """Elementary steps (some 50 ns each) for one compile. Intersections and negations can be exponential."""
+    """Elementary steps, of 50 to 200 ns, for one compile. Intersection and negation can be exponential."""
 
     step_work: int = 20_000_000
     """Elementary steps for one mask or token. The first ones of a grammar build much, and so take most."""

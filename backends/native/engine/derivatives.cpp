@@ -61,6 +61,7 @@ std::vector<Move> Patterns::compute_moves(Pattern p) {
       for (Pattern part : a) result = zip(result, moves(part), [&](Id x, Id y) { return both(x, y); });
       return result;
     case kNot: return map_moves(moves(a[0]), [&](Id target) { return negate(target); });
+    case kIsolated: return map_moves(moves(a[0]), [&](Id target) { return isolate(target); });
     case kConcat: return p == kEmpty ? result : concat_moves(p);
     case kRepeat: return repeat_moves(p);
     case kMultiple: return multiple_moves(p);

@@ -7,7 +7,10 @@ Pattern Lowering::terminal(Node node) {
     return lower(node, alphabet_.is_complete() ? kUnrestricted : kRestricted);
   const bool json = grammar_.spelling(node) == Spelling::kJsonString;
   const bool writes_all = alphabet_.is_complete() || (json && alphabet_.has_json_escapes());
-  return lower(grammar_.args(node)[0], writes_all ? kUnrestricted : kRestricted);
+  const Pattern pattern = lower(grammar_.args(node)[0], writes_all ? kUnrestricted : kRestricted);
+  // In such a grammar the lexer reads every terminal in its context.
+  const bool must_not_see = grammar_.is_contextual() && grammar_.spelling(node) != Spelling::kInContext;
+  return must_not_see ? patterns_.isolate(pattern) : pattern;
 }
 
 // In runs, so that whatever recurses along a long sequence stays shallow.

@@ -70,6 +70,11 @@ Patterns::Facts Patterns::facts_of(Pattern p) const {
     f.max_length = kUnbounded;
   }
   if (k == kAnd || k == kNot || k == kMultiple) f.flags |= kHasLogic;
+  if (k == kIsolated) {
+    f.flags = kHasLogic;
+    f.min_length = facts_[a[0]].min_length;
+    f.max_length = facts_[a[0]].max_length;
+  }
   if (k == kAhead) f.flags |= kHasAhead;
   if (k == kBehind) f.flags |= kHasBehind;
   return f;
@@ -179,6 +184,8 @@ Pattern Patterns::ahead(Pattern p) {
 Pattern Patterns::behind(Pattern p) {
   return p == kNothing ? p : p == kAnything ? kEmpty : intern({kBehind, p});
 }
+
+Pattern Patterns::isolate(Pattern p) { return has(p, kHasAssertion) ? intern({kIsolated, p}) : p; }
 
 // The arguments are the modulus, the decimal places still to come, the remainder so far and the phase.
 Pattern Patterns::multiple(uint32_t modulus, uint32_t scale) {

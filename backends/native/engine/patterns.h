@@ -65,7 +65,7 @@ std::vector<Move> zip(Moves a, Moves b, Combine combine) {
 
 class Patterns {
  public:
-  enum Kind : Id { kOr, kConcat, kSet, kRepeat, kAnd, kNot, kAhead, kBehind, kMultiple };
+  enum Kind : Id { kOr, kConcat, kSet, kRepeat, kAnd, kNot, kAhead, kBehind, kIsolated, kMultiple };
   enum Flag : uint8_t {
     kHasLogic = 1,
     kHasAhead = 2,
@@ -88,6 +88,8 @@ class Patterns {
   Pattern repeat(Pattern p, uint32_t min, uint32_t max);
   Pattern ahead(Pattern p);
   Pattern behind(Pattern p);
+  // p, with assertions that see only its own match.
+  Pattern isolate(Pattern p);
   Pattern multiple(uint32_t modulus, uint32_t scale);
 
   // `words` or `word` followed by `tail`. Words added this way form a trie.
@@ -184,6 +186,7 @@ Pattern Patterns::rebuild(Pattern p, Change change) {
     case kRepeat: return repeat(changed[0], args(p)[1], args(p)[2]);
     case kNot: return negate(changed[0]);
     case kAhead: return ahead(changed[0]);
+    case kIsolated: return isolate(changed[0]);
     default: return behind(changed[0]);
   }
 }

@@ -19,7 +19,7 @@ TokenSet TokenSets::without(TokenSet set, Ids tokens) {
     std::erase_if(kept, [&](Token token) { return std::ranges::find(tokens, token) != tokens.end(); });
     return of_tokens(kept);
   }
-  for (Token token : tokens) kept[token >> 5] &= ~(1u << (token & 31));
+  for (Token token : tokens) clear_bit(kept.data(), token);
   return of_mask(kept);
 }
 

@@ -132,15 +132,17 @@ Vocabulary::Vocabulary(std::string bytes, std::vector<uint32_t> ends, std::vecto
   }
   std::vector<Trie::Entry> entries;
   entries.reserve(starts_.size());
-  char_counts_.assign(words() * 32, kNone);
+
   valid_.resize(words());
   for (Token token = 0; token + 1 < starts_.size(); ++token) {
     const std::string_view text = this->bytes(token);
     if (text.empty() || is_eos(token)) continue;
     entries.push_back({token, 0});
     reach_ = std::max(reach_, uint32_t(text.size()));
-    char_counts_[token] = count_chars(text);
-    if (char_counts_[token] == kNone) continue;
+    const uint32_t length = count_chars(text);
+    if (length == kNone) continue;
+    if (length >= by_length_.size()) by_length_.resize(length + 1);
+    by_length_[length].push_back(token);
     set_bit(valid_.data(), token);
     for (const uint8_t byte : text) {
       if (is_continuation(byte)) continue;
@@ -198,9 +200,9 @@ std::vector<Id> Vocabulary::made_of(const ByteSet& leads) const {
 }
 
 std::vector<Id> Vocabulary::no_longer_than(uint32_t count) const {
-  std::vector<Id> mask(words());
-  for (size_t i = 0; i < mask.size(); ++i) {
-    for (unsigned bit = 0; bit < 32; ++bit) mask[i] |= Id(char_counts_[i * 32 + bit] <= count) << bit;
+  std::vector<Id> mask = valid_;
+  for (size_t length = size_t(count) + 1; length < by_length_.size(); ++length) {
+    for (Token token : by_length_[length]) clear_bit(mask.data(), token);
   }
   return mask;
 }

@@ -76,12 +76,13 @@ class Vocabulary {
   std::vector<Token> eos_;
   uint32_t size_, reach_ = 0;
   std::unique_ptr<Trie> trie_;
-  std::vector<uint32_t> char_counts_;      // kNone for a token that is empty or not UTF-8.
-  std::vector<Id> valid_;                  // The mask of the others.
-  std::array<std::vector<Id>, 256> with_;  // For each lead byte, the mask of the tokens that have it.
+  std::vector<Id> valid_;                      // The mask of the tokens that are the start of valid UTF-8.
+  std::vector<std::vector<Token>> by_length_;  // Those, by their number of characters.
+  std::array<std::vector<Id>, 256> with_;      // For each lead byte, the mask of the tokens that have it.
 };
 
 inline void set_bit(Id* mask, Token token) { mask[token >> 5] |= 1u << (token & 31); }
+inline void clear_bit(Id* mask, Token token) { mask[token >> 5] &= ~(1u << (token & 31)); }
 inline bool has_bit(const Id* mask, Token token) { return mask[token >> 5] >> (token & 31) & 1; }
 
 }  // namespace ost
