@@ -5,7 +5,7 @@ CXX_FILES := $(shell find backends outlines_structured tests -name '*.cpp' -o -n
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_FILES)
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation
 
-.PHONY: demo test lint docs asan tsan
+.PHONY: demo test lint docs asan tsan fuzz
 
 demo: .venv/demo.done
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,9 @@ docs: .venv/dev.done
 
 asan tsan: .venv/dev.done
 	tests/sanitize $@
+
+fuzz: .venv/dev.done
+	tests/fuzz/run
 
 # torch comes first and by name, so that a local CPU build of it is used where there is one.
 .venv/tools.done:

@@ -1,0 +1,20 @@
+"""Writes the first inputs of engine_fuzzer.cpp into a folder: python -m tests.fuzz.seeds FOLDER"""
+
+import random
+import sys
+from pathlib import Path
+
+import outlines_structured as ost
+
+from ..native.helpers import ARITHMETIC, constraint_of, pitfalls
+
+LONGER = '{"|":|","|"}|]]|"a"|a"|ab|1,1|))| +|é'.encode().split(b"|")
+VOCABULARY = ost.Vocabulary([bytes([byte]) for byte in range(256)] + LONGER, 256 + len(LONGER))
+
+if __name__ == "__main__":
+    backend, rng = ost.get_backend("native", VOCABULARY), random.Random(0)
+    for number, constraint in enumerate([ost.JsonObject(), ARITHMETIC, *map(constraint_of, pitfalls())]):
+        compiled = backend.compile(constraint)
+        if number % 8 == 1:
+            compiled.precompute(max_bytes=100_000)
+        (Path(sys.argv[1]) / f"seed-{number}").write_bytes(rng.randbytes(32) + compiled._compiled.dump())
