@@ -104,6 +104,13 @@ def test_narrowed(language, name):
         oracle.validate(load(compiled.walk(rng)))
 
 
+def test_a_long_chain_of_conditions_on_one_key(language):
+    rules = [{"if": {"properties": {"k": {"const": n}}}, "then": {"required": [f"v{n}"]}} for n in range(100)]
+    compiled = language({"type": "object", "required": ["k"], "allOf": rules})
+    values = [{"k": 70, "v70": 1}, {"k": 100}, {"k": 70, "v7": 1}]
+    assert list(filter(compiled.has, values)) == values[:2]
+
+
 def test_unique_items_compare_by_value(language):
     compiled = language({"uniqueItems": True})
     texts = ["[1,1.5]", '[1,"1",true]', "[1,1.0]", "[0,-0]", r'["a","\u0061"]', "[null,null]", "[{},{}]"]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from ...limits import Limits
 from .. import ir
 from .places import ROOT, Place, describe, limit_at
-from .shapes import FALSE, TRUE, Form, Op, Term
+from .shapes import CONTAINERS, FALSE, TRUE, Form, Op, Term
 
 
 class Context(ABC):
@@ -21,6 +21,7 @@ class Context(ABC):
         self._work_left = limits.compile_work
         self._conjunctions: dict[tuple[Term, ...], Term] = {}
         self._negations: dict[Term, Term] = {}
+        self._folded: dict[Form, Term] = {}
         self._matches: dict[tuple[ir.Node, str], bool] = {}
 
     @abstractmethod
@@ -77,6 +78,20 @@ class Context(ABC):
             term = FALSE if contradicts else Term(Op.ALL, key, first.place or second.place)
             self._conjunctions[key] = term
         return term
+
+    def folded(self, term: Term) -> Term:
+        """A conjunction that is known to be just some scalars, without its parts.
+
+        A chain of conditions on one key would otherwise carry all the earlier ones along.
+        """
+        form = term.inner
+        if term.op is not Op.ALL or form is None or form is not term.outer:
+            return term
+        if any(isinstance(shape, CONTAINERS) for shape in form):
+            return term
+        if form not in self._folded:
+            self._folded[form] = Term(Op.SCHEMA, (), term.place, form)
+        return self._folded[form]
 
     def negation(self, term: Term) -> Term:
         if term is TRUE or term is FALSE:

@@ -37,6 +37,7 @@ def meet_objects(context: Context, first: Objects, second: Objects) -> Objects |
             known = (term is ours and name in first.required) or (term is theirs and name in second.required)
             if term is FALSE or (not known and context.is_empty(term)):
                 return None
+            properties[name] = context.folded(term)
     shape = Objects(
         properties,
         required,

@@ -81,7 +81,7 @@ class Writer:
             self._queue.append((rule, shape, depth))
             return rule
         if isinstance(shape, Numbers):
-            self.context.spend(500 + 2000 * len(shape.excluded))
+            self.context.spend(500 + (500 if shape.integer else 3000) * len(shape.excluded))
             return scalar_symbol(within_reach(self.context, shape))
         return scalar_symbol(shape)
 
