@@ -209,6 +209,13 @@ def test_xgrammar_keeps_long_strings_within_their_bounds(least, most):
     assert "maxLength" in compiled.notes[-1]
 
 
+def test_xgrammar_shortens_a_string_whose_automaton_is_too_large():
+    compiled = compile_on("xgrammar", ost.JsonSchema({"type": "string", "format": "hostname"}))
+    assert takes(compiled, '"docs.example.org"')
+    assert not takes(compiled, '"docs..org"')
+    assert any("63 characters" in note for note in compiled.notes)
+
+
 def test_xgrammar_forces_tokens(gpt2_tokenizer):
     compiled = ost.get_backend("xgrammar", gpt2_tokenizer).compile(ost.Regex("The answer is (yes|no)"))
     assert compiled.matcher().forced_tokens() == gpt2_tokenizer.encode("The answer is")

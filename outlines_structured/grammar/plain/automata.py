@@ -10,6 +10,9 @@ from typing import TypeAlias
 from .. import ir
 from ..build import alt, repeat, seq
 
+Automaton: TypeAlias = Sequence[tuple[bool, Sequence[tuple[int, int, int]]]]
+"""What `Solver.automaton` returns."""
+
 State: TypeAlias = tuple[bool, dict[int, ir.Node]]
 """Whether it accepts, and what to read to reach each target. State 0 starts."""
 
@@ -17,7 +20,7 @@ _ENTRY, _EXIT = -1, -2
 
 
 def label_edges(
-    automaton: Sequence[tuple[bool, Sequence[tuple[int, int, int]]]],
+    automaton: Automaton,
     label: Callable[[tuple[tuple[int, int], ...]], ir.Node],
 ) -> list[State]:
     """The states of a solver's automaton, with one edge to each target."""

@@ -7,7 +7,6 @@ The one thing lost is that the additional keys of an object may repeat.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 
 from ...errors import ConstraintError
@@ -16,7 +15,7 @@ from .. import ir
 from ..build import alt, seq
 from ..graph import Part, above_terminals, children, reachable, through_rules
 from ..json_schema.writing.layout import GAP
-from .automata import as_expression, as_rules, label_edges
+from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context
 from .members import expand_members
 from .nodes import CycleError, InexpressibleError, fold, rewrite, with_children
@@ -25,6 +24,7 @@ from .spelling import spell_chars, spell_text
 
 _QUOTE = ir.Text('"')
 _NEEDS_AUTOMATON = (ir.And, ir.Not, ir.Ahead, ir.Behind, ir.Multiple)
+_SHORT_LENGTH = 63
 _WORK_PER_STATE = 1000
 _SHORT_EXPRESSION, _LONG_EXPRESSION = 200, 20_000
 
@@ -80,40 +80,37 @@ class _Lowering:
         return False
 
     def _terminal(self, terminal: ir.Terminal) -> ir.Node:
+        name = terminal.name or "the pattern"
         quoted = terminal.spelling is ir.Spelling.JSON_STRING
         quote = _QUOTE if quoted else ir.EMPTY
-        choices: Sequence[ir.Node] = [terminal.pattern]
-        if isinstance(terminal.pattern, ir.Alt):
-            choices = terminal.pattern.items
         simple, rules = [], []
-        for choice in choices:
+        for choice in terminal.pattern.items if isinstance(terminal.pattern, ir.Alt) else [terminal.pattern]:
             if not any(isinstance(node, _NEEDS_AUTOMATON) for node in reachable(choice)):
                 simple.append(
                     fold(choice, self._spell, done=self._spelled) if quoted else self._tighten(choice)
                 )
                 continue
-            states = label_edges(self._automaton(choice, terminal), self._spell_chars if quoted else ir.Chars)
+            states = label_edges(self._automaton(choice, name), self._spell_chars if quoted else ir.Chars)
             max_size = _LONG_EXPRESSION if self._for_regex else _SHORT_EXPRESSION
             expression = as_expression(states, max_size) if states else ir.NOTHING
             if expression is not None:
                 simple.append(expression)
             elif self._for_regex:
-                raise InexpressibleError(
-                    f"the expression for {terminal.name or 'the pattern'} would be too long"
-                )
+                raise InexpressibleError(f"the expression for {name} would be too long")
             else:
                 rules.append(seq([quote, as_rules(states, terminal.name, quote)]))
         pattern = seq([quote, alt(simple), quote])
         return alt([ir.Terminal(pattern, name=terminal.name) if simple else ir.NOTHING, *rules])
 
-    def _automaton(
-        self, pattern: ir.Node, terminal: ir.Terminal
-    ) -> list[tuple[bool, list[tuple[int, int, int]]]]:
+    def _automaton(self, pattern: ir.Node, name: str) -> Automaton:
         automaton = self._solver.automaton(pattern, self._states_left)
+        if automaton is None and _has_long_bound(pattern):
+            # A bound on the length multiplies the states of the pattern beside it.
+            short = ir.And([pattern, ir.Repeat(ir.ANY_CHAR, 0, _SHORT_LENGTH)])
+            automaton = self._solver.automaton(short, self._states_left) or None
+            self.notes.append(f"{name}: narrowed to at most {_SHORT_LENGTH} characters")
         if automaton is None:
-            raise InexpressibleError(
-                f"the automaton for {terminal.name or 'the pattern'} has too many states"
-            )
+            raise InexpressibleError(f"the automaton for {name} has too many states")
         self._states_left -= len(automaton)
         return automaton
 
@@ -121,9 +118,15 @@ class _Lowering:
         if not self._for_regex or GAP not in reachable(pattern):
             return pattern
         self.notes.append("whitespace: at most one space comes between JSON tokens")
-        return fold(pattern, with_children, done={GAP: ir.Repeat(ir.Text(" "), 0, 1)})
+        done: dict[Part, ir.Node] = {GAP: ir.Repeat(ir.Text(" "), 0, 1)}
+        return fold(pattern, with_children, done=done)
 
     def _spell(self, node: Part, parts: list[ir.Node]) -> ir.Node:
         if isinstance(node, ir.Chars):
             return self._spell_chars(tuple(node.ranges))
         return spell_text(node.text) if isinstance(node, ir.Text) else with_children(node, parts)
+
+
+def _has_long_bound(pattern: ir.Node) -> bool:
+    parts = pattern.items if isinstance(pattern, ir.And) else ()
+    return any(isinstance(part, ir.Repeat) and (part.max or 0) > _SHORT_LENGTH for part in parts)

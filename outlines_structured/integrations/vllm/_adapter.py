@@ -26,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 def compile_request(tokenizer: Any, vocab_size: int, kind: str, spec: str, config: Any) -> CompiledGrammar:
     """`kind` names a member of `StructuredOutputOptions`, and `config` is a `StructuredOutputsConfig`."""
-    return _compile(_native(tokenizer, vocab_size), kind, spec, config.disable_any_whitespace)
+    constraint = _read_request(kind, spec, compact=config.disable_any_whitespace)
+    return _native(tokenizer, vocab_size).compile(constraint)
 
 
 @lru_cache(maxsize=4)
@@ -36,21 +37,17 @@ def _native(tokenizer: Any, vocab_size: int) -> BaseBackend:
     return get_backend("native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id)
 
 
-@lru_cache(maxsize=128)
-def _compile(backend: BaseBackend, kind: str, spec: str, compact: bool) -> CompiledGrammar:
-    constraint: Constraint
+def _read_request(kind: str, spec: str, *, compact: bool) -> Constraint:
     match kind:
         case "JSON":
-            constraint = JsonSchema(spec, whitespace="compact" if compact else "flexible")
+            return JsonSchema(spec, whitespace="compact" if compact else "flexible")
         case "JSON_OBJECT":
-            constraint = JsonSchema({"type": "object"}, whitespace="compact") if compact else JsonObject()
+            return JsonSchema({"type": "object"}, whitespace="compact") if compact else JsonObject()
         case "REGEX":
-            constraint = Regex(spec)
+            return Regex(spec)
         case "CHOICE":
-            constraint = Choice(json.loads(spec))
-        case _:
-            constraint = grammar_constraint(spec)
-    return backend.compile(constraint)
+            return Choice(json.loads(spec))
+    return grammar_constraint(spec)
 
 
 class Backend:
@@ -79,7 +76,6 @@ class Backend:
         return torch.full((max_num_seqs, (self.vocab_size + 31) // 32), -1, dtype=torch.int32)
 
     def destroy(self) -> None:
-        _compile.cache_clear()
         _native.cache_clear()
         if "_fallback" in vars(self):
             self._fallback.destroy()
