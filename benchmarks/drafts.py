@@ -67,7 +67,7 @@ def main() -> None:
         "--runtimes", nargs="+", choices=["transformers", "mlx"], default=["transformers", "mlx"]
     )
     args = parser.parse_args()
-    rows = [measure(args.model, runtime, PROMPTS[:2] if args.quick else PROMPTS) for runtime in args.runtimes]
+    rows = [measure(args.model, runtime, PROMPTS[:1] if args.quick else PROMPTS) for runtime in args.runtimes]
     publish(args.output, "drafts", {f"Drafts, {args.model}": rows})
 
 

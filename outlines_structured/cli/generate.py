@@ -111,10 +111,7 @@ def run(args: argparse.Namespace) -> int:
     result = _print_stream(stream)
     if args.stats:
         print(json.dumps(asdict(result.stats)), file=sys.stderr)
-    if result.finish_reason == "length":
-        what = "closed early" if options.close_by_limit else "cut off"
-        print(f"the text was {what} at {result.stats.tokens} tokens; raise --max-tokens", file=sys.stderr)
-    return _exit_code(result, options)
+    return _report_end(result, options, "")
 
 
 def _print_stream(stream: Stream) -> Result:
@@ -126,8 +123,13 @@ def _print_stream(stream: Stream) -> Result:
     return stream.result
 
 
-def _exit_code(result: Result, options: Options) -> int:
-    return EXIT_NO_FIT if result.finish_reason == "length" and not options.close_by_limit else EXIT_OK
+def _report_end(result: Result, options: Options, place: str) -> int:
+    """Says so if the tokens ran out, and returns the exit code."""
+    if result.finish_reason == "stop":
+        return EXIT_OK
+    what = "closed early" if options.close_by_limit else "cut off"
+    print(f"{place}the text was {what} at {result.stats.tokens} tokens; raise --max-tokens", file=sys.stderr)
+    return EXIT_OK if options.close_by_limit else EXIT_NO_FIT
 
 
 @dataclass(frozen=True)
@@ -180,9 +182,10 @@ def _answer_lines(model: Model, lines: list[_Line], options: Options, batch_size
                 {} if result.reasoning is None else {"reasoning": result.reasoning},
                 stats=asdict(result.stats),
             )
-            status = max(status, _exit_code(result, options))
+            status = max(status, _report_end(result, options, f"{line.place}: "))
         except Error as error:  # the other lines keep their answers
             print(f"{line.place}: {error}", file=sys.stderr)
             answer, status = {"error": str(error)}, EXIT_ERROR
-        print(json.dumps({**line.copied, **answer}, ensure_ascii=False), flush=True)
+        text = json.dumps({**line.copied, **answer}, ensure_ascii=False)
+        print(text.encode(errors="backslashreplace").decode(), flush=True)  # escapes a lone surrogate
     return status

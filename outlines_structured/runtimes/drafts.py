@@ -12,6 +12,7 @@ BLANKS = b" \t\r\n"
 _OPENERS, _CLOSERS = b"{[", b"}]"
 _QUOTE, _BACKSLASH = b'"\\'
 _LONGEST_GUESS = 256
+_MOST_MOVES = 24  # in an ambiguous grammar each may be slow
 
 
 @runtime_checkable
@@ -21,7 +22,6 @@ class ByteMatcher(Protocol):
     @property
     def is_complete(self) -> bool: ...
     def fork(self) -> Self: ...
-    def reset(self) -> None: ...
     def _accept_bytes(self, data: bytes) -> int: ...
     def _forced_bytes(self) -> bytes: ...
     def _next_bytes(self) -> bytes: ...
@@ -96,8 +96,8 @@ def guess(matcher: ByteMatcher, style: Style) -> bytes:
     """Bytes that the grammar allows next and that the model is likely to write."""
     matcher, style = matcher.fork(), style.copy()
     text = b""
-    while len(text) < _LONGEST_GUESS and not matcher.is_complete:
-        choices = _choices(matcher, style)
+    for _ in range(_MOST_MOVES):
+        choices = [] if matcher.is_complete or len(text) >= _LONGEST_GUESS else _choices(matcher, style)
         taken = next((data for data in choices if data and matcher._accept_bytes(data) == len(data)), None)
         if taken is None:
             break

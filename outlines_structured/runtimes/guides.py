@@ -113,6 +113,8 @@ class Follower(Guide):
 
     def sentence(self, text: str, *, cut_off: bool) -> str | None:
         """The whole text, or else a block of code in it, if that is a sentence."""
+        if self._matcher is None:
+            return None
         candidates = [] if cut_off else [text, text.strip()]
         candidates += [part for block in _FENCED.findall(text) for part in (block, block.strip())]
         return next(filter(self._fits, candidates), None)

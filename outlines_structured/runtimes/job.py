@@ -84,6 +84,7 @@ class Job:
         try:
             draft = self._guide.draft(self._history)
         except MatcherError:  # looking ahead ran into a limit, which the text itself may never meet
+            self._drafts = False
             return []
         return draft[: min(_LONGEST_DRAFT, self._max_tokens - self._tokens - 1)]
 

@@ -15,6 +15,7 @@ import os
 import pickle
 import sys
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -35,6 +36,7 @@ _MOST_WORKERS = 8
 _IDLE_WORKERS = 2
 _KEPT_GRAMMARS = 64
 _WATCH_SECONDS = 0.02
+_PATIENCE_SECONDS = 0.25  # most grammars take less, and starting another worker takes more
 
 
 class Compiler:
@@ -42,20 +44,21 @@ class Compiler:
         self._settings = settings
         names = {settings.backend, "native"}
         self._backends = {name: get_backend(name, vocabulary, limits=settings.limits) for name in names}
-        self._native: Any = self._backends["native"]  # the one that can `load`
+        native: Any = self._backends["native"]
+        self._load: Callable[[str], CompiledGrammar] = native.load
         worker_limits = replace(settings.limits, cache_bytes=settings.limits.cache_bytes // 4)
         self._set_up = pickle.dumps((settings.backend, vocabulary, worker_limits))
-        self._idle: list[_Worker] = []
+        self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
         self._places = asyncio.Semaphore(_MOST_WORKERS)
         self._kept: OrderedDict[tuple[str, Constraint], CompiledGrammar] = OrderedDict()
         self._turns: WeakValueDictionary[tuple[str, Constraint], asyncio.Lock] = WeakValueDictionary()
 
     async def start(self) -> None:
-        self._idle.append(await _Worker.start(self._set_up))
+        self._idle.put_nowait(await _Worker.start(self._set_up))
 
     async def stop(self) -> None:
-        while self._idle:
-            await self._idle.pop().kill()
+        while not self._idle.empty():
+            await self._idle.get_nowait().kill()
 
     async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         """`backend` is the one in the settings, or "native"."""
@@ -77,28 +80,35 @@ class Compiler:
                 if isinstance(outcome, ConstraintError):
                     raise outcome
                 if outcome:
-                    return await asyncio.to_thread(self._native.load, path)
+                    return await asyncio.to_thread(self._load, path)
                 return await asyncio.to_thread(self._backends[backend].compile, constraint)
 
     async def _ask_worker(self, task: object) -> object:
-        self._idle = [worker for worker in self._idle if worker.is_alive]
-        worker = self._idle.pop() if self._idle else await _Worker.start(self._set_up)
+        worker = await self._free_worker()
         reusable = False
         try:
             outcome = await worker.ask_within(pickle.dumps(task), self._settings)
-            # A grammar that ran into a limit may have left the process large.
-            reusable = len(self._idle) < _IDLE_WORKERS and not isinstance(outcome, LimitError)
+            reusable = self._idle.qsize() < _IDLE_WORKERS and worker.growth < self._settings.compile_bytes / 2
             return outcome
         finally:
             if reusable:
-                self._idle.append(worker)
+                self._idle.put_nowait(worker)
             else:
                 await worker.kill()
+
+    async def _free_worker(self) -> _Worker:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while True:
+                    if (worker := await self._idle.get()).is_alive:
+                        return worker
+        return await _Worker.start(self._set_up)
 
 
 class _Worker:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
+        self._first_bytes = 0
 
     @classmethod
     async def start(cls, set_up: bytes) -> _Worker:
@@ -115,7 +125,13 @@ class _Worker:
         except BaseException:
             await worker.kill()
             raise
+        worker._first_bytes = worker._usage()[1]
         return worker
+
+    @property
+    def growth(self) -> int:
+        """In bytes, since it was set up."""
+        return self._usage()[1] - self._first_bytes
 
     @property
     def is_alive(self) -> bool:

@@ -7,7 +7,7 @@ import outlines_structured as ost
 from outlines_structured.server.compiler import Compiler
 from outlines_structured.server.settings import Settings
 
-# Within the limits on size and work, and a few seconds and tens of MiB to read.
+# Seconds and tens of MiB to read. The readers' own limit on work is lifted, so that the budget must stop it.
 HARD = ost.Lark(
     "start: r0\n" + "".join(f'r{n}: "a{n}" r{n + 1} | /b{n}[c-e]+/\n' for n in range(20_000)) + 'r20000: "z"'
 )
@@ -15,7 +15,9 @@ HARD = ost.Lark(
 
 def run(vocabulary, scenario, **settings):
     async def main():
-        compiler = Compiler(vocabulary, Settings(model_name="", **settings))
+        compiler = Compiler(
+            vocabulary, Settings(model_name="", limits=ost.Limits(compile_work=10**12), **settings)
+        )
         await compiler.start()
         try:
             await scenario(compiler)
