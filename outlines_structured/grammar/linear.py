@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from . import ir
-from .budget import Budget
+from .budget import NODE_COST, Budget
 from .build import alt, repeat, seq
 from .graph import body_of
 
@@ -50,7 +50,7 @@ class End:
             solved = sums[rule] = {key: self.join(loop, part) for key, part in sums[rule].items()}
             for other in rules:
                 if rule in sums[other]:
-                    self.budget.spend(len(solved) * 40)
+                    self.budget.spend(len(solved) * 2 * NODE_COST)
                     inner = sums[other].pop(rule)
                     expanded = {key: self.join(inner, part) for key, part in solved.items()}
                     sums[other] = _add([sums[other], expanded])

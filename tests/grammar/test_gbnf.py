@@ -85,6 +85,11 @@ def test_a_run_of_characters_beside_recursion_is_one_terminal(grammar):
     assert [type(terminal.pattern) for terminal in terminals_of(grammar)] == [ir.Repeat]
 
 
+def test_an_ambiguous_rule_is_left_as_it_is():
+    start = read_constraint(ost.Gbnf('root ::= root root | "x"'), None, ost.Limits()).start
+    assert [node for node in reachable(start) if isinstance(node, ir.Rule | ir.Repeat)] == [start]
+
+
 @pytest.mark.parametrize(
     ("text", "kind"),
     [

@@ -24,6 +24,7 @@ PAST_A_LIMIT = {
     "lark doubling terminals": lambda: ost.Lark("start: T0\n" + chain("T{0}: T{1} T{1}\n", 60) + 'T60: "a"'),
     "lark endless template": lambda: ost.Lark('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x'),
     "lark unrolled guards": lambda: ost.Lark("start: /.{0,100000000}a/"),
+    "regex with a long common prefix": lambda: ost.Regex("a" * 50_000 + "b|" + "a" * 50_000),
     "64 MB regex": lambda: ost.Regex("a" * (64 << 20)),
     "64 MB choice": lambda: ost.Choice(["a" * (1 << 20)] * 64),
     "64 MB gbnf": lambda: ost.Gbnf('root ::= "a"\n' * (5 << 20)),

@@ -78,7 +78,7 @@ def test_a_random_lark_grammar(seed):
     oracle = None
     while oracle is None:
         grammar = random_lark(rng, assertions)
-        if len(grammar) < 300:  # lark multiplies out each group and option
+        if len(grammar) < 300 and "))~" not in grammar:  # lark multiplies out groups and counts
             oracle = lark_oracle(grammar, lexer)
     reference = ListedReference(oracle, texts(LARK_ALPHABET, 4))
     vocabulary = small_vocabulary(LARK_ALPHABET, LARK_ALPHABET, rng)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from .. import ir
-from ..budget import Budget
+from ..budget import NODE_COST, Budget
 from ..build import alt, repeat, seq
 from ..graph import body_of, components, used_rules
 from ..linear import End
@@ -85,9 +85,10 @@ class _Lifter:
 
     def _with_loop(self, rule: ir.Rule) -> ir.Node:
         """The body of a rule that is not regular, as a loop if it takes characters one call at a time."""
-        right = self._ends[0]
+        right, left = self._ends
         turn = right.factor(body_of(rule), [rule]).get(rule)
-        if turn and self._mixture(turn, 0)[0]:
+        # A rule that recurses at both ends is ambiguous, and as a loop it would be more so.
+        if turn and rule not in left.factor(turn, [rule]) and self._mixture(turn, 0)[0]:
             return right.solve([rule])[rule]
         return body_of(rule)
 
@@ -133,7 +134,7 @@ class _Lifter:
         if self._as_regular(node):
             return [node], []
         if isinstance(node, ir.Alt):
-            self._budget.spend(len(node.items) * 20)
+            self._budget.spend(len(node.items) * NODE_COST)
             parts = [self._mixture(item, depth) for item in node.items]
             return [one for part in parts for one in part[0]], [one for part in parts for one in part[1]]
         if not isinstance(node, ir.Rule) or depth == _DEEPEST_MIXTURE:

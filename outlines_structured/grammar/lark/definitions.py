@@ -20,7 +20,7 @@ from pathlib import Path
 from lark import Token, Tree
 
 from ...limits import Limits
-from ..budget import Budget
+from ..budget import NODE_COST, Budget
 from .syntax import Source, Syntax, parse_statements
 
 _LIBRARY = ("common", "lark", "python", "unicode")
@@ -70,7 +70,7 @@ class Loader:
         return scope
 
     def _collect(self, scope: Scope, statements: list[Syntax]) -> None:
-        self._budget.spend(len(statements) * 40)
+        self._budget.spend(len(statements) * 2 * NODE_COST)
         for module, is_relative, aliases in _imports(scope.source, statements):
             self._import(scope, module, is_relative, aliases)
         for statement in statements:

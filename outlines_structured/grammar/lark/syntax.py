@@ -15,7 +15,9 @@ from ..budget import Budget
 Syntax: TypeAlias = Any
 """A `lark.Tree`. What its children are depends on its `data`, which types cannot say."""
 
-_CHARACTER_COST = 20
+_CHARACTER_COST = 5
+_TOKEN_COST = 200
+_TOKEN = re.compile(r"\w+|[^\w\s\"]")  # roughly
 _LANDMARK = re.compile(
     r"""(?://|\#)[^\n]* | "(?:[^"\\\n]++|\\.)*+" | /(?:[^/\\]++|\\[\s\S])*+/
       | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<unclosed>["/])
@@ -41,6 +43,8 @@ def parse_statements(source: Source, budget: Budget) -> list[Syntax]:
     budget.check_size(source.text)
     budget.spend(len(source.text) * _CHARACTER_COST)
     _check_brackets(source, budget)
+    for _ in _TOKEN.finditer(source.text):
+        budget.spend(_TOKEN_COST)
     # A byte order mark becomes a blank, so that offsets stay as they are.
     text = " " + source.text[1:] if source.text.startswith("\ufeff") else source.text
     try:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from .. import charset
-from ..budget import Budget
+from ..budget import NODE_COST, Budget
 from ..charset import CharSet
 from .tree import Atomic, Branch, Class, Concat, Literal, Loop, Tree
 
@@ -20,7 +20,7 @@ _LONGEST = 24
 
 def lead_of(tree: Tree, after: Lead, budget: Budget) -> Lead:
     """The lead of `tree` followed by something whose lead is `after`."""
-    budget.spend()
+    budget.spend(2 * NODE_COST)
     match tree:
         case Literal(text):
             return (*(((code, code),) for code in map(ord, text[:_LONGEST])), *after)[:_LONGEST]

@@ -22,7 +22,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .. import ir
-from ..budget import Budget
+from ..budget import NODE_COST, Budget
 from ..build import alt, repeat, seq
 from .lead import Lead, LeadIndex, either, lead_of
 from .tree import EMPTY, Anchor, Atomic, Branch, Class, Concat, Literal, Look, Loop, Tree, concat
@@ -42,6 +42,7 @@ class _Rest:
 
 
 _DONE = _Rest(ir.ANYTHING)
+_OPTION_COST = 10 * NODE_COST
 
 
 class Lowering:
@@ -106,6 +107,7 @@ class Lowering:
 
     def _choose(self, options: list[tuple[Tree, _Rest]]) -> list[ir.Node]:
         """Each option, behind a guard against the earlier ones that might succeed too."""
+        self._budget.spend(len(options) * _OPTION_COST)
         wholes = [self._before(tree, rest) for tree, rest in options]
         earlier = LeadIndex()
         nodes = []
@@ -199,7 +201,7 @@ class Lowering:
         paths: list[tuple[Tree, bool]] = []
         for head, consumes in self._paths(first):
             tails = [(second, True)] if consumes else self._paths(second)
-            self._budget.spend(len(tails) * 20)
+            self._budget.spend(len(tails) * NODE_COST)
             paths += [(concat([head, tail]), tail_consumes) for tail, tail_consumes in tails]
         return paths
 

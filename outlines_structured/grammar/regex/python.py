@@ -40,6 +40,8 @@ _LANDMARK = re.compile(
 def parse_python(pattern: str, budget: Budget) -> Tree:
     budget.check_size(pattern)
     budget.spend(len(pattern) * _CHARACTER_COST)
+    if "|" in pattern:  # `re` takes quadratic time to pull a common prefix out of alternatives
+        budget.spend(max(map(len, pattern.split("|"))) ** 2 // 200)
     _check_nesting(pattern, budget)
     try:
         parsed = _re_parser.parse(pattern)
