@@ -2,7 +2,6 @@
 
 import json
 import re
-from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 
@@ -59,7 +58,9 @@ class _Float(float):
 
 
 def _exact(number):
-    return Fraction(Decimal(getattr(number, "text", repr(number))))
+    """A free number may have any exponent. One far past every double is as good as another."""
+    digits, _, exponent = getattr(number, "text", repr(number)).lower().partition("e")
+    return Fraction(digits) * Fraction(10) ** max(-999, min(int(exponent or 0), 999))
 
 
 def _multiple_of(validator, step, instance, schema):

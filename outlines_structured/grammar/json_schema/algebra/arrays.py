@@ -12,7 +12,7 @@ from ..shapes import FALSE, TRUE, Arrays, Contains, Term, lesser
 
 def meet_arrays(context: Context, first: Arrays, second: Arrays) -> Arrays | None:
     length = max(len(first.prefix), len(second.prefix))
-    context.spend(10 * length)
+    context.spend(100 + 20 * (length + 1) * (1 + len(first.contains) + len(second.contains)))
     shape = tighten(
         Arrays(
             tuple(context.both(first.item(index), second.item(index)) for index in range(length)),

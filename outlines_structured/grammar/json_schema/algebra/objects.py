@@ -28,7 +28,7 @@ def value_at(context: Context, shape: Objects, name: str) -> Term:
 
 def meet_objects(context: Context, first: Objects, second: Objects) -> Objects | None:
     required = first.required | second.required
-    context.spend(15 * (len(first.properties) + len(second.properties)))
+    context.spend(60 + 15 * (len(first.properties) + len(second.properties)))
     properties = {}
     for name in {**first.properties, **second.properties}:
         ours, theirs = value_at(context, first, name), value_at(context, second, name)
