@@ -206,7 +206,7 @@ class Logic(Context):
 
     def _product(self, cases: Sequence[_Case], choices: Sequence[_Case]) -> list[_Case]:
         self.spend(len(cases) * len(choices))
-        product = []
+        product: list[_Case] = []
         for shape, rivals in cases:
             options = [choice for choice in choices if choice[0].kind is shape.kind]
             if len(options) > 1 and isinstance(shape, Objects) and not any(more for _, more in options):
