@@ -1,0 +1,24 @@
+site_name: outlines-structured
+theme:
+  name: material
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            filters: ["!^_"]
+markdown_extensions:
+  - pymdownx.superfences
+  - tables
+nav:
+  - index.md
+  - Constraints: [json-schema.md, regex.md, grammars.md]
+  - Generating: [generation.md, processors.md, cli.md, server.md]
+  - Hosts: [hosts/transformers.md, hosts/mlx-lm.md, hosts/llama-cpp.md, hosts/vllm.md, from-outlines.md]
+  - Backends: [backends.md, engine.md, writing-a-backend.md]
+  - Reference: [limits.md, api.md, benchmarks.md, architecture.md]
