@@ -91,6 +91,7 @@ def test_a_mask_seen_before_is_a_look_up_at_any_depth_and_count(constraint, text
     [
         (ost.Gbnf('root ::= item | item "," root\nitem ::= "x" | "(" root ")"'), lambda n: "x," * n + "x"),
         (ost.Lark('start: "x" start?'), lambda n: "x" * n),
+        (ost.Lark('start: "x" start? nothing\nnothing:'), lambda n: "x" * n),
         (ost.Lark('start: start "x" |'), lambda n: "x" * n),
         (ARITHMETIC, lambda n: "(" * n + "1" + ")" * n),
         (ost.JsonObject(), lambda n: "{" + ",".join(f'"k{key}":0' for key in range(n // 4)) + "}"),

@@ -33,7 +33,8 @@ Pattern Lowering::lower(Node node, Level level) {
   const Grammar::Kind kind = grammar_.kind(node);
   const Ids args = grammar_.args(node);
   if (level == kSymbols && (grammar_.is_terminal(node) || kind == Grammar::kRule)) {
-    if (args.empty()) return Patterns::kEmpty;
+    // A symbol that can only be empty would keep a finished rule open, and right recursion quadratic.
+    if (args.empty() || (grammar_.length(node) == 0 && !grammar_.first(node).any())) return Patterns::kEmpty;
     return grammar_.is_productive(node) ? patterns_.one(node) : Patterns::kNothing;
   }
   return memo_.memo({node, level}, [&] {
