@@ -22,7 +22,7 @@ from .. import ir
 from .places import Place
 
 Number: TypeAlias = int | Fraction
-"""Always a finite decimal, and an `int` when it is whole."""
+"""Always a finite decimal, and an `int` when it is whole, except for a constant written like `1e23`."""
 
 
 class Kind(IntEnum):

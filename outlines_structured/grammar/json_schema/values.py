@@ -98,7 +98,8 @@ def constants_form(values: Sequence[Any], place: Place) -> Form:
             members: dict[str, Term] = {name: _Constant(member, place) for name, member in value.items()}
             shapes.append(Objects(members, frozenset(value), ((ALL_KEYS, FALSE),), tuple(value), place=place))
         else:
-            scalars.setdefault(Kind.NUMBER, {})[read_number(value, place)] = None
+            number = read_number(value, place)
+            scalars.setdefault(Kind.NUMBER, {})[Fraction(number) if type(value) is Decimal else number] = None
     check_names(scalars.get(Kind.STRING, ()), place)
     return (*[Constants(kind, members) for kind, members in scalars.items()], *dict.fromkeys(shapes))
 

@@ -46,6 +46,9 @@ def spellings(value: Number, integer: bool, exponent: bool) -> list[str]:
     if not integer and size < _LARGEST_DOUBLE:
         short = repr(float(value))
         if short != texts[0] and Fraction(short) == value and (exponent or "e" not in short):
+            if value.denominator == 1 and float(value) != value:
+                # Read into a double, 1e23 is not the integer of the same value. Only the schema's kind fits.
+                return texts if isinstance(value, int) else [short]
             texts.append(short)
     return texts
 
