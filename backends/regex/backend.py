@@ -21,9 +21,15 @@ from .._wrapper import WrapperBackend, WrapperMatcher, read_plain
 from .cost import check_cost
 from .text import write_regex
 
-_MARK = "\x01"
-"""The regex is `MARK(...)$`. Without the `$` the engine would stop at its first match, and lose `gopher`
-in `go|gopher`. Without the mark it would refuse a regex that can reach the `$` at once."""
+_MARK = b"\x01\x02\x02"
+_FRAME = r"\x01(?:\x02\x02(?:{})$|)"
+"""The engine's automaton is made for searching. This frame, entered by the mark, makes it match whole texts.
+
+- Without the `$` it stops at its first match, and loses `gopher` in `go|gopher`.
+- Without a mark it refuses a regex that can reach the `$` at once.
+- Without the empty alternative, which matches early and so ends the search, it also builds the states for
+  a match that starts at each later place: 2**40 of them for `.{1,40}`.
+"""
 
 
 class RegexBackend(WrapperBackend):
@@ -39,7 +45,7 @@ class RegexBackend(WrapperBackend):
             if token:
                 ids[token].append(token_id)
         # The mark and the engine's one end token get ids past the end of ours.
-        ids[_MARK.encode()].append(vocabulary.vocab_size)
+        ids[_MARK].append(vocabulary.vocab_size)
         self._tokens = self._core.Vocabulary(vocabulary.vocab_size + 1, dict(ids))
 
     def _read(self, constraint: Constraint) -> ir.Grammar:
@@ -59,7 +65,7 @@ class RegexBackend(WrapperBackend):
                 "additionalProperties to hold it"
             ) from None
         try:
-            index = self._core.Index(f"{_MARK}(?:{write_regex(grammar.start)})$", self._tokens)
+            index = self._core.Index(_FRAME.format(write_regex(grammar.start)), self._tokens)
         except ValueError as error:
             raise InexpressibleError(f"outlines-core says: {str(error)[:300]}") from error
         return _Grammar(self.vocabulary, index, tuple(grammar.notes))

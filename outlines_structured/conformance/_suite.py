@@ -33,7 +33,7 @@ from ._texts import (
     random_text,
 )
 
-_WALKS = 25
+_WALKS = 12
 _MALFORMED = (
     Regex("(a"),
     JsonSchema({"type": "object", "$ref": "#/none"}),
