@@ -20,7 +20,7 @@ lint: .venv/dev.done
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 docs: .venv/dev.done
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 asan tsan: .venv/dev.done
 	tests/sanitize $@

@@ -49,8 +49,8 @@ __all__ = [
     "MissingExtraError",
     "Model",
     "Regex",
-    "SavedGrammarError",
     "Result",
+    "SavedGrammarError",
     "Stats",
     "Stream",
     "TensorAdapter",
@@ -59,6 +59,6 @@ __all__ = [
     "from_mlxlm",
     "from_transformers",
     "get_backend",
-    "to_gbnf",
     "load",
+    "to_gbnf",
 ]
