@@ -1,6 +1,7 @@
 #include "mask.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <system_error>
 #include <thread>
@@ -108,9 +109,9 @@ bool AllAllowed(const uint32_t* mask, size_t width, Visit visit) {
 }
 
 template <typename Bits>
-void ApplyToRows(const Job<Bits>& job, size_t first, size_t last, Instructions instructions) {
+void ApplyToRows(const Job<Bits>& job, std::atomic<size_t>& next_row, Instructions instructions) {
   const Bits lowest_finite = job.minus_infinity - 1;
-  for (size_t row = first; row < last; ++row) {
+  for (size_t row = next_row++; row < job.rows; row = next_row++) {
     const uint32_t* mask = job.bitmask[row];
     Bits* out = job.out[row];
     Select(job.logits[row], mask, out, job.width, job.minus_infinity, instructions);
@@ -144,17 +145,15 @@ void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions
   const size_t shares = std::max<size_t>(1, std::min<size_t>({max_threads, job.rows, worthwhile}));
   std::vector<std::thread> helpers;
   helpers.reserve(shares - 1);
-  size_t first = 0;
+  // Rows are claimed one by one, since a model's own threads may still be spinning on the other cores.
+  std::atomic<size_t> next_row = 0;
   try {
-    for (size_t share = 1; share < shares; ++share) {
-      const size_t last = job.rows * share / shares;
-      helpers.emplace_back(ApplyToRows<Bits>, job, first, last, instructions);
-      first = last;
-    }
+    while (helpers.size() + 1 < shares)
+      helpers.emplace_back([&] { ApplyToRows(job, next_row, instructions); });
   } catch (const std::system_error&) {
     // No more threads are to be had; this one takes all the rows that are left.
   }
-  ApplyToRows(job, first, job.rows, instructions);
+  ApplyToRows(job, next_row, instructions);
   for (std::thread& helper : helpers) helper.join();
 }
 
