@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from functools import cache
 from importlib.metadata import entry_points
-from pkgutil import resolve_name
+from pkgutil import extend_path, resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from ..errors import BackendError
 
 if TYPE_CHECKING:
     from ..backend import Bitmask
+
+# As in the package above: in a checkout, the built kernel lives in the installed copy.
+__path__ = extend_path(__path__, __name__)
 
 _GROUP = "outlines_structured.tensors"
 _BUILT_IN = {
