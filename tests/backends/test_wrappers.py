@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -10,9 +9,9 @@ import pytest
 import outlines_structured as ost
 from outlines_structured.conformance._texts import EOS, OTHER_EOS, after, allowed, new_vocabulary
 
+from ..pitfalls import PITFALLS, constraint_of
+
 WRAPPERS = ["xgrammar", "regex"]
-KINDS = {"json_schema": ost.JsonSchema, "regex": ost.Regex, "lark": ost.Lark, "gbnf": ost.Gbnf}
-PITFALLS = [json.loads(line) for line in (Path(__file__).parents[1] / "data/pitfalls.jsonl").open("rb")]
 INTEGER = {"type": "integer"}
 SET = {"type": "array", "items": INTEGER, "uniqueItems": True}
 LINK = {"type": "object", "properties": {"next": {"$ref": "#"}}, "additionalProperties": False}
@@ -32,7 +31,7 @@ def test_pitfalls(name, least):
     backend, passed = ost.get_backend(name, new_vocabulary()), 0
     for case in PITFALLS:
         try:
-            compiled = backend.compile(KINDS[case["kind"]](case["constraint"], **case.get("options", {})))
+            compiled = backend.compile(constraint_of(case))
         except ost.ConstraintError as error:
             assert "native" in str(error), case["id"]
             continue

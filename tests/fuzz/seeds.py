@@ -6,14 +6,15 @@ from pathlib import Path
 
 import outlines_structured as ost
 
-from ..native.helpers import ARITHMETIC, constraint_of, pitfalls
+from ..native.helpers import ARITHMETIC
+from ..pitfalls import PITFALLS, constraint_of
 
 LONGER = '{"|":|","|"}|]]|"a"|a"|ab|1,1|))| +|é'.encode().split(b"|")
 VOCABULARY = ost.Vocabulary([bytes([byte]) for byte in range(256)] + LONGER, 256 + len(LONGER))
 
 if __name__ == "__main__":
     backend, rng = ost.get_backend("native", VOCABULARY), random.Random(0)
-    for number, constraint in enumerate([ost.JsonObject(), ARITHMETIC, *map(constraint_of, pitfalls())]):
+    for number, constraint in enumerate([ost.JsonObject(), ARITHMETIC, *map(constraint_of, PITFALLS)]):
         compiled = backend.compile(constraint)
         if number % 8 == 1:
             compiled.precompute(max_bytes=100_000)

@@ -1,15 +1,13 @@
 """The faults that users of other engines reported."""
 
-import json
 import random
-from pathlib import Path
 
 import pytest
 
+from ..pitfalls import PITFALLS
 from .oracle import load, validator_for
 
-_LINES = (Path(__file__).parents[1] / "data" / "pitfalls.jsonl").read_text(encoding="utf-8").split("\n")
-CASES = [case for case in map(json.loads, filter(None, _LINES)) if case["kind"] == "json_schema"]
+CASES = [case for case in PITFALLS if case["kind"] == "json_schema"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])

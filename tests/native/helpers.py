@@ -1,12 +1,6 @@
-import json
-from pathlib import Path
-
 import numpy as np
 
 import outlines_structured as ost
-
-KINDS = {"json_schema": ost.JsonSchema, "regex": ost.Regex, "lark": ost.Lark, "gbnf": ost.Gbnf}
-PITFALLS = Path(__file__).parents[1] / "data" / "pitfalls.jsonl"
 
 ARITHMETIC = ost.Lark(r"""
 start: sum
@@ -17,14 +11,6 @@ NAME: /[a-z_]\w*/
 %import common.NUMBER
 %ignore " "
 """)
-
-
-def pitfalls():
-    return [json.loads(line) for line in PITFALLS.read_text(encoding="utf-8").splitlines()]
-
-
-def constraint_of(case):
-    return KINDS[case["kind"]](case["constraint"], **case.get("options", {}))
 
 
 def mask(matcher, vocabulary):

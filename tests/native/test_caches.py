@@ -9,7 +9,8 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, constraint_of, feed, mask, masks_along, pitfalls, spanning_vocabulary
+from ..pitfalls import PITFALLS, constraint_of
+from .helpers import ARITHMETIC, feed, mask, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 DOCUMENT = '{"a": [1, 12, {"ab": "", "a": [[true]]}], "b": {"a": "x"}}'
@@ -23,7 +24,7 @@ def backend_with(**limits):
 def test_the_pitfalls_have_the_same_masks_with_small_caches(cache_bytes):
     roomy, starved = backend_with(), backend_with(cache_bytes=cache_bytes)
     evictions = 0
-    for case in pitfalls():
+    for case in PITFALLS:
         pair = [backend.compile(constraint_of(case)) for backend in (roomy, starved)]
         for text in [case["accept"][-1], case["reject"][0]]:
             masks = [masks_along(compiled, VOCABULARY, text[:60]) for compiled in pair]

@@ -10,7 +10,8 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, constraint_of, feed, mask, pitfalls
+from ..pitfalls import PITFALLS, constraint_of
+from .helpers import ARITHMETIC, feed, mask
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +146,7 @@ def test_a_completion_is_as_short_as_can_be(backend, constraint, text, ending):
 
 def test_any_random_start_can_be_completed(backend, byte_vocabulary):
     rng = random.Random(1)
-    for case in pitfalls():
+    for case in PITFALLS:
         if case["kind"] not in ("json_schema", "regex"):
             continue
         matcher, text = backend.compile(constraint_of(case)).matcher(), bytearray()

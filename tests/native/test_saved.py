@@ -16,7 +16,8 @@ import outlines_structured as ost
 from outlines_structured.cli import main
 
 from ..conftest import SMOLLM
-from .helpers import ARITHMETIC, constraint_of, feed, masks_along, pitfalls, spanning_vocabulary
+from ..pitfalls import PITFALLS, constraint_of
+from .helpers import ARITHMETIC, feed, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 RECORD = ost.JsonSchema(
@@ -41,7 +42,7 @@ def path(tmp_path):
 def test_a_loaded_grammar_has_the_same_masks(path):
     # Each backend meets the texts in another order, so their tables are numbered differently.
     writer, reader, plain = new_backend(), new_backend(), new_backend()
-    for case in pitfalls():
+    for case in PITFALLS:
         compiled = writer.compile(constraint_of(case))
         compiled.precompute(max_seconds=0.03)
         compiled.save(path)
