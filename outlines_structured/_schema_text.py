@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 
 from .errors import ConstraintError, LimitError, error_in_text
+from .limits import Limits
 
 _WRAPPED_UNDER = ("schema", "json_schema", "input_schema", "parameters", "function")
 _WRAPPER_TYPES = ("json_schema", "function")
@@ -35,6 +36,11 @@ def load_json(text: str) -> Any:
         raise LimitError("a number in the schema has too many digits") from None
 
 
+def load_schema(text: str) -> Any:
+    """Takes off a wrapper that `schema_text` did not look for."""
+    return unwrapped(load_json(text))
+
+
 def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
     before, after = text[: error.pos].rstrip(), text[error.pos :]
     if after.startswith(("//", "/*", "#")):
@@ -54,10 +60,10 @@ def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
         except UnicodeDecodeError as error:
             raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
     if not isinstance(schema, str):
-        return _dump(_unwrapped(schema))
+        return _dump(unwrapped(schema))
     text = schema.removeprefix("\ufeff")
-    # Parsing can wait for the reader unless there may be a wrapper.
-    if _SCHEMA_KEY.search(text) or '"parameters"' in text:
+    # Parsing can wait for the reader unless there may be a wrapper. A huge text must wait for its limits.
+    if len(text) <= Limits.source_bytes and (_SCHEMA_KEY.search(text) or '"parameters"' in text):
         return _unwrapped_text(text)
     return text
 
@@ -67,11 +73,11 @@ def _unwrapped_text(text: str) -> str:
         value = load_json(text)
     except ConstraintError:
         return text
-    inner = _unwrapped(value)
+    inner = unwrapped(value)
     return text if inner is value else _dump(inner)
 
 
-def _unwrapped(schema: Any) -> Any:
+def unwrapped(schema: Any) -> Any:
     for _ in range(3):
         if not isinstance(schema, Mapping) or not _SIGNS_OF_A_SCHEMA.isdisjoint(schema):
             break

@@ -104,7 +104,7 @@ def test_yaml_means_what_it_does_in_version_1_2(tmp_path):
         (
             ["--schema", "s"],
             {"s": '{\n"type": "null",\n}'},
-            "line 2, column 15: JSON allows no trailing comma",
+            "line 2, column 15: JSON has no trailing commas",
         ),
         (["--schema", "s"], {"s": b'{\n"const": "\xe9"}'}, "line 2: byte 0xe9 is not UTF-8"),
         (["--schema", "s.yaml"], {"s_yaml": "a: [1\nb: 2"}, "line 2, column 2: not YAML"),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from outlines_structured._schema_text import load_json
+from outlines_structured._schema_text import load_json, unwrapped
 from outlines_structured.backend import BaseBackend, CompiledGrammar
 from outlines_structured.constraints import Constraint, JsonSchema
 from outlines_structured.errors import ConstraintError
@@ -59,8 +59,10 @@ class WrapperBackend(BaseBackend):
         """The schema as the engine itself reads it. None if it will not."""
         with suppress(InexpressibleError):
             self._read(schema)  # what is malformed or past a limit never reaches the engine
-        keys = list(_keys_with_depth(load_json(schema.text)))
-        if schema.references or any(depth > _MAX_HANDED_DEPTH for _, depth in keys):
+        document = load_json(schema.text)
+        keys = list(_keys_with_depth(document))
+        is_wrapped = unwrapped(document) is not document
+        if is_wrapped or schema.references or any(depth > _MAX_HANDED_DEPTH for _, depth in keys):
             return None
         try:
             compiled = self._compile_unchecked(schema)

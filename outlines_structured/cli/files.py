@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import json
 import re
 import sys
 from pathlib import Path
 
+from .._schema_text import load_json
 from ..errors import ConstraintError, Error, error_in_text
+from ..grammar.budget import Budget
+from ..limits import Limits
 
 _LARGEST_FILE = 256 << 20
 _MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
@@ -79,20 +81,8 @@ def _encoding(data: bytes) -> str:
 
 
 def _check_json(text: str) -> None:
-    try:
-        json.loads(text)
-    except json.JSONDecodeError as error:
-        raise error_in_text(text, *_diagnose(text, error)) from None
-    except (RecursionError, ValueError):
-        pass  # too deep, or a huge number: the schema reader names the limit
-
-
-def _diagnose(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
-    before, after = text[: error.pos].rstrip(), text[error.pos :]
+    """Finds a mistake while the name of the file is still known."""
+    Budget(Limits()).check_size(text)
     if not text.strip():
-        return 0, "the file is empty"
-    if after.startswith(("//", "/*", "#")):
-        return error.pos, "JSON has no comments; remove this one"
-    if before.endswith(",") and after.startswith(("}", "]")):
-        return len(before) - 1, "JSON allows no trailing comma; remove this one"
-    return error.pos, f"not JSON: {error.msg.removesuffix(' at')}"
+        raise error_in_text(text, 0, "the file is empty")
+    load_json(text)

@@ -1,8 +1,8 @@
-"""Holds a reader of regexes or grammars to the `Limits`."""
+"""Holds a reader to the `Limits`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from ..errors import LimitError, locate
@@ -17,15 +17,22 @@ class Budget:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._work = limits.compile_work
+        self.work_left = limits.compile_work
+        self._paid: set[Hashable] = set()
 
     def spend(self, steps: int = NODE_COST) -> None:
-        self._work -= steps
-        if self._work < 0:
+        self.work_left -= steps
+        if self.work_left < 0:
             raise LimitError(
                 f"the constraint takes more than {self.limits.compile_work:,} steps to read; "
                 "simplify it or raise Limits.compile_work"
             )
+
+    def spend_once(self, key: Hashable, steps: int) -> None:
+        """For work whose result is cached."""
+        if key not in self._paid:
+            self._paid.add(key)
+            self.spend(steps)
 
     def check_size(self, text: str) -> None:
         limit = self.limits.source_bytes

@@ -21,6 +21,8 @@ from typing import Protocol, TypeAlias
 MAX_CHAR = 0x10FFFF
 MAX_COUNT = 0xFFFF_FFFE
 """The largest bound of a `Repeat` or a `Members`."""
+LONGEST_NAME = 200
+"""A reader cuts a name to this length before it hands it on to many rules or terminals."""
 
 
 @dataclass(slots=True, eq=False)

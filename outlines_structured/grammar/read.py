@@ -10,27 +10,28 @@ from .budget import Budget, stack_as_limit
 
 
 def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+    budget = Budget(limits)
     match constraint:
         case JsonSchema() | JsonObject():
             from .json_schema import read_json_schema
 
-            return read_json_schema(constraint, solver, limits)
+            return read_json_schema(constraint, solver, budget)
         case Regex(pattern):
             from .regex import read_python_regex
 
-            return _one_terminal(read_python_regex(pattern, limits), "the regex")
+            return _one_terminal(read_python_regex(pattern, budget), "the regex")
         case Choice():
-            return _one_terminal(_read_choice(constraint.options, limits), "one of the choices")
+            return _one_terminal(_read_choice(constraint.options, budget), "one of the choices")
         case Lark():
             from .lark import read_lark
 
             with stack_as_limit():
-                return read_lark(constraint, Budget(limits))
+                return read_lark(constraint, budget)
         case Gbnf(text):
             from .gbnf import read_gbnf
 
             with stack_as_limit():
-                return read_gbnf(text, Budget(limits))
+                return read_gbnf(text, budget)
     raise ConstraintError(
         f"expected a JsonSchema, JsonObject, Regex, Choice, Lark or Gbnf, not {type(constraint).__name__}"
     )
@@ -40,8 +41,8 @@ def _one_terminal(pattern: ir.Node, name: str) -> ir.Grammar:
     return ir.Grammar(ir.Rule("root", ir.Terminal(pattern, name=name)))
 
 
-def _read_choice(options: tuple[str, ...], limits: Limits) -> ir.Node:
-    Budget(limits).check_size("|".join(options))
+def _read_choice(options: tuple[str, ...], budget: Budget) -> ir.Node:
+    budget.check_size("|".join(options))
     for number, option in enumerate(options):
         try:
             option.encode()

@@ -25,6 +25,9 @@ PAST_A_LIMIT = {
     "lark endless template": lambda: ost.Lark('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x'),
     "lark unrolled guards": lambda: ost.Lark("start: /.{0,100000000}a/"),
     "regex with a long common prefix": lambda: ost.Regex("a" * 50_000 + "b|" + "a" * 50_000),
+    "gbnf empty alternatives": lambda: ost.Gbnf("root ::= " + "|" * 200_000),
+    "lark line breaks": lambda: ost.Lark('start: "a"' + "\n" * 10_000),
+    "lark blank strings": lambda: ost.Lark("start: " + '" "' * 20_000),
     "64 MB regex": lambda: ost.Regex("a" * (64 << 20)),
     "64 MB choice": lambda: ost.Choice(["a" * (1 << 20)] * 64),
     "64 MB gbnf": lambda: ost.Gbnf('root ::= "a"\n' * (5 << 20)),
@@ -59,6 +62,18 @@ def test_within_the_limits_it_works(constraint, byte_backend):
     for _ in range(50):
         assert ord("a") in allowed_tokens(matcher, byte_backend.vocabulary)
         assert matcher.accept_token(ord("a"))
+
+
+def test_a_long_rule_name_is_not_copied_to_every_terminal(byte_backend):
+    name = "n" * 100_000
+    body = " ".join(f'[a-z] "{number}" root?' for number in range(100))
+    compiled = byte_backend.compile(ost.Gbnf(f"root ::= {name}\n{name} ::= {body}"))
+    assert len(compiled._compiled.dump()) < 2 * len(name)
+
+
+def test_converting_counts_the_size_of_the_grammar():
+    with pytest.raises(ost.LimitError, match="compile_work"):
+        ost.to_gbnf(ost.Choice(map(str, range(20_000))), limits=ost.Limits(compile_work=1_000_000))
 
 
 def test_an_open_string_of_backslashes_does_not_hang_the_lexer_of_lark(byte_backend):

@@ -32,7 +32,7 @@ def test_python_patterns_match_what_fullmatch_does():
     for seed in seeds(200):
         rng = random.Random(seed)
         regex = random_regex(rng)
-        pattern = read_python_regex(regex, LIMITS)
+        pattern = read_python_regex(regex, Budget(LIMITS))
         for text in random_texts(rng):
             assert matches(pattern, text) == bool(re.fullmatch(regex, text)), (regex, text)
 
@@ -61,7 +61,7 @@ def test_ecma_patterns_match_where_a_search_succeeds():
         regex = random_regex(rng, atoms=["a", "b", "[^a]", ".", r"\w", "^", "$"])
         if "(?<" in regex:
             regex = regex.replace("(?<", "(?")
-        pattern = read_ecma_pattern(regex, LIMITS)
+        pattern = read_ecma_pattern(regex, Budget(LIMITS))
         for text in random_texts(rng, "aab ") - {""}:
             assert matches(pattern, text) == bool(re.search(regex, text)), (regex, text)
 
@@ -87,7 +87,7 @@ def test_ecma_patterns_match_where_a_search_succeeds():
 def test_a_class_holds_exactly_the_characters_of_re(regex):
     everything = "".join(map(chr, range(0x20000)))
     expected = [(run.start(), run.end() - 1) for run in re.finditer(regex + "+", everything)]
-    ranges = read_python_regex(regex, LIMITS).ranges
+    ranges = read_python_regex(regex, Budget(LIMITS)).ranges
     assert [(low, min(high, 0x1FFFF)) for low, high in ranges if low < 0x20000] == expected
 
 
@@ -112,7 +112,7 @@ def test_guards_are_left_out_where_they_change_nothing(regex, guards):
 @pytest.mark.parametrize("read", [read_python_regex, read_ecma_pattern])
 @pytest.mark.parametrize("regex", ["^a$", "^a$|^b$", "(^a|b)c(d$|e)", "^$", "(^a)?b"])
 def test_outer_anchors_need_no_assertion(read, regex):
-    assert not has_assertion(read(regex, LIMITS))
+    assert not has_assertion(read(regex, Budget(LIMITS)))
 
 
 @pytest.mark.parametrize(
@@ -136,13 +136,13 @@ def test_outer_anchors_need_no_assertion(read, regex):
     ],
 )
 def test_the_ecma_dialect(regex, accepted, rejected):
-    pattern = read_ecma_pattern(regex, LIMITS)
+    pattern = read_ecma_pattern(regex, Budget(LIMITS))
     assert [text for text in accepted + rejected if matches(pattern, text)] == accepted
 
 
 def test_scripts_come_from_the_regex_package():
     pytest.importorskip("regex")
-    pattern = read_ecma_pattern(r"^\p{Script=Greek}$", LIMITS)
+    pattern = read_ecma_pattern(r"^\p{Script=Greek}$", Budget(LIMITS))
     assert matches(pattern, "λ") and not matches(pattern, "l")
 
 
@@ -169,5 +169,5 @@ def test_scripts_come_from_the_regex_package():
 )
 def test_errors_name_the_place_and_the_cause(read, regex, column, cause):
     with pytest.raises(ost.ConstraintError, match=cause) as caught:
-        read(regex, LIMITS)
+        read(regex, Budget(LIMITS))
     assert (caught.value.line, caught.value.column) == (1, column)

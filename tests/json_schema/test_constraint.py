@@ -30,6 +30,14 @@ def test_every_form_gives_the_same_schema(given):
     assert json.loads(ost.JsonSchema(given).text) == SCHEMA
 
 
+def test_a_wrapper_that_is_easy_to_miss_comes_off_too(byte_vocabulary):
+    backend = ost.get_backend("native", byte_vocabulary, limits=ost.Limits(source_bytes=16 << 20))
+    escaped = '{"name": "n", "sch\\u0065ma": {"type": "null"}}'
+    huge = json.dumps({"name": "n" * (9 << 20), "schema": {"type": "null"}})
+    for text in (escaped, huge):
+        assert backend.compile(ost.JsonSchema(text)).matcher()._next_bytes() == b"n"
+
+
 def test_a_schema_with_a_key_named_schema_is_no_wrapper():
     schema = {"type": "object", "schema": {"type": "null"}}
     assert json.loads(ost.JsonSchema(schema).text) == schema

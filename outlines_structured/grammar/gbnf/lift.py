@@ -96,7 +96,8 @@ class _Lifter:
         """`node` over terminals. They take their `name` from the rule that they stand in."""
         if node not in self._symbols:
             self._budget.spend()
-            self._symbols[node] = self._lift(node, node.name if isinstance(node, ir.Rule) else name)
+            name = (node.name if isinstance(node, ir.Rule) else name)[: ir.LONGEST_NAME]
+            self._symbols[node] = self._lift(node, name)
         return self._symbols[node]
 
     def _lift(self, node: ir.Node, name: str) -> ir.Node:

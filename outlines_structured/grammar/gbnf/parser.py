@@ -90,6 +90,7 @@ class Parser:
     def _alternatives(self, depth: int) -> ir.Node:
         rows = []
         while True:
+            self._budget.spend()
             self._skip(_BLANK_LINES)
             rows.append(self._sequence(depth))
             line_end = self._at

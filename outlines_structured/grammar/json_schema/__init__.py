@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from contextlib import closing
 
-from ..._schema_text import load_json
+from ..._schema_text import load_schema
 from ...constraints import JsonObject, JsonSchema
-from ...limits import Limits
+from ...errors import LimitError
 from .. import ir
 from ..budget import Budget, stack_as_limit
 from .algebra.logic import Logic
+from .places import limit_at
 from .references import Resolver
 from .subschemas import Reader
 from .writing.writer import Writer
@@ -25,18 +25,24 @@ _ANY_OBJECT = JsonSchema({"type": "object"})
 _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
-def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, budget: Budget) -> ir.Grammar:
     schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
     remote = dict(schema.references)
     texts = [schema.text, *remote.values()]
-    Budget(limits).check_size("".join(texts))
-    logic = Logic(solver, limits, schema.strict)
+    budget.check_size("".join(texts))
+    logic = Logic(solver, budget, schema.strict)
     with stack_as_limit():
-        resolver = Resolver(load_json(schema.text), remote)
+        resolver = Resolver(load_schema(schema.text), remote, budget)
         reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
         writer = Writer(logic, ordered=schema.key_order == "schema", whitespace=schema.whitespace)
-        with closing(reader):
+        try:
             return writer.grammar(reader.root())
+        except LimitError as error:
+            if error.pointer is None:  # the budget and the solver know no places
+                raise limit_at(logic.place, str(error)) from None
+            raise
+        finally:
+            reader.close()
 
 
 def _has_dynamic_references(texts: Iterable[str]) -> bool:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from .. import ir
+from ..budget import NODE_COST
 from .algebra.arrays import tighten
 from .algebra.forms import meet_forms
 from .algebra.objects import has_room, value_at
@@ -73,7 +74,9 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
             shapes.append(shape)
     form = tuple(shapes)
     if "enum" in raw:
-        members = constants_form(expect(raw, "enum", list, schema.place), (schema.place, "enum"))
+        values = expect(raw, "enum", list, schema.place)
+        schema.context.budget.spend(len(values) * NODE_COST)
+        members = constants_form(values, (schema.place, "enum"))
         form = meet_forms(schema.context, form, members)
     if "const" in raw:
         form = meet_forms(schema.context, form, constants_form((raw["const"],), (schema.place, "const")))
@@ -206,7 +209,7 @@ def _add_pattern_families(
 ) -> tuple[ir.Node, ...] | None:
     """Returns the patterns, or None if one is dropped, so that nobody knows which keys are additional."""
     context = schema.context
-    patterns = []
+    patterns, families = [], []
     for source, child in children.items():
         place = ((schema.place, "patternProperties"), source)
         pattern = schema.pattern(source, place, Kind.OBJECT)
@@ -215,10 +218,11 @@ def _add_pattern_families(
         patterns.append(pattern)
         term = schema.child(child, place)
         if term is not TRUE:
-            shape.families += ((Keys(pattern), term),)
+            families.append((Keys(pattern), term))
             for name, own in shape.properties.items():
                 if context.matches(pattern, name):
                     shape.properties[name] = context.both(own, term)
+    shape.families = tuple(families)
     return tuple(patterns) if len(patterns) == len(children) else None
 
 

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from ...limits import Limits
 from .. import ir
+from ..budget import Budget
 from .places import ROOT, Place, describe, limit_at
 from .shapes import CONTAINERS, FALSE, TRUE, Form, Op, Term
 
 
 class Context(ABC):
-    def __init__(self, solver: ir.Solver, limits: Limits) -> None:
+    def __init__(self, solver: ir.Solver, budget: Budget) -> None:
         self.solver = solver
-        self.limits = limits
+        self.limits = budget.limits
+        self.budget = budget
+        """For work that grows with the size of names, values and patterns. `spend` meters the logic apart."""
         self.place: Place = ROOT
         """The subschema being worked on, for an error that has no better place."""
         self.notes: dict[str, None] = {}
         self.first_narrowing = ""
-        self._work_left = limits.compile_work
+        self._work_left = self.limits.compile_work
         self._conjunctions: dict[tuple[Term, ...], Term] = {}
         self._negations: dict[Term, Term] = {}
         self._folded: dict[Form, Term] = {}
@@ -46,7 +48,9 @@ class Context(ABC):
         return self._work_left / max(self.limits.compile_work, 1)
 
     def note(self, place: Place | None, text: str) -> None:
-        self.notes[describe(place, text)] = None
+        note = describe(place, text)
+        self.budget.spend(len(note) // 2)
+        self.notes[note] = None
 
     def narrow(self, place: Place | None, how: str) -> None:
         """Note that fewer texts are allowed than the schema says."""
@@ -59,6 +63,7 @@ class Context(ABC):
         answer = self._matches.get((pattern, text))
         if answer is None:
             self.spend(20)
+            self.budget.spend(len(text))
             answer = self._matches[pattern, text] = self.solver.matches(pattern, text)
         return answer
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...limits import Limits
 from .. import ir
+from ..budget import Budget
 from ..regex import read_python_regex
 from .shapes import Strings
 
@@ -135,7 +136,7 @@ _FORMATS = {
 @cache
 def constant_pattern(regex: str) -> ir.Node:
     """For the library's own regexes, to which the caller's limits do not apply."""
-    return read_python_regex(regex, Limits())
+    return read_python_regex(regex, Budget(Limits()))
 
 
 class Format(NamedTuple):

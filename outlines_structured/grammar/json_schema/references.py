@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from ..._schema_text import load_json
+from ..._schema_text import load_schema
+from ..budget import NODE_COST, Budget
 from .dialects import ANY_DRAFT, Dialect, dialect_named
 from .places import ROOT, Place, error_at
 
@@ -53,7 +54,8 @@ class Unresolved(Exception):
 
 
 class Resolver:
-    def __init__(self, raw: Any, remote: Mapping[str, str]) -> None:
+    def __init__(self, raw: Any, remote: Mapping[str, str], budget: Budget) -> None:
+        self._budget = budget
         self._resources: dict[int, Resource] = {}
         self._by_uri: dict[str, Resource] = {}
         self._unread = {uri.removesuffix("#"): text for uri, text in remote.items()}
@@ -62,7 +64,7 @@ class Resolver:
     def resolve(self, reference: str, resource: Resource) -> Target:
         address, _, fragment = reference.partition("#")
         if address:
-            resource = self._resource_at(_join(_uri(resource), address))
+            resource = self._resource_at(self._join(self._uri(resource), address))
         if "%" in fragment:
             fragment = unquote(fragment)
         if fragment and fragment[0] != "/":
@@ -103,7 +105,7 @@ class Resolver:
             return Resource(raw, place, dialect, uri, None)
         dialect = _dialect(raw, place, dialect)
         own = next((raw[key] for key in dialect.id_keywords if isinstance(raw.get(key), str)), "")
-        resource = Resource(raw, place, dialect, _join(uri, own.partition("#")[0]), None)
+        resource = Resource(raw, place, dialect, self._join(uri, own.partition("#")[0]), None)
         self._resources[id(raw)] = resource
         return resource
 
@@ -112,7 +114,7 @@ class Resolver:
         if uri not in self._by_uri:
             # A document may hold the resource under an `$id` other than the URI that it was given by.
             for known in [uri] if uri in self._unread else list(self._unread):
-                document = self._document(load_json(self._unread.pop(known)), known, self.root.dialect)
+                document = self._document(load_schema(self._unread.pop(known)), known, self.root.dialect)
                 self._by_uri.setdefault(known, document)
                 self._index(document)
         if uri not in self._by_uri:
@@ -139,7 +141,7 @@ class Resolver:
         return Target(raw, place, resource)
 
     def _index(self, document: Resource) -> None:
-        self._by_uri.setdefault(_uri(document), document)
+        self._by_uri.setdefault(self._uri(document), document)
         stack = [Target(document.raw, document.place, document)]
         while stack:
             raw, place, parent = stack.pop()
@@ -147,7 +149,7 @@ class Resolver:
                 continue
             resource = self.enter(raw, place, parent)
             if resource is not parent:
-                self._by_uri.setdefault(_uri(resource), resource)
+                self._by_uri.setdefault(self._uri(resource), resource)
             target = Target(raw, place, resource)
             dynamic = raw.get("$dynamicAnchor")
             for anchor in (raw.get("$anchor"), dynamic, _own_id(raw, parent.dialect).partition("#")[2]):
@@ -158,6 +160,24 @@ class Resolver:
             if raw.get("$recursiveAnchor") is True and raw is resource.raw:
                 resource.dynamic_anchors[RECURSIVE_ANCHOR] = target
             stack.extend(reversed([Target(child, at, resource) for child, at in _children(raw, place)]))
+
+    def _uri(self, resource: Resource) -> str:
+        chain = []
+        known: Resource | None = resource
+        while known is not None and known.uri is None:
+            chain.append(known)
+            known = known.parent
+        uri = (known and known.uri) or ""
+        for link in reversed(chain):
+            link.uri = uri = self._join(uri, link.id)
+        return uri
+
+    def _join(self, base: str, address: str) -> str:
+        self._budget.spend((10 * NODE_COST if base else 0) + 2 * (len(base) + len(address)))
+        try:
+            return urljoin(base, address)
+        except ValueError:
+            return address
 
 
 def _children(raw: Mapping[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
@@ -185,22 +205,3 @@ def _dialect(raw: Mapping[str, Any], place: Place, inherited: Dialect) -> Dialec
     if dialect is None:
         raise error_at((place, "$schema"), f"{uri} is not supported; convert the schema to draft 4 or later")
     return dialect
-
-
-def _uri(resource: Resource) -> str:
-    chain = []
-    known: Resource | None = resource
-    while known is not None and known.uri is None:
-        chain.append(known)
-        known = known.parent
-    uri = (known and known.uri) or ""
-    for link in reversed(chain):
-        link.uri = uri = _join(uri, link.id)
-    return uri
-
-
-def _join(base: str, address: str) -> str:
-    try:
-        return urljoin(base, address)
-    except ValueError:
-        return address

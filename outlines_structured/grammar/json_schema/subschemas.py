@@ -109,7 +109,7 @@ class Reader:
         if source not in self._patterns:
             self.context.spend(10 * len(source))
             try:
-                self._patterns[source] = read_ecma_pattern(source, self.context.limits)
+                self._patterns[source] = read_ecma_pattern(source, self.context.budget)
             except LimitError as error:
                 raise limit_at(place, f"in the pattern, {error}") from error
             except ConstraintError as error:

@@ -19,11 +19,12 @@ _CHARACTER_COST = 5
 _TOKEN_COST = 200
 _TOKEN = re.compile(r"\w+|[^\w\s\"]")  # roughly
 _LANDMARK = re.compile(
-    r"""(?://|\#)[^\n]* | "(?:[^"\\\n]++|\\.)*+" | /(?:[^/\\]++|\\[\s\S])*+/
+    r"""(?://|\#)[^\n]* | (?P<literal> "(?:[^"\\\n]++|\\.)*+" | /(?:[^/\\]++|\\[\s\S])*+/ )
       | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<unclosed>["/])
     """,
     re.VERBOSE,
 )
+_LINE_BREAKS = re.compile(r"((?:\r?\n){20,}+)\s*+")
 _CLOSERS = {"_RPAR": "')'", "_RBRA": "']'", "_RBRACE": "'}'"}
 
 
@@ -45,6 +46,8 @@ def parse_statements(source: Source, budget: Budget) -> list[Syntax]:
     _check_brackets(source, budget)
     for _ in _TOKEN.finditer(source.text):
         budget.spend(_TOKEN_COST)
+    for run in _LINE_BREAKS.finditer(source.text):  # `lark` reads the blanks again for each of the breaks
+        budget.spend(len(run[1]) * len(run[0]) // 10)
     # A byte order mark becomes a blank, so that offsets stay as they are.
     text = " " + source.text[1:] if source.text.startswith("\ufeff") else source.text
     try:
@@ -65,6 +68,9 @@ def _check_brackets(source: Source, budget: Budget) -> None:
         if landmark.lastgroup == "unclosed":
             kind = "string" if landmark[0] == '"' else "regex"
             raise source.error(landmark.start(), f"this {kind} is never closed")
+        if literal := landmark["literal"]:
+            is_blank = not literal[1:-1].strip()  # then `_TOKEN` does not see it
+            budget.spend(2 * _CHARACTER_COST * len(literal) + _TOKEN_COST * is_blank)
         depth += (landmark.lastgroup == "open") - (landmark.lastgroup == "close")
         budget.check_depth(depth, source.text, landmark.start())
 

@@ -12,6 +12,7 @@ from functools import cache
 from ...errors import ConstraintError
 from ...limits import Limits
 from .. import ir
+from ..budget import NODE_COST, Budget
 from ..build import alt, seq
 from ..graph import Part, above_terminals, children, reachable, through_rules
 from ..json_schema.writing.layout import GAP
@@ -33,6 +34,7 @@ def to_plain(
     grammar: ir.Grammar, solver: ir.Solver, limits: Limits, *, for_regex: bool = False
 ) -> ir.Grammar:
     """Raises `InexpressibleError` for what cannot be said. `for_regex` adds no recursion, and drops some."""
+    _check_size(grammar.start, Budget(limits))
     grammar = without_context(grammar, solver, limits)
     lowering = _Lowering(solver, limits, for_regex)
     start = prune(rewrite(grammar.start, lowering.lower, above_terminals))
@@ -43,6 +45,19 @@ def to_plain(
     if start is None:
         raise ConstraintError("no text fits the constraint")
     return ir.Grammar(start, notes=tuple(dict.fromkeys([*grammar.notes, *lowering.notes])))
+
+
+def _check_size(start: ir.Rule, budget: Budget) -> None:
+    """Pays in advance for the many passes that visit each node once."""
+    for node in reachable(start):
+        budget.spend(5 * NODE_COST)
+        match node:
+            case ir.Text(text):
+                budget.spend(2 * len(text))
+            case ir.Chars(ranges):
+                budget.spend(10 * len(ranges))
+            case ir.Members(named):
+                budget.spend(15 * NODE_COST * len(named))
 
 
 class _Lowering:

@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
-from ...limits import Limits
 from .. import ir
-from ..budget import Budget, stack_as_limit
+from ..budget import NODE_COST, Budget, stack_as_limit
 from .ecma import parse_ecma
 from .edges import for_fullmatch, for_search
 from .lower import Lowering
 from .python import parse_python
 
-_LONGEST_CACHED = 2000
+_PATTERN_COST = 20 * NODE_COST
+_MOST_CACHED = 512
+_COSTLIEST_CACHED = 50_000
+_cached: dict[tuple[str, int], tuple[ir.Node, int]] = {}
+"""Schemas use the same few patterns over and over. Each has its cost, which a hit is charged too."""
 
 
-def read_python_regex(pattern: str, limits: Limits) -> ir.Node:
+def read_python_regex(pattern: str, budget: Budget) -> ir.Node:
     """The texts that `re.fullmatch` matches."""
-    budget = Budget(limits)
     with stack_as_limit():
         return Lowering(budget).every_match(for_fullmatch(parse_python(pattern, budget)))
 
 
-def read_ecma_pattern(pattern: str, limits: Limits) -> ir.Node:
+def read_ecma_pattern(pattern: str, budget: Budget) -> ir.Node:
     """The texts in which an ECMA-262 search succeeds."""
-    return (_read_ecma_cached if len(pattern) <= _LONGEST_CACHED else _read_ecma)(pattern, limits)
-
-
-def _read_ecma(pattern: str, limits: Limits) -> ir.Node:
-    budget = Budget(limits)
+    key = pattern, budget.limits.nesting
+    if known := _cached.get(key):
+        budget.spend(known[1])
+        return known[0]
+    before = budget.work_left
+    budget.spend(_PATTERN_COST)
     with stack_as_limit():
-        return Lowering(budget).every_match(for_search(parse_ecma(pattern, budget)))
-
-
-# Schemas use the same few patterns over and over.
-_read_ecma_cached = lru_cache(maxsize=512)(_read_ecma)
+        node = Lowering(budget).every_match(for_search(parse_ecma(pattern, budget)))
+    if (cost := before - budget.work_left) <= _COSTLIEST_CACHED:
+        if len(_cached) >= _MOST_CACHED:
+            _cached.clear()
+        _cached[key] = node, cost
+    return node

@@ -32,7 +32,8 @@ _ESCAPED_ANCHORS = {
     "B": tree.word_boundary(_SHORTHANDS["w"], negated=True),
 }
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_PROPERTY_COST = 10_000
+_PROPERTY_COST = 100 * NODE_COST
+_PROPERTY_SEARCH_COST = 200_000
 
 _PLAIN_RUN = re.compile(r"[^\\^$.|?*+()\[{\ud800-\udfff]+(?![?*+{])")
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]+)(,?)([0-9]*)\})([?+]?)")
@@ -169,11 +170,14 @@ class _Parser:
         return self._error("back-references are not supported; write out the alternatives")
 
     def _character(self, code: int) -> Tree:
-        return tree.Class(self._fold(((code, code),))) if "i" in self._flags else tree.character(code)
+        if "i" in self._flags:
+            return tree.Class(unicode.character_ignoring_case(code, code < 0x80))
+        return tree.character(code)
 
     def _fold(self, chars: CharSet) -> CharSet:
         if "i" not in self._flags or not chars:
             return chars
+        self._budget.spend(unicode.CASE_FOLD_COST)
         self._budget.spend(sum(min(last - first, 0xFFFF) + NODE_COST for first, last in chars))
         source = "".join(unicode.range_source(first, last) for first, last in chars)
         return unicode.ignoring_case(f"[{source}]", chars, ascii_only=chars[-1][1] < 0x80)
@@ -230,9 +234,12 @@ class _Parser:
         return _SHORTHANDS.get(other) or _CONTROLS.get(other) or ord(other)
 
     def _property(self, spelling: str, offset: int) -> CharSet:
+        name = spelling[1:].strip("{}")
         self._budget.spend(_PROPERTY_COST)
+        if not unicode.is_category(name):
+            self._budget.spend_once(name, _PROPERTY_SEARCH_COST)
         try:
-            chars = unicode.property_chars(spelling[1:].strip("{}"))
+            chars = unicode.property_chars(name)
         except LookupError as error:
             raise self._error(str(error), offset) from None
         return charset.complement(chars) if spelling[0] == "P" else chars

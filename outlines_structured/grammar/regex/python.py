@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -16,7 +17,6 @@ from .tree import Tree
 _re_parser: Any = import_module("re._parser")  # has no stubs
 
 _CHARACTER_COST = 20
-_CASE_FOLD_COST = 2000
 _NEWLINE = charset.of("\n")
 _NOT_NEWLINE = tree.Class(charset.complement(_NEWLINE))
 _SHORTHANDS = {
@@ -119,9 +119,8 @@ class _Converter:
 
     def _literal(self, code: int, flags: int) -> Tree:
         if flags & re.IGNORECASE:
-            plain = ((code, code),)
-            chars = unicode.ignoring_case(unicode.range_source(code, code), plain, bool(flags & re.ASCII))
-            if chars != plain:
+            chars = unicode.character_ignoring_case(code, bool(flags & re.ASCII))
+            if chars != ((code, code),):
                 return tree.Class(chars)
         return tree.character(code)
 
@@ -146,7 +145,7 @@ class _Converter:
         if negated:
             chars = charset.complement(chars)
         if flags & re.IGNORECASE:
-            self._budget.spend(_CASE_FOLD_COST)
+            self._budget.spend(unicode.CASE_FOLD_COST)
             chars = unicode.ignoring_case(f"[{source}]", chars, ascii_only)
         return tree.Class(chars)
 
@@ -163,6 +162,7 @@ class _Converter:
         return error_in_text(self._pattern, offsets[skip] if skip < len(offsets) else 0, cause)
 
 
+@cache
 def _anchor(name: str, flags: int) -> Tree:
     match name:
         case "AT_BEGINNING" if flags & re.MULTILINE:

@@ -29,6 +29,8 @@ _CATEGORY_ALIASES = {
     "Separator": "Z",
 }
 _BLOCK = 256
+CASE_FOLD_COST = 2000
+"""The steps that `ignoring_case` takes."""
 
 
 def _every_character() -> str:
@@ -66,6 +68,15 @@ def ignoring_case(source: str, chars: CharSet, ascii_only: bool) -> CharSet:
     return charset.normalize(charset.subtract(chars, cased) + charset.of(matched))
 
 
+def character_ignoring_case(code: int, ascii_only: bool) -> CharSet:
+    return _cases_of(code, ascii_only) if chr(code).lower() != chr(code).upper() else ((code, code),)
+
+
+@cache  # only some thousands of characters have cases
+def _cases_of(code: int, ascii_only: bool) -> CharSet:
+    return ignoring_case(range_source(code, code), ((code, code),), ascii_only)
+
+
 def range_source(first: int, last: int) -> str:
     """A range as it is written inside a class."""
     return rf"\U{first:08x}" if first == last else rf"\U{first:08x}-\U{last:08x}"
@@ -84,13 +95,21 @@ def _categories() -> dict[str, list[tuple[int, int]]]:
     return categories
 
 
+def _category(name: str) -> str:
+    name = name.removeprefix("General_Category=").removeprefix("gc=")
+    return _CATEGORY_ALIASES.get(name, name)
+
+
+def is_category(name: str) -> bool:
+    """Any other property takes a search through all characters."""
+    return _category(name) in _categories()
+
+
 @lru_cache(maxsize=256)
 def property_chars(name: str) -> CharSet:
     r"""What `\p{name}` means. Raises `LookupError` with the cause."""
-    category = name.removeprefix("General_Category=").removeprefix("gc=")
-    category = _CATEGORY_ALIASES.get(category, category)
-    if category in _categories():
-        return charset.normalize(_categories()[category])
+    if is_category(name):
+        return charset.normalize(_categories()[_category(name)])
     try:
         regex = import_module("regex")
     except ImportError:

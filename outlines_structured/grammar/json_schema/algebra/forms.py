@@ -7,10 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from ..context import Context
+from ..costs import charge_spelling
+from ..places import limit_at
 from ..shapes import EVERYTHING, Arrays, Constants, Form, Kind, Numbers, Objects, Shape, Strings
 from . import scalars
 from .arrays import arrays_outside, meet_arrays
 from .objects import meet_objects, objects_without
+
+_MOST_BITS_OF_A_STEP = 8000
+"""Python refuses to print a number of over 4,300 digits."""
 
 
 def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
@@ -29,9 +34,13 @@ def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
         case Numbers() | Strings(), Constants():
             return scalars.meet_constants(context, second, first)
         case Strings(), Strings():
-            return scalars.meet_strings(first, second)
+            return scalars.meet_strings(context, first, second)
         case Numbers(), Numbers():
-            return scalars.meet_numbers(first, second)
+            context.budget.spend(sum([len(one.excluded) + 4 * len(one.not_steps) for one in (first, second)]))
+            numbers = scalars.meet_numbers(first, second)
+            if numbers and numbers.step and numbers.step.numerator.bit_length() > _MOST_BITS_OF_A_STEP:
+                raise limit_at(numbers.place, "the multipleOf keywords together have too many digits")
+            return numbers
         case Arrays(), Arrays():
             return meet_arrays(context, first, second)
     raise AssertionError("shapes of different kinds")
@@ -49,6 +58,7 @@ def is_void(context: Context, shape: Shape | None) -> bool:
     """Whether the outcome of `meet` is empty, with the solver's help."""
     if isinstance(shape, Strings) and shape.patterns:
         context.spend(200)
+        charge_spelling(context.budget, shape)
         return context.solver.is_empty(scalars.string_pattern(shape))
     return shape is None
 
@@ -91,7 +101,7 @@ def _difference(context: Context, shape: Shape, other: Shape) -> Iterable[Shape 
     ]
 
 
-def unite(shapes: Iterable[Shape]) -> Form:
+def unite(context: Context, shapes: Iterable[Shape]) -> Form:
     """A form with no shape twice, none beside the whole of its kind, and one set of constants for a kind."""
     unique = dict.fromkeys(shapes)
     kept: list[Shape] = []
@@ -108,5 +118,6 @@ def unite(shapes: Iterable[Shape]) -> Form:
         if len(group) == 1:
             kept.append(group[0])
         else:
+            context.budget.spend(sum([2 * len(shape.values) for shape in group]))
             kept.append(Constants(kind, {value: None for shape in group for value in shape.values}, integer))
     return tuple(kept)

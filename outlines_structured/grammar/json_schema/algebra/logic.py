@@ -13,10 +13,12 @@ in a form becomes a rule that cannot finish, which the engine drops.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
-from ....limits import Limits
 from ... import ir
+from ...budget import Budget
 from ..context import Context
+from ..costs import charge_spelling
 from ..places import error_at
 from ..shapes import (
     CONTAINERS,
@@ -81,8 +83,8 @@ def _needs(term: Term, outer: bool) -> Iterator[tuple[Term, bool]]:
 
 
 class Logic(Context):
-    def __init__(self, solver: ir.Solver, limits: Limits, strict: bool) -> None:
-        super().__init__(solver, limits)
+    def __init__(self, solver: ir.Solver, budget: Budget, strict: bool) -> None:
+        super().__init__(solver, budget)
         self._strict = strict
         self._depth = 0
         self._open: dict[Term, int] = {}
@@ -169,11 +171,11 @@ class Logic(Context):
         if term.op is Op.ANY:
             shapes = [shape for operand in term.operands for shape in _known(operand, outer)]
             self.spend(10 * len(shapes))
-            return unite(shapes)
+            return unite(self, shapes)
         if term.op is Op.SOME:
             return self._some(term.operands, outer)
         if term.op is Op.NAMES:
-            return _names(_known(term.operands[0], outer))
+            return _names(self, _known(term.operands[0], outer))
         if term.op is Op.UNEVALUATED_KEYS or term.op is Op.UNEVALUATED_ITEMS:
             limited = (self._unevaluated(term, shape) for shape in _known(term.operands[0], outer))
             return tuple(filter(None, limited))
@@ -196,13 +198,10 @@ class Logic(Context):
                 cases = self._product(cases, [(shape, ()) for shape in _known(factor, outer)])
         subtractions = sum(len(rivals) + len(banned) for _, rivals in cases)
         if not subtractions:
-            return (cases[0][0],) if len(cases) == 1 else unite(shape for shape, _ in cases)
+            return (cases[0][0],) if len(cases) == 1 else unite(self, [shape for shape, _ in cases])
         most = max(_FEWEST_PIECES, int(_SPLITS * self.share_left**8) // subtractions)
-        return unite(
-            piece
-            for shape, rivals in cases
-            for piece in self._subtract(term, outer, shape, (*rivals, *banned), most)
-        )
+        pieces = (self._subtract(term, outer, shape, (*rivals, *banned), most) for shape, rivals in cases)
+        return unite(self, chain.from_iterable(pieces))
 
     def _product(self, cases: Sequence[_Case], choices: Sequence[_Case]) -> list[_Case]:
         self.spend(len(cases) * len(choices))
@@ -242,7 +241,7 @@ class Logic(Context):
             joint = meet_forms(self, evaluating, own)
             evaluating += (*own, *joint)
             shapes += (*form, *joint)
-        return unite(shapes)
+        return unite(self, shapes)
 
     def _unevaluated(self, term: Term, shape: Shape) -> Shape | None:
         if isinstance(shape, Objects) and term.op is Op.UNEVALUATED_KEYS:
@@ -259,11 +258,13 @@ def _demands(shape: Shape) -> int:
     return shape.min if isinstance(shape, Arrays) else 0
 
 
-def _names(form: Form) -> Form:
+def _names(context: Context, form: Form) -> Form:
     if STRINGS in form:
         return EVERYTHING
     strings = [
         shape for shape in form if isinstance(shape, Constants | Strings) and shape.kind is Kind.STRING
     ]
+    for shape in strings:
+        charge_spelling(context.budget, shape)
     misfits = Keys(unless=(ir.Alt([string_pattern(shape) for shape in strings]),))
     return where_kind(Kind.OBJECT, Objects(families=((misfits, FALSE),)))

@@ -11,9 +11,10 @@ from ..shapes import ALL_KEYS, FALSE, TRUE, Keys, Objects, Term, Witness, lesser
 
 
 def has_key(context: Context, keys: Keys, name: str) -> bool:
-    return keys is ALL_KEYS or (
-        context.matches(keys.pattern, name) and not any(context.matches(other, name) for other in keys.unless)
-    )
+    if keys is ALL_KEYS:
+        return True
+    context.budget.spend(4 + 2 * len(keys.unless))
+    return context.matches(keys.pattern, name) and not any(context.matches(one, name) for one in keys.unless)
 
 
 def value_at(context: Context, shape: Objects, name: str) -> Term:
@@ -81,6 +82,7 @@ def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]
 def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) -> Objects | None:
     """The objects of a shape that have these members. FALSE stands for a member that is absent."""
     context.spend(60 + len(shape.properties) + 10 * len(terms))
+    context.budget.spend(len(shape.properties) + len(shape.required))
     changed = {}
     for name, term in terms.items():
         changed[name] = context.both(value_at(context, shape, name), term)

@@ -18,18 +18,18 @@ def with_rivals(context: Context, branches: Sequence[tuple[Form, Form]]) -> list
 
     A branch is the form to keep and the form to subtract, which differ where it is not exact.
     """
-    key = _discriminator([shape for form, _ in branches for shape in form])
+    key = _discriminator(context, [shape for form, _ in branches for shape in form])
     by_kind: dict[Kind, list[tuple[int, Shape]]] = {}
     by_tag: dict[tuple[Kind, Hashable], list[tuple[int, Shape]]] = {}
     for number, (_, form) in enumerate(branches):
         for shape in form:
             by_kind.setdefault(shape.kind, []).append((number, shape))
-            for tag in _tags(shape, key) or (None,):
+            for tag in _tags(context, shape, key) or (None,):
                 by_tag.setdefault((shape.kind, tag), []).append((number, shape))
     cases = []
     for number, (form, _) in enumerate(branches):
         for shape in form:
-            if tags := _tags(shape, key):
+            if tags := _tags(context, shape, key):
                 near = [entry for tag in (None, *tags) for entry in by_tag.get((shape.kind, tag), ())]
             else:
                 near = by_kind.get(shape.kind, [])
@@ -38,7 +38,7 @@ def with_rivals(context: Context, branches: Sequence[tuple[Form, Form]]) -> list
     return cases
 
 
-def _discriminator(shapes: Sequence[Shape]) -> str | None:
+def _discriminator(context: Context, shapes: Sequence[Shape]) -> str | None:
     """The required key that takes the most different constants."""
     objects = [shape for shape in shapes if isinstance(shape, Objects)]
     if len(objects) < 2:
@@ -48,25 +48,26 @@ def _discriminator(shapes: Sequence[Shape]) -> str | None:
         for shape in objects
         for name, term in shape.properties.items()
         if name in shape.required
-        for tag in _constants(term)
+        for tag in _constants(context, term)
     }
     return Counter(name for name, _ in pairs).most_common(1)[0][0] if pairs else None
 
 
-def _tags(shape: Shape, key: str | None) -> list[Hashable]:
+def _tags(context: Context, shape: Shape, key: str | None) -> list[Hashable]:
     if isinstance(shape, Constants):
+        context.budget.spend(8 * len(shape.values))
         return [(shape.kind, value) for value in shape.values]
     if isinstance(shape, Objects) and key in shape.required:
-        return _constants(shape.properties[key])
+        return _constants(context, shape.properties[key])
     return []
 
 
-def _constants(term: Term) -> list[Hashable]:
+def _constants(context: Context, term: Term) -> list[Hashable]:
     """Scalars that include every value of a term, if one of its parts plainly lists them."""
     for part in term.operands if term.op is Op.ALL else (term,):
         if part.op is Op.UNREAD:
             part.read()
         form = part.inner
         if form and form is part.outer and all(isinstance(shape, Constants) for shape in form):
-            return [tag for shape in form for tag in _tags(shape, None)]
+            return [tag for shape in form for tag in _tags(context, shape, None)]
     return []

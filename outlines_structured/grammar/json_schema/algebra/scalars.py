@@ -8,6 +8,7 @@ from math import gcd, lcm
 from typing import Any
 
 from ... import ir
+from ...budget import NODE_COST
 from ..context import Context
 from ..shapes import Constants, Number, Numbers, Strings, lesser
 
@@ -21,8 +22,10 @@ def holds(context: Context, shape: Scalars, value: Any) -> bool:
     if value in shape.excluded:
         return False
     if isinstance(shape, Strings):
+        context.budget.spend(2 * len(shape.patterns))
         fits = shape.min <= len(value) and (shape.max is None or len(value) <= shape.max)
         return fits and all(context.matches(pattern, value) for pattern in shape.patterns)
+    context.budget.spend(NODE_COST * (1 + len(shape.not_steps)))  # fractions are slow
     on_step = shape.step is None or value % shape.step == 0
     return on_step and in_range(shape, value) and all(value % step for step in shape.not_steps)
 
@@ -54,7 +57,8 @@ def constants_without(context: Context, constants: Constants, other: Scalars) ->
     return Constants(constants.kind, values, constants.integer) if values else None
 
 
-def meet_strings(first: Strings, second: Strings) -> Strings | None:
+def meet_strings(context: Context, first: Strings, second: Strings) -> Strings | None:
+    context.budget.spend(sum([len(shape.excluded) + 4 * len(shape.patterns) for shape in (first, second)]))
     least, most = max(first.min, second.min), lesser(first.max, second.max)
     if most is not None and least > most:
         return None

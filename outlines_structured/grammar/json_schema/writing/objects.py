@@ -54,6 +54,7 @@ def members_of(
 ) -> ir.Members:
     properties, required, inside = shape.properties, shape.required, writer.inside(depth)
     writer.context.spend((30 + 5 * len(regions)) * len(properties) + 100 * len(regions))
+    writer.context.budget.spend(sum(map(len, properties)) * (1 + len(regions) + len(demands)))
     placed: Iterable[str] = properties
     others = []
     if writer.ordered and len(shape.declared) == len(properties):

@@ -20,6 +20,7 @@ from ...build import alt, repeat, seq
 from ..algebra.arrays import tighten
 from ..algebra.forms import subtract
 from ..algebra.scalars import Scalars
+from ..costs import charge_spelling
 from ..shapes import (
     CONTAINERS,
     EVERYTHING,
@@ -79,7 +80,10 @@ class _UniqueArray:
 
     def _scalars(self, form: Sequence[Shape]) -> list[Scalars]:
         scalars = (shape for shape in form if not isinstance(shape, CONTAINERS))
-        return [within_reach(self._context, one) if isinstance(one, Numbers) else one for one in scalars]
+        reached = [within_reach(self._context, one) if isinstance(one, Numbers) else one for one in scalars]
+        for shape in reached:
+            charge_spelling(self._context.budget, shape)
+        return reached
 
     def _scalars_of(self, term: Term) -> list[Scalars]:
         return self._scalars(self._context.form(term))

@@ -6,6 +6,7 @@ from collections import deque
 
 from ... import ir
 from ..context import Context
+from ..costs import charge_spelling
 from ..places import ROOT, Place, error_at
 from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Term
 from .arrays import array_body
@@ -77,18 +78,21 @@ class Writer:
 
     def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
         if isinstance(shape, CONTAINERS):
-            rule = ir.Rule(name, ir.NOTHING)
+            rule = ir.Rule(name[: ir.LONGEST_NAME], ir.NOTHING)
             self._queue.append((rule, shape, depth))
             return rule
         if isinstance(shape, Numbers):
             self.context.spend(500 + (500 if shape.integer else 3000) * len(shape.excluded))
-            return scalar_symbol(within_reach(self.context, shape))
+            shape = within_reach(self.context, shape)
+        charge_spelling(self.context.budget, shape)
         return scalar_symbol(shape)
 
     def _union(self, form: Form, depth: int, name: str) -> Symbol:
         self.context.spend(10 * len(form))
         constants = [shape for shape in form if isinstance(shape, Constants)]
         if len(constants) == len(form):
+            for shape in constants:
+                charge_spelling(self.context.budget, shape)
             return constants_symbol(constants)
         return ir.Rule(name, ir.Alt([self.form_symbol((shape,), depth, name) for shape in form]))
 
