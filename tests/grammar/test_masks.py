@@ -63,6 +63,17 @@ def test_a_random_regex(seed):
     check_unless_empty(ost.Regex(regex), vocabulary, reference, rng, walks=3, steps=3)
 
 
+@pytest.mark.parametrize("seed", seeds(30))
+def test_a_regex_whose_rounds_can_be_counted_in_many_ways(seed):
+    rng = random.Random(seed)
+    item = rng.choice(["a+b?", "a|ab|ba", "a{1,2}", "a|aaa", "a*b*", r"\ba+b?", "(?<!b)a|b|(?=a)"])
+    lows = [rng.randint(0, 4) for _ in range(2)]
+    options = [f"(?:{item}){{{low},{low + rng.randint(0, 2)}}}" for low in lows]
+    regex = f"{rng.choice(['', 'a?', '.*'])}(?:{'|'.join(options)}){rng.choice(['', 'b'])}"
+    reference = ListedReference(re.compile(regex).fullmatch, texts("ab", 9))
+    check_unless_empty(ost.Regex(regex), small_vocabulary("ab", "aab", rng), reference, rng, walks=3, steps=5)
+
+
 @pytest.mark.parametrize("seed", seeds(60))
 def test_a_random_gbnf_grammar(seed):
     rng = random.Random(seed)

@@ -4,7 +4,7 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, feed, mask
+from .helpers import ARITHMETIC, feed, mask, masks_along
 
 
 def compile_with(vocabulary, constraint, **limits):
@@ -57,6 +57,13 @@ def test_an_ambiguous_grammar_stops_at_the_step_limit_and_harms_no_other(byte_vo
     matcher.rollback(20)
     assert matcher.is_complete
     assert feed(bystander, "]}") and bystander.is_complete
+
+
+@pytest.mark.parametrize("regex", [r"(\w+\s?){1,100}", r"(\w+\W*){20,100}", r"(?:\b\w+\b\s*){1,100}"])
+def test_counting_words_stays_within_the_limits(llama3_vocabulary, regex):
+    compiled = compile_with(llama3_vocabulary, ost.Regex(regex))
+    masks = masks_along(compiled, llama3_vocabulary, " ".join(["the quick brown fox"] * 15))
+    assert len(masks) == 61 and masks[-1][llama3_vocabulary.eos_token_ids[0]]
 
 
 def test_overlapping_terminals_do_not_take_exponential_work(byte_vocabulary):

@@ -1,6 +1,8 @@
 // Building patterns in their one form. Derivatives are in derivatives.cpp.
 #include "patterns.h"
 
+#include <optional>
+
 namespace ost {
 
 Patterns::Patterns(Work& work) : work_(work) {
@@ -135,7 +137,62 @@ Pattern Patterns::any_of(Ids patterns) {
   }
   work_.charge(key_.size());
   sort_unique(key_, 1);
+  const auto counts = [&](Pattern p) { return facts_[p].max_count > 1; };
+  if (std::count_if(key_.begin() + 1, key_.end(), counts) > 1) join_counts();
   return key_.size() == 2 ? key_[1] : intern(key_);
+}
+
+// Makes `x r{1,4} | x r{3,7}` into `x r{1,7}` among the options in `key_`. Where a text can be cut into
+// rounds in many ways, as for (\w+\s?){1,100}, every character would otherwise add an option.
+void Patterns::join_counts() {
+  struct Counted {
+    std::array<Pattern, 4> parts;  // The item, then the heads in front of its repeat, then kEmpty.
+    uint32_t min, max;
+    Pattern whole;  // kNone once it has taken in another.
+  };
+  const auto take_apart = [&](Pattern whole) -> std::optional<Counted> {
+    std::array parts{kEmpty, kEmpty, kEmpty, kEmpty};
+    Pattern p = whole;
+    for (size_t i = 1; i < parts.size() && is_concat(p); p = args(p)[1]) parts[i++] = args(p)[0];
+    if (kind(p) != kRepeat || facts_[p].max_count <= 1) return {};
+    parts[0] = args(p)[0];
+    return Counted{parts, args(p)[1], args(p)[2], whole};
+  };
+  std::vector<Counted> counted;
+  for (Pattern option : Ids(key_).subspan(1)) {
+    if (const auto found = take_apart(option)) counted.push_back(*found);
+  }
+  std::ranges::sort(counted, [](const Counted& a, const Counted& b) {
+    return a.parts == b.parts ? a.min < b.min : std::ranges::lexicographical_compare(a.parts, b.parts);
+  });
+  size_t last = 0;
+  for (size_t i = 1; i < counted.size(); ++i) {
+    if (counted[i].parts != counted[last].parts || counted[i].min > uint64_t(counted[last].max) + 1) {
+      counted[++last] = counted[i];
+      continue;
+    }
+    counted[last].max = std::max(counted[last].max, counted[i].max);
+    counted[last].whole = kNone;
+  }
+  if (last + 1 >= counted.size()) return;
+  counted.resize(last + 1);
+
+  Work::Nested nested(work_);
+  std::vector<Pattern> options(key_.begin() + 1, key_.end());
+  std::erase_if(options, [&](Pattern option) { return take_apart(option).has_value(); });
+  for (auto [parts, min, max, whole] : counted) {
+    if (whole == kNone) {
+      whole = repeat(parts[0], min, max);
+      for (size_t i = parts.size(); i-- > 1;) whole = concat(parts[i], whole);
+    }
+    options.push_back(whole);
+  }
+  key_.assign(1, kOr);
+  for (const Pattern& option : options) {
+    const Ids flat = kind(option) == kOr ? args(option) : Ids(&option, 1);
+    key_.insert(key_.end(), flat.begin(), flat.end());
+  }
+  sort_unique(key_, 1);
 }
 
 Pattern Patterns::all_of(Ids patterns) {

@@ -146,6 +146,7 @@ class Patterns {
   Facts facts_of(Pattern p) const;
   uint64_t compute_fingerprint(Pattern p) const;
   Pattern guarded(Pattern assertion, Pattern p);
+  void join_counts();
   bool is_exception(Pattern p) const;
   bool begins_with(Pattern p, Pattern head) const {
     return p == head || (is_concat(p) && args(p)[0] == head);

@@ -11,7 +11,7 @@ static_assert(std::endian::native == std::endian::little, "saved tables are litt
 
 // Raise this with any change to the layout of saved tables, to a fingerprint, or to what a mask means.
 // Files with other tables are then compiled again from their constraint.
-inline constexpr uint32_t kTablesVersion = 1;
+inline constexpr uint32_t kTablesVersion = 2;
 
 inline void write_list(std::vector<Id>& words, Ids list) {
   words.push_back(Id(list.size()));
