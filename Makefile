@@ -26,6 +26,7 @@ asan tsan: .venv/dev.done
 	tests/sanitize $@
 
 fuzz: .venv/dev.done
+	$(BIN)/pip install --quiet atheris
 	tests/fuzz/run
 
 aarch64: .venv/dev.done

@@ -15,7 +15,7 @@ struct NoHost final : Host {
   void on_long_work() override {}
 };
 
-// The same as VOCABULARY in seeds.py.
+// The same as VOCABULARY in engine_seeds.py.
 Vocabulary make_vocabulary() {
   std::string bytes;
   std::vector<uint32_t> ends;

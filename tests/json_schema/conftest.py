@@ -1,9 +1,8 @@
 import pytest
-from jsonschema import _keywords, _legacy_keywords, _utils
 
 import outlines_structured as ost
 
-from .oracle import EcmaRe
+from .oracle import ecma_patterns
 from .walker import Language
 
 
@@ -21,7 +20,5 @@ def language(byte_vocabulary):
 
 @pytest.fixture(autouse=True, scope="package")
 def ecma_patterns_in_jsonschema():
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (_keywords, _legacy_keywords, _utils):
-            patch.setattr(module, "re", EcmaRe)
+    with ecma_patterns():
         yield

@@ -2,10 +2,13 @@
 
 import json
 import re
+from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
 
 import jsonschema
+import pytest
+from jsonschema import _keywords, _legacy_keywords, _utils
 from referencing import Registry
 
 _CHECKED = [
@@ -40,12 +43,19 @@ def _python_regex(pattern):
     return re.compile(_PIECE.sub(_python_piece, pattern), re.ASCII)
 
 
-class EcmaRe:
-    """Stands in for `re` inside `jsonschema`."""
-
+class _EcmaRe:
     @staticmethod
     def search(pattern, text):
         return _python_regex(pattern).search(text)
+
+
+@contextmanager
+def ecma_patterns():
+    """Within this, `jsonschema` reads patterns as ECMA-262 does."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (_keywords, _legacy_keywords, _utils):
+            patch.setattr(module, "re", _EcmaRe)
+        yield
 
 
 class _Float(float):

@@ -1,4 +1,4 @@
-"""Writes the first inputs of engine_fuzzer.cpp into a folder: python -m tests.fuzz.seeds FOLDER"""
+"""Writes the first inputs of engine_fuzzer.cpp into a folder: python -m tests.fuzz.engine_seeds FOLDER"""
 
 import random
 import sys
