@@ -182,3 +182,17 @@ class Gbnf:
 
 
 Constraint: TypeAlias = JsonSchema | JsonObject | Regex | Choice | Lark | Gbnf
+
+
+def source_text(constraint: Constraint) -> str:
+    """All the text that a constraint was given, which is what `Limits.source_bytes` measures."""
+    match constraint:
+        case JsonObject():
+            return ""
+        case JsonSchema():
+            return "".join([constraint.text, *(document for _, document in constraint.references)])
+        case Choice():
+            return "|".join(constraint.options)
+        case Regex(pattern):
+            return pattern
+    return constraint.text

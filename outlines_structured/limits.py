@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
+# The budget of `precompute`, unless its caller gives another.
+PRECOMPUTE_SECONDS = 5.0
+PRECOMPUTE_BYTES = 128 << 20
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from outlines_structured.backend import BaseBackend
-from outlines_structured.constraints import Choice, Constraint, JsonObject, Lark, Regex
+from outlines_structured.constraints import Constraint, Lark, source_text
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
@@ -62,7 +62,10 @@ class NativeBackend(BaseBackend):
         return self._compiler.decode(Path(path).read_bytes(), str(path))
 
     def _remember(self, constraint: Constraint, compiled: NativeGrammar) -> None:
-        size = _CACHE_BYTES_PER_SOURCE_CHAR * _source_length(constraint) + compiled.stats.precomputed_bytes
+        size = (
+            _CACHE_BYTES_PER_SOURCE_CHAR * (len(source_text(constraint)) + 1)
+            + compiled.stats.precomputed_bytes
+        )
         self._recent[constraint] = compiled, size
         entries = self._recent.copy()
         excess = sum([size for _, size in entries.values()]) - self.limits.cache_bytes // 4
@@ -87,14 +90,3 @@ class NativeBackend(BaseBackend):
         except OSError as error:
             warnings.warn(f"the grammar was compiled but not cached: {error}", stacklevel=3)
         return compiled
-
-
-def _source_length(constraint: Constraint) -> int:
-    match constraint:
-        case JsonObject():
-            return 1
-        case Regex(pattern):
-            return len(pattern) + 1
-        case Choice():
-            return sum(map(len, constraint.options)) + 1
-    return len(constraint.text)

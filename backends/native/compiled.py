@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from outlines_structured.backend import CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint
+from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 
 from . import _engine, saved
 from .matcher import NativeMatcher
 
 if TYPE_CHECKING:
     from .compiler import Compiler
-
-PRECOMPUTE_SECONDS = 5.0
-PRECOMPUTE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._extras import import_extra
 from ..errors import VocabularyError
+from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 from ..registry import get_backend
 from ..vocabulary import Vocabulary
 from .options import (
@@ -31,10 +32,16 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
     )
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to save the grammar")
     parser.add_argument(
-        "--max-seconds", type=float, default=5, help="the time for precomputing (default: %(default)s)"
+        "--max-seconds",
+        type=float,
+        default=PRECOMPUTE_SECONDS,
+        help="the time for precomputing (default: %(default)s)",
     )
     parser.add_argument(
-        "--max-mib", type=float, default=128, help="the memory for precomputing (default: %(default)s)"
+        "--max-mib",
+        type=float,
+        default=PRECOMPUTE_BYTES >> 20,
+        help="the memory for precomputing (default: %(default)s)",
     )
     add_model_options(parser, backend="native")
     add_constraint_options(parser)

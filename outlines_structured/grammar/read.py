@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex, source_text
 from ..errors import ConstraintError
 from ..limits import Limits
 from . import ir
@@ -10,7 +10,12 @@ from .budget import Budget, stack_as_limit
 
 
 def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+    if not isinstance(constraint, Constraint):
+        raise ConstraintError(
+            f"expected a JsonSchema, JsonObject, Regex, Choice, Lark or Gbnf, not {type(constraint).__name__}"
+        )
     budget = Budget(limits)
+    budget.check_size(source_text(constraint))
     match constraint:
         case JsonSchema() | JsonObject():
             from .json_schema import read_json_schema
@@ -21,7 +26,7 @@ def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -
 
             return _one_terminal(read_python_regex(pattern, budget), "the regex")
         case Choice():
-            return _one_terminal(_read_choice(constraint.options, budget), "one of the choices")
+            return _one_terminal(_read_choice(constraint.options), "one of the choices")
         case Lark():
             from .lark import read_lark
 
@@ -32,17 +37,13 @@ def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -
 
             with stack_as_limit():
                 return read_gbnf(text, budget)
-    raise ConstraintError(
-        f"expected a JsonSchema, JsonObject, Regex, Choice, Lark or Gbnf, not {type(constraint).__name__}"
-    )
 
 
 def _one_terminal(pattern: ir.Node, name: str) -> ir.Grammar:
     return ir.Grammar(ir.Rule("root", ir.Terminal(pattern, name=name)))
 
 
-def _read_choice(options: tuple[str, ...], budget: Budget) -> ir.Node:
-    budget.check_size("|".join(options))
+def _read_choice(options: tuple[str, ...]) -> ir.Node:
     for number, option in enumerate(options):
         try:
             option.encode()

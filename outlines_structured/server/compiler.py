@@ -25,7 +25,7 @@ from weakref import WeakValueDictionary
 import psutil
 
 from ..backend import CompiledGrammar
-from ..constraints import Choice, Constraint, JsonObject, JsonSchema, Regex
+from ..constraints import Constraint, source_text
 from ..errors import ConstraintError, LimitError
 from ..registry import get_backend
 from ..vocabulary import Vocabulary
@@ -62,7 +62,8 @@ class Compiler:
 
     async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         """`backend` is the one in the settings, or "native"."""
-        if (size := _source_bytes(constraint)) > self._settings.limits.source_bytes:
+        size = len(source_text(constraint).encode(errors="surrogatepass"))
+        if size > self._settings.limits.source_bytes:
             raise LimitError(f"it has {size} bytes, and the limit is {self._settings.limits.source_bytes}")
         key = backend, constraint
         async with self._turns.setdefault(key, asyncio.Lock()):  # equal grammars take one worker between them
@@ -176,18 +177,3 @@ class _Worker:
             return sum(process.cpu_times()[:2]), process.memory_info().rss
         except psutil.NoSuchProcess:  # `_ask` is about to say so
             return 0.0, 0
-
-
-def _source_bytes(constraint: Constraint) -> int:
-    match constraint:
-        case JsonObject():
-            text = ""
-        case JsonSchema():
-            text = constraint.text + "".join(document for _, document in constraint.references)
-        case Choice():
-            text = "|".join(constraint.options)
-        case Regex():
-            text = constraint.pattern
-        case _:
-            text = constraint.text
-    return len(text.encode(errors="surrogatepass"))

@@ -11,7 +11,6 @@ from .parser import Parser
 
 
 def read_gbnf(text: str, budget: Budget) -> ir.Grammar:
-    budget.check_size(text)
     parser = Parser(text, budget)
     root = parser.parse()
     stuck = check_finishing(root, lambda rule, cause: error_in_text(text, parser.defined[rule], cause))

@@ -29,7 +29,6 @@ def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, bud
     schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
     remote = dict(schema.references)
     texts = [schema.text, *remote.values()]
-    budget.check_size("".join(texts))
     logic = Logic(solver, budget, schema.strict)
     with stack_as_limit():
         resolver = Resolver(load_schema(schema.text), remote, budget)
