@@ -1,4 +1,7 @@
-"""Run every benchmark. Each also runs alone, with more options: python -m benchmarks.masks --help"""
+"""Run the benchmarks, but for those of the server and of vLLM.
+
+Each also runs alone, with more options: python -m benchmarks.masks --help
+"""
 
 import subprocess
 import sys
@@ -13,7 +16,8 @@ def main() -> None:
     )
     args = parser.parse_args()
     shared = ["--output", str(args.output), *(["--quick"] if args.quick else [])]
-    for name, *arguments in (["masks", *args.cases], ["startup"], ["processor"], ["throughput"]):
+    for name in ("masks", "scaling", "startup", "processor", "throughput", "drafts"):
+        arguments = args.cases if name == "masks" else []
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments, *shared], check=True)
 
 
