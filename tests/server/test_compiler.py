@@ -9,7 +9,7 @@ from outlines_structured.server.settings import Settings
 
 # Seconds and tens of MiB to read. The readers' own limit on work is lifted, so that the budget must stop it.
 HARD = ost.Lark(
-    "start: r0\n" + "".join(f'r{n}: "a{n}" r{n + 1} | /b{n}[c-e]+/\n' for n in range(20_000)) + 'r20000: "z"'
+    "start: r0\n" + "".join(f'r{n}: "a{n}" r{n + 1} | /b{n}[c-e]+/\n' for n in range(40_000)) + 'r40000: "z"'
 )
 
 
@@ -30,7 +30,8 @@ def run(vocabulary, scenario, **settings):
 
 
 @pytest.mark.parametrize(
-    ("budget", "message"), [({"compile_seconds": 0.3}, "0.3 seconds"), ({"compile_bytes": 8 << 20}, "8 MiB")]
+    ("budget", "message"),
+    [({"compile_seconds": 0.3}, "0.3 seconds"), ({"compile_bytes": 32 << 20}, "32 MiB")],
 )
 def test_a_grammar_past_its_budget_is_refused_and_the_next_is_served(byte_vocabulary, budget, message):
     async def scenario(compiler):
