@@ -5,13 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from .backend import BaseBackend
 from .errors import BackendError
 from .vocabulary import Vocabulary
 
+if TYPE_CHECKING:  # `backends` has this name only once it is installed
+    from .backends.native import NativeBackend  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
 _GROUP = "outlines_structured.backends"
+
+
+@overload
+def get_backend(name: Literal["native"], tokenizer: Any, **options: Any) -> NativeBackend: ...
+
+
+@overload
+def get_backend(
+    name: str,
+    tokenizer: Any,
+    *,
+    vocab_size: int | None = None,
+    eos_token_ids: int | Iterable[int] | None = None,
+    **options: Any,
+) -> BaseBackend: ...
 
 
 def get_backend(

@@ -116,7 +116,8 @@ class Model:
     @cached_property
     def _native(self) -> BaseBackend:
         """Only its matchers can find their place in a free text."""
-        return get_backend("native", self.vocabulary, limits=self._backend.limits)
+        native: BaseBackend = get_backend("native", self.vocabulary, limits=self._backend.limits)
+        return native
 
 
 class Stream(Iterator[str]):

@@ -34,7 +34,10 @@ def compile_request(tokenizer: Any, vocab_size: int, kind: str, spec: str, confi
 def _native(tokenizer: Any, vocab_size: int) -> BaseBackend:
     # Only the tokenizer's own end token stops every request. Each request brings the others.
     inner = getattr(tokenizer, "mistral", tokenizer)
-    return get_backend("native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id)
+    backend: BaseBackend = get_backend(
+        "native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id
+    )
+    return backend
 
 
 def _read_request(kind: str, spec: str, *, compact: bool) -> Constraint:
