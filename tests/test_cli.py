@@ -4,10 +4,12 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from outlines_structured.cli import main
+import outlines_structured as ost
+from outlines_structured.cli import main, yaml_schema
 from outlines_structured.cli.files import read_schema
 
 SCHEMA = {"type": "object", "properties": {"city": {"enum": ["Łódź", "no", 1e3]}}, "required": ["city"]}
@@ -86,6 +88,12 @@ def test_a_schema_reads_the_same_however_it_was_saved(tmp_path, name, line_end, 
     text = YAML if "yaml" in name else json.dumps(SCHEMA, indent=2, ensure_ascii=False)
     (tmp_path / name).write_bytes(text.replace("\n", line_end).encode(encoding))
     assert json.loads(read_schema(str(tmp_path / name))) == SCHEMA
+
+
+def test_yaml_is_not_parsed_past_the_limit_on_work(monkeypatch):
+    monkeypatch.setattr(yaml_schema, "Limits", partial(ost.Limits, compile_work=50_000))
+    with pytest.raises(ost.LimitError):  # and not the syntax error at the end
+        yaml_schema.yaml_to_json("enum: [" + "1," * 1000)
 
 
 def test_yaml_means_what_it_does_in_version_1_2(tmp_path):

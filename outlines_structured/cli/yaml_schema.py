@@ -13,7 +13,7 @@ from decimal import Decimal, InvalidOperation
 import yaml
 
 from ..errors import ConstraintError, error_in_text
-from ..grammar.budget import Budget, stack_as_limit
+from ..grammar.budget import NODE_COST, Budget, stack_as_limit
 from ..limits import Limits
 
 _WORDS = {
@@ -25,10 +25,19 @@ _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)
 _OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF|nan|NaN|NAN)")
 _PLAIN = "plain"
+_PARSING_COST = 5 * NODE_COST
 
 
 class _Loader(yaml.BaseLoader):
     """Marks the scalars that have neither quotes nor a tag, and leaves their meaning open."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._budget = Budget(Limits())
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self._budget.spend(_PARSING_COST)
+        return super().compose_node(parent, index)
 
 
 _Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)
