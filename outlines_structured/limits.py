@@ -31,6 +31,9 @@ class Limits:
     cache_bytes: int = 256 << 20
     """What a native backend keeps of lexer states, parser states and masks. 0 turns the caches off."""
 
+    text_bytes: int = 512 << 20
+    """The tables that one text cannot go on without, such as the keys that an open object has used."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)

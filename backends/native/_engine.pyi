@@ -16,6 +16,7 @@ class Engine:
         step_work: int,
         mean_step_work: int,
         cache_bytes: int,
+        text_bytes: int,
         /,
     ) -> None: ...
     def compile(self, grammar: ir.Grammar, /) -> Compiled | None: ...

@@ -33,6 +33,7 @@ def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
         limits.step_work,
         limits.mean_step_work,
         limits.cache_bytes,
+        limits.text_bytes,
     )
 
 

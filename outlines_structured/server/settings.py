@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..limits import Limits
 
 # Tighter than the library's: a slow step of one matcher holds up the whole batch.
-_LIMITS = Limits(source_bytes=1 << 20, step_work=10_000_000, cache_bytes=64 << 20)
+_LIMITS = Limits(source_bytes=1 << 20, step_work=10_000_000, cache_bytes=64 << 20, text_bytes=256 << 20)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ void play(Matcher matcher, std::span<const uint8_t> moves, bool check) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto engine =
-      std::make_shared<Engine>(make_vocabulary(), Limits{200000, 100000, 20000, 4 << 20});
+      std::make_shared<Engine>(make_vocabulary(), Limits{200000, 100000, 20000, 4 << 20, 64 << 20});
   if (size < kMoves + sizeof(Id)) return 0;
   std::vector<Id> words((size - kMoves) / sizeof(Id));
   std::memcpy(words.data(), data + kMoves, words.size() * sizeof(Id));

@@ -1,5 +1,7 @@
 """Hostile constraints and texts end in a result or a clear error."""
 
+import json
+
 import pytest
 
 import outlines_structured as ost
@@ -64,6 +66,27 @@ def test_counting_words_stays_within_the_limits(llama3_vocabulary, regex):
     compiled = compile_with(llama3_vocabulary, ost.Regex(regex))
     masks = masks_along(compiled, llama3_vocabulary, " ".join(["the quick brown fox"] * 15))
     assert len(masks) == 61 and masks[-1][llama3_vocabulary.eos_token_ids[0]]
+
+
+MANY_KEYS = json.dumps(dict.fromkeys(map(str, range(5000)), 0))
+
+
+@pytest.mark.parametrize("take", [feed, lambda matcher, text: matcher._accept_bytes(text.encode())])
+def test_the_memory_of_one_text_is_limited(byte_vocabulary, take):
+    matcher = compile_with(
+        byte_vocabulary, ost.JsonObject(), cache_bytes=1 << 20, text_bytes=2 << 20
+    ).matcher()
+    with pytest.raises(ost.MatcherError, match=r"Limits\.text_bytes"):
+        take(matcher, MANY_KEYS)
+    matcher.reset()
+    assert feed(matcher, "{}") and matcher.is_complete
+
+
+def test_a_text_taken_at_once_survives_the_loss_of_its_tables(byte_vocabulary):
+    compiled = compile_with(byte_vocabulary, ost.JsonObject(), cache_bytes=1 << 20, step_work=100_000)
+    matcher = compiled.matcher()
+    assert matcher._accept_bytes(MANY_KEYS.encode()) == len(MANY_KEYS)
+    assert compiled.stats.evictions and matcher.is_complete
 
 
 def test_overlapping_terminals_do_not_take_exponential_work(byte_vocabulary):

@@ -36,7 +36,7 @@ void translate(const std::exception_ptr& pointer, void*) {
 
 std::shared_ptr<Engine> make_engine(nb::handle tokens, std::vector<Token> eos, uint32_t size,
                                     uint64_t compile_work, uint64_t step_work, uint64_t mean_step_work,
-                                    uint64_t cache_bytes) {
+                                    uint64_t cache_bytes, uint64_t text_bytes) {
   std::string bytes;
   std::vector<uint32_t> ends;
   for (nb::handle token : tokens) {
@@ -47,7 +47,7 @@ std::shared_ptr<Engine> make_engine(nb::handle tokens, std::vector<Token> eos, u
   }
   const nb::gil_scoped_release released;
   return std::make_shared<Engine>(Vocabulary(std::move(bytes), std::move(ends), std::move(eos), size),
-                                  Limits{compile_work, step_work, mean_step_work, cache_bytes});
+                                  Limits{compile_work, step_work, mean_step_work, cache_bytes, text_bytes});
 }
 
 // Null if the grammar has no sentence that the vocabulary can write.

@@ -35,6 +35,7 @@ void Engine::account(Compiled& compiled) {
 
 void Engine::trim() {
   // If the live texts alone need more than the budget, dropping at every step would take quadratic time.
+  // Twice their need leaves room for every table to double once.
   const size_t budget =
       limits_.cache_bytes == 0 ? 0 : std::max<size_t>(limits_.cache_bytes, 2 * needed_bytes_);
   const size_t shared = lexicon_bytes();

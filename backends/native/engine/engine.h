@@ -21,7 +21,7 @@ std::mutex& engine_mutex();
 
 // See outlines_structured/limits.py.
 struct Limits {
-  uint64_t compile_work, step_work, mean_step_work, cache_bytes;
+  uint64_t compile_work, step_work, mean_step_work, cache_bytes, text_bytes;
 };
 
 struct Tables {

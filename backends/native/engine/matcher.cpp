@@ -2,18 +2,44 @@
 
 namespace ost {
 
-void Matcher::replay(Tables& tables, Host& host) {
+size_t Matcher::bytes_in_use(const Tables& tables) const {
+  return tables.bytes() + compiled_->engine().lexicon_bytes();
+}
+
+// Between the steps of a long operation, which nothing can be dropped in the middle of.
+void Matcher::next_step(const Tables& tables, size_t bytes_before, Host& host) {
   Engine& engine = compiled_->engine();
-  const size_t before = steps_.empty() ? 0 : tables.bytes() + engine.lexicon_bytes();
+  if (bytes_in_use(tables) > bytes_before + engine.limits().text_bytes) {
+    throw LimitError("the text needs more memory than Limits.text_bytes allows; raise the limit");
+  }
+  engine.begin_step(host);
+}
+
+// In pieces, since the limit on work is meant for a token. Returns where it got to, and how many bytes fit.
+std::pair<Place, size_t> Matcher::read_pieces(Tables& tables, Place place, std::string_view bytes,
+                                              size_t bytes_before, Host& host) {
+  constexpr size_t kPiece = 16;
+  for (size_t at = 0; at < bytes.size(); at += kPiece) {
+    const std::string_view piece = bytes.substr(at, kPiece);
+    const auto [reached, count] = tables.places.read(place, piece);
+    if (count < piece.size()) return {reached, at + count};
+    place = reached;
+    next_step(tables, bytes_before, host);
+  }
+  return {place, bytes.size()};
+}
+
+void Matcher::replay(Tables& tables, Host& host) {
+  const size_t before = steps_.empty() ? 0 : bytes_in_use(tables);
   Place place = Places::kStart;
   auto text = texts_.begin();
   for (Step& step : steps_) {
-    place = step.token == kNone ? tables.places.read(place, *text++).first
+    place = step.token == kNone ? read_pieces(tables, place, *text++, before, host).first
                                 : tables.places.next(place, step.token);
     step.place = place;
-    engine.begin_step(host);
+    next_step(tables, before, host);
   }
-  if (!steps_.empty()) engine.count_as_needed(tables.bytes() + engine.lexicon_bytes() - before);
+  if (!steps_.empty()) compiled_->engine().count_as_needed(bytes_in_use(tables) - before);
   epoch_ = compiled_->epoch();
 }
 
@@ -71,21 +97,12 @@ bool Matcher::accept_anew(Token token, Host& host) {
 size_t Matcher::read(std::string_view bytes, bool commit, Host& host) {
   if (is_terminated()) return 0;
   return run(host, [&](Tables& tables) {
-    // In pieces, since the limit on work is meant for a token.
-    constexpr size_t kPiece = 16;
-    Place next = place();
-    for (size_t at = 0; at < bytes.size(); at += kPiece) {
-      const std::string_view piece = bytes.substr(at, kPiece);
-      const auto [reached, count] = tables.places.read(next, piece);
-      if (count < piece.size()) return at + count;
-      next = reached;
-      compiled_->engine().begin_step(host);
-    }
-    if (commit) {
+    const auto [reached, count] = read_pieces(tables, place(), bytes, bytes_in_use(tables), host);
+    if (commit && count == bytes.size()) {
       texts_.emplace_back(bytes);
-      steps_.push_back({kNone, next});
+      steps_.push_back({kNone, reached});
     }
-    return bytes.size();
+    return count;
   });
 }
 

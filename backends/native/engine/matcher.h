@@ -59,6 +59,10 @@ class Matcher {
   template <class Operation>
   auto run(Host& host, Operation operation);
   void replay(Tables& tables, Host& host);
+  std::pair<Place, size_t> read_pieces(Tables& tables, Place place, std::string_view bytes,
+                                       size_t bytes_before, Host& host);
+  void next_step(const Tables& tables, size_t bytes_before, Host& host);
+  size_t bytes_in_use(const Tables& tables) const;
 
   std::shared_ptr<Compiled> compiled_;
   const Vocabulary* vocabulary_;
