@@ -127,14 +127,19 @@ Pattern Patterns::guarded(Pattern assertion, Pattern p) {
   return intern({kConcat, assertion, p});
 }
 
-Pattern Patterns::any_of(Ids patterns) {
-  if (patterns.size() == 1) return patterns[0];
+// Makes `key_` the union of the patterns, flat but not yet sorted.
+void Patterns::gather_options(Ids patterns) {
   key_.assign(1, kOr);
-  for (Pattern p : patterns) {
-    if (p == kAnything) return p;
-    const Ids options = kind(p) == kOr ? args(p) : Ids(&p, 1);
+  for (const Pattern& p : patterns) {
+    const Ids options = options_of(p);
     key_.insert(key_.end(), options.begin(), options.end());
   }
+}
+
+Pattern Patterns::any_of(Ids patterns) {
+  if (patterns.size() == 1) return patterns[0];
+  if (std::ranges::find(patterns, kAnything) != patterns.end()) return kAnything;
+  gather_options(patterns);
   work_.charge(key_.size());
   sort_unique(key_, 1);
   const auto counts = [&](Pattern p) { return facts_[p].max_count > 1; };
@@ -187,11 +192,7 @@ void Patterns::join_counts() {
     }
     options.push_back(whole);
   }
-  key_.assign(1, kOr);
-  for (const Pattern& option : options) {
-    const Ids flat = kind(option) == kOr ? args(option) : Ids(&option, 1);
-    key_.insert(key_.end(), flat.begin(), flat.end());
-  }
+  gather_options(options);
   sort_unique(key_, 1);
 }
 
@@ -259,7 +260,6 @@ bool Patterns::is_multiple(Ids numeral) const {
 }
 
 Pattern Patterns::with_word(Pattern words, Ids word, Pattern tail) {
-  const auto options_of = [&](const Pattern& p) { return kind(p) == kOr ? args(p) : Ids(&p, 1); };
   std::vector<std::array<Pattern, 2>> path;  // A node of the trie, and its option that the word takes.
   while (path.size() < word.size()) {
     const Pattern head = one(word[path.size()]);

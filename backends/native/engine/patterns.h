@@ -146,6 +146,9 @@ class Patterns {
   Facts facts_of(Pattern p) const;
   uint64_t compute_fingerprint(Pattern p) const;
   Pattern guarded(Pattern assertion, Pattern p);
+  // The options of a union, or else p itself, which must outlive the result.
+  Ids options_of(const Pattern& p) const { return kind(p) == kOr ? args(p) : Ids(&p, 1); }
+  void gather_options(Ids patterns);
   void join_counts();
   bool is_exception(Pattern p) const;
   bool begins_with(Pattern p, Pattern head) const {
