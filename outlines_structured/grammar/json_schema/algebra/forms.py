@@ -8,14 +8,10 @@ from typing import Any
 
 from ..context import Context
 from ..costs import charge_spelling
-from ..places import limit_at
 from ..shapes import EVERYTHING, Arrays, Constants, Form, Kind, Numbers, Objects, Shape, Strings
 from . import scalars
 from .arrays import arrays_outside, meet_arrays
 from .objects import meet_objects, objects_without
-
-_MOST_BITS_OF_A_STEP = 8000
-"""Python refuses to print a number of over 4,300 digits."""
 
 
 def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
@@ -36,11 +32,7 @@ def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
         case Strings(), Strings():
             return scalars.meet_strings(context, first, second)
         case Numbers(), Numbers():
-            context.budget.spend(sum([len(one.excluded) + 4 * len(one.not_steps) for one in (first, second)]))
-            numbers = scalars.meet_numbers(first, second)
-            if numbers and numbers.step and numbers.step.numerator.bit_length() > _MOST_BITS_OF_A_STEP:
-                raise limit_at(numbers.place, "the multipleOf keywords together have too many digits")
-            return numbers
+            return scalars.meet_numbers(context, first, second)
         case Arrays(), Arrays():
             return meet_arrays(context, first, second)
     raise AssertionError("shapes of different kinds")

@@ -10,9 +10,13 @@ from typing import Any
 from ... import ir
 from ...budget import NODE_COST
 from ..context import Context
+from ..places import limit_at
 from ..shapes import Constants, Number, Numbers, Strings, lesser
 
 Scalars = Constants | Numbers | Strings
+
+_MOST_BITS_OF_A_STEP = 8000
+"""Python refuses to print a number of over 4,300 digits."""
 
 
 def holds(context: Context, shape: Scalars, value: Any) -> bool:
@@ -94,7 +98,8 @@ def string_pattern(shape: Scalars) -> ir.Node:
     return ir.And(parts) if len(parts) > 1 else parts[0] if parts else ir.ANYTHING
 
 
-def meet_numbers(first: Numbers, second: Numbers) -> Numbers | None:
+def meet_numbers(context: Context, first: Numbers, second: Numbers) -> Numbers | None:
+    context.budget.spend(sum([len(shape.excluded) + 4 * len(shape.not_steps) for shape in (first, second)]))
     lows = [(shape.low, shape.low_open) for shape in (first, second) if shape.low is not None]
     highs = [(shape.high, not shape.high_open) for shape in (first, second) if shape.high is not None]
     low, low_open = max(lows) if lows else (None, False)
@@ -110,7 +115,11 @@ def meet_numbers(first: Numbers, second: Numbers) -> Numbers | None:
         first.excluded | second.excluded,
         first.place or second.place,
     )
-    return shape if has_numbers(shape) else None
+    if not has_numbers(shape):
+        return None
+    if shape.step and shape.step.numerator.bit_length() > _MOST_BITS_OF_A_STEP:
+        raise limit_at(shape.place, "the multipleOf keywords together have too many digits")
+    return shape
 
 
 def common_multiple(first: Number | None, second: Number | None) -> Number | None:

@@ -41,7 +41,7 @@ def within_reach(context: Context, shape: Numbers) -> Numbers | Constants:
             context.narrow(shape.place, "numbers that must miss this multipleOf stay below it")
             near = Numbers(-step, True, step, True, excluded=frozenset((0,)))
             others = tuple(other for other in shape.not_steps if other != step)
-            smaller = meet_numbers(replace(shape, not_steps=others), near)
+            smaller = meet_numbers(context, replace(shape, not_steps=others), near)
             return within_reach(context, smaller) if smaller else Constants(Kind.NUMBER, {})
     if shape.step is None or digits_of(shape.step)[0] <= _MAX_MODULUS:
         return shape
