@@ -2,7 +2,6 @@
 
 import json
 import random
-import struct
 import zlib
 
 from outlines_structured.backends.native import saved
@@ -53,9 +52,9 @@ def first_inputs(target):
 
 def _unpacked(constraint):
     file = BACKEND.compile(constraint)._encode()
-    end = 16 + struct.unpack_from("<I", file, 12)[0]
-    header = file[16:end].replace(saved.build_name().encode(), b"THIS")
-    return header + b"\n" + zlib.decompress(file[end:-32])
+    end = saved._START.size + saved._START.unpack_from(file)[-1]
+    header = file[saved._START.size : end].replace(saved.build_name().encode(), b"THIS")
+    return header + b"\n" + zlib.decompress(file[end : -saved._CHECKSUM_BYTES])
 
 
 def _random_schema(rng, depth):

@@ -9,7 +9,6 @@ import json
 import random
 import re
 import signal
-import struct
 import warnings
 import zlib
 from contextlib import contextmanager, suppress
@@ -20,7 +19,7 @@ import outlines_structured as ost
 
 from ..grammar.samples import lark_oracle
 from ..json_schema.oracle import ecma_patterns, load, validator_for
-from ..native.helpers import mask, spanning_vocabulary
+from ..native.helpers import feed, mask, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 (END,) = VOCABULARY.eos_token_ids
@@ -78,7 +77,7 @@ def compiled_or_none(constraint):
 
 def fits(compiled, text):
     matcher = compiled.matcher()
-    return all(map(matcher.accept_token, text.encode())) and matcher.is_complete
+    return feed(matcher, text) and matcher.is_complete
 
 
 def sentences(compiled, rng):
@@ -173,7 +172,7 @@ def saved_file(data):
     """The data is a header, a line break and the tables. The rest of the file is made to fit."""
     header, _, tables = data.partition(b"\n")
     header = header.replace(b"THIS", saved.build_name().encode())
-    content = struct.pack("<8sII", saved._MAGIC, 1, len(header)) + header + zlib.compress(tables)
+    content = saved._START.pack(saved._MAGIC, 1, len(header)) + header + zlib.compress(tables)
     for file in (data, content + hashlib.sha256(content).digest()):
         with suppress(ost.SavedGrammarError, ost.ConstraintError, ost.MatcherError):
             compiled = BACKEND._compiler.decode(file, "the file")
