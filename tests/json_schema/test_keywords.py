@@ -130,3 +130,19 @@ def test_large_counts_stay_counts(language):
     members = language({"enum": [f"m{n}" for n in range(20_000)]})
     assert members.has("m19999")
     assert not members.has("m20000")
+
+
+def test_a_subschema_carries_notes_of_its_own(language):
+    properties = {
+        "a": {"type": "string", "x-notes": ["first", "second"]},
+        "b": {"$ref": "#/$defs/b", "x-notes": ["beside"]},
+        "c": {"x-notes": "someone else's annotation"},
+    }
+    schema = {"properties": properties, "$defs": {"b": {"x-notes": ["defined"]}}, "x-notes": ["top"]}
+    assert sorted(language(schema).compiled.notes) == [
+        "at #/$defs/b: defined",
+        "at #/properties/a: first",
+        "at #/properties/a: second",
+        "at #/properties/b: beside",
+        "at #: top",
+    ]

@@ -246,6 +246,10 @@ class Subschema(Term):
             elif key in KEYWORDS:
                 where = "beside $ref in" if key in dialect.keywords else "in"
                 reader.context.note((self.place, key), f"{key} has no effect {where} {dialect.name}")
+            elif key == "x-notes" and type(value) is list:
+                for note in value:
+                    if type(note) is str:
+                        reader.context.note(self.place, note)
             elif key not in _FAMILIAR and (meant := meant_keyword(key)) and meant not in raw:
                 self._misspelt(key, meant)
             elif key == "$schema" and dialect is ANY_DRAFT:
