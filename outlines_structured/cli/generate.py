@@ -13,8 +13,8 @@ from ..constraints import Choice, Constraint, JsonSchema, Regex
 from ..errors import Error
 from ..grammar.dialect import grammar_constraint
 from ..runtimes import RUNTIMES, load
-from ..runtimes.model import BATCH_SIZE, Model, Stream
-from ..runtimes.options import Options
+from ..runtimes.model import BATCH_SIZE, Compile, Model, Stream, compile_once
+from ..runtimes.options import OPTION_NAMES, Options
 from ..runtimes.result import Result
 from .files import read_text
 from .options import (
@@ -94,7 +94,7 @@ def add_runtime_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = Options(**{name: getattr(args, name) for name in Options.__dataclass_fields__})
+    options = Options(**{name: getattr(args, name) for name in OPTION_NAMES})
     constraint = constraint_from(args)
     # Files are read before the model is loaded, so that a mistake in one shows at once.
     lines = None if args.input is None else _read_lines(args.input, constraint)
@@ -102,12 +102,13 @@ def run(args: argparse.Namespace) -> int:
     if prompt == "-" or args.prompt_file is not None:
         prompt = read_text(prompt or args.prompt_file).removesuffix("\n")
     model = load(args.model, runtime=args.runtime, backend=args.backend)
+    compile_ = compile_once()
     if constraint is not None and options.enforce:
-        print_notes(model._compile(constraint, model._backend).notes)
+        print_notes(compile_(model._backend, constraint).notes)
     if lines is not None:
-        return _answer_lines(model, lines, options, args.batch_size)
+        return _answer_lines(model, lines, options, args.batch_size, compile_)
 
-    stream = model.stream(prompt, constraint, **asdict(options))
+    stream = Stream(model._runtime, model._job(prompt, constraint, options, 0, compile_))
     result = _print_stream(stream)
     if args.stats:
         print(json.dumps(asdict(result.stats)), file=sys.stderr)
@@ -166,11 +167,13 @@ def _read_line(place: str, value: Any, default: Constraint | None) -> _Line:
     return _Line(place, prompts[0], constraints[0] if constraints else default, fields)
 
 
-def _answer_lines(model: Model, lines: list[_Line], options: Options, batch_size: int) -> int:
+def _answer_lines(
+    model: Model, lines: list[_Line], options: Options, batch_size: int, compile_: Compile
+) -> int:
     jobs = []
     for number, line in enumerate(lines):
         try:
-            jobs.append(model._job(line.prompt, line.constraint, options, number))
+            jobs.append(model._job(line.prompt, line.constraint, options, number, compile_))
         except Error as error:
             raise UsageError(f"{line.place}: {error}") from None
     status = EXIT_OK

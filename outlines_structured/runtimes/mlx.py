@@ -10,6 +10,7 @@ import mlx.core as mx
 import mlx_lm
 from mlx_lm.models.cache import BatchKVCache, KVCache, RotatingKVCache, make_prompt_cache
 from mlx_lm.sample_utils import apply_top_k, apply_top_p, greedy_sampler
+from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from ..errors import GenerationError
 from ..vocabulary import Vocabulary
@@ -27,7 +28,7 @@ class MlxRuntime(Runtime):
         if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
-        self.tokenizer = tokenizer
+        self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
         self.has_chat_template = bool(
             getattr(tokenizer, "has_chat_template", None) or tokenizer.chat_template
@@ -70,6 +71,15 @@ class MlxRuntime(Runtime):
             return int(token)
 
         return sample
+
+
+def _plain_tokenizer(tokenizer: Any) -> Any:
+    """mlx-lm's wrapper sets `enable_thinking`, which transformers leaves to the chat template.
+
+    The wrapper stays only where it holds the template: mlx-lm has written some in Python.
+    """
+    is_needless = isinstance(tokenizer, TokenizerWrapper) and tokenizer._chat_template is None
+    return tokenizer._tokenizer if is_needless else tokenizer
 
 
 def _is_plain(layer: Any) -> bool:

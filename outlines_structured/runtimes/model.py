@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any, Unpack, overload
+from functools import cache, cached_property
+from typing import Any, TypeAlias, Unpack, overload
 
 from .._extras import import_extra
 from ..backend import BaseBackend, CompiledGrammar
@@ -19,12 +19,18 @@ from ..vocabulary import Vocabulary
 from .base import Runtime
 from .job import Job
 from .loop import Loop
-from .options import Keywords, Options, RequestError
+from .options import Keywords, Options, RequestError, read_options
 from .prompts import Prompt, encode_prompt
 from .result import Result
 
 BATCH_SIZE = 16
-_KEPT_GRAMMARS = 32
+
+Compile: TypeAlias = Callable[[BaseBackend, Constraint], CompiledGrammar]
+
+
+def compile_once() -> Compile:
+    """Compiles each distinct constraint once. Keep it for one call only: a Lark import may change later."""
+    return cache(lambda backend, constraint: backend.compile(constraint))
 
 
 class Model:
@@ -33,7 +39,6 @@ class Model:
     def __init__(self, runtime: Runtime, backend: str, limits: Limits | None) -> None:
         self._runtime = runtime
         self._backend = get_backend(backend, runtime.vocabulary, limits=limits)
-        self._compile = lru_cache(_KEPT_GRAMMARS)(_compile)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -68,35 +73,39 @@ class Model:
         prompts it may be a list too. `batch_size` of them are decoded at a time. `progress` shows a bar;
         by default there is one on a terminal, for more prompts than one batch holds.
         """
-        checked = Options(**options)
+        checked = read_options(options, "batch_size", "progress")
         if not _is_batch(prompt):
             return next(self._run([self._job(prompt, constraint, checked)], 1, False)).result()
         constraints = constraint if isinstance(constraint, list | tuple) else [constraint] * len(prompt)
         if len(constraints) != len(prompt):
             raise RequestError(f"there are {len(prompt)} prompts and {len(constraints)} constraints")
+        compile_ = compile_once()
         jobs = [
-            self._job(*pair, checked, number)
+            self._job(*pair, checked, number, compile_)
             for number, pair in enumerate(zip(prompt, constraints, strict=True))
         ]
         return [job.result() for job in self._run(jobs, batch_size, progress)]
 
     def stream(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
-        return Stream(self._runtime, self._job(prompt, constraint, Options(**options)))
+        return Stream(self._runtime, self._job(prompt, constraint, read_options(options)))
 
-    def _job(self, prompt: Prompt, wanted: Any, options: Options, number: int = 0) -> Job:
+    def _job(
+        self, prompt: Prompt, wanted: Any, options: Options, number: int = 0, compile_: Compile | None = None
+    ) -> Job:
         """`number` is the prompt's place in its batch: equal prompts must not all draw the same sample."""
         if options.seed is not None:
             options = replace(options, seed=options.seed + number)
         ids = encode_prompt(self._runtime, prompt, chat=options.chat)
         if wanted is None:
             return Job(self._runtime, ids, options)
+        compile_ = compile_ or compile_once()
         if options.enforce:
             constraint = _as_constraint(wanted)
-            return Job(self._runtime, ids, options, constraint, self._compile(constraint, self._backend))
+            return Job(self._runtime, ids, options, constraint, compile_(self._backend, constraint))
         with suppress(ConstraintError):
             constraint = _as_constraint(wanted)
-            return Job(self._runtime, ids, options, constraint, self._compile(constraint, self._native))
+            return Job(self._runtime, ids, options, constraint, compile_(self._native, constraint))
         return Job(self._runtime, ids, options)
 
     def _run(self, jobs: Sequence[Job], batch_size: int, progress: bool | None) -> Iterator[Job]:
@@ -142,10 +151,6 @@ class Stream(Iterator[str]):
         while not self._job.is_done:
             self._loop.step()
         return self._job.result()
-
-
-def _compile(constraint: Constraint, backend: BaseBackend) -> CompiledGrammar:
-    return backend.compile(constraint)
 
 
 def _is_batch(prompt: object) -> bool:

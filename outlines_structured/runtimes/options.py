@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ..errors import GenerationError
 
@@ -17,6 +18,10 @@ class RequestError(GenerationError, ValueError):
     def __init__(self, message: str, option: str | None = None) -> None:
         super().__init__(message)
         self.option = option
+
+
+class UnknownOptionError(RequestError, TypeError):
+    """No option has this name. It is a `TypeError` too, as for any unknown keyword argument."""
 
 
 class Keywords(TypedDict, total=False):
@@ -79,6 +84,22 @@ class Options:
         is_kind = isinstance(value, kind) and not isinstance(value, bool)
         if value is not None and not (is_kind and low <= value <= high):
             raise RequestError(f"{name} must be {wanted}, not {value!r}", name)
+
+
+OPTION_NAMES = tuple(field.name for field in fields(Options))
+
+
+def read_options(keywords: Mapping[str, Any], *others: str) -> Options:
+    """`others` are the names that the caller takes itself, one of which may have been meant."""
+    for name in keywords:
+        if name not in OPTION_NAMES:
+            known = [*OPTION_NAMES, *others]
+            nearest = get_close_matches(name.lower(), known, 1, cutoff=0.4)
+            hint = f" did you mean {nearest[0]!r}? The" if nearest else " the"
+            raise UnknownOptionError(
+                f"unknown option {name!r};{hint} known ones are {', '.join(known)}", name
+            )
+    return Options(**keywords)
 
 
 def _is_text(value: object) -> bool:

@@ -1,13 +1,16 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import transformers
 from pydantic import field_validator
 
 import outlines_structured as ost
+from outlines_structured.runtimes.prompts import encode_prompt
 
 from ..tiny_model import ANSWERS, CONTEXT_LENGTH, RECORD
 from .records import Person, Year
@@ -181,6 +184,54 @@ def test_bad_requests_are_named(tiny_torch, prompt, constraint, options, message
     with pytest.raises(ValueError, match=message) as caught:
         tiny_torch.generate(prompt, constraint, **options)
     assert isinstance(caught.value, ost.Error)
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "hint"),
+    [
+        ("generate", "max_new_tokens", "did you mean 'max_tokens'"),
+        ("generate", "batchsize", "did you mean 'batch_size'"),
+        ("stream", "temp", "did you mean 'temperature'"),
+        ("stream", "stop_strings", "did you mean 'stop'"),
+        ("stream", "zzz", "the known ones are max_tokens, "),
+    ],
+)
+def test_an_unknown_option_is_named_with_the_nearest_known_one(tiny_torch, method, name, hint):
+    with pytest.raises(TypeError, match=f"unknown option '{name}'; {hint}") as caught:
+        getattr(tiny_torch, method)("count", **{name: 1})
+    assert isinstance(caught.value, ost.GenerationError) and isinstance(caught.value, ValueError)
+
+
+@pytest.mark.parametrize("enforce", [True, False])
+def test_a_lark_import_is_read_anew_for_each_call(tiny_torch, tmp_path, enforce):
+    grammar = ost.Lark("start: WORDS\n%import words.WORDS", import_paths=[tmp_path])
+    (tmp_path / "words.lark").write_text('WORDS: "old"')
+    tiny_torch.generate("count", grammar, enforce=enforce)
+    (tmp_path / "words.lark").write_text(f'WORDS: "{ANSWERS["count"]}"')
+    assert tiny_torch.generate("count", grammar, enforce=enforce).value == ANSWERS["count"]
+
+
+def test_a_batch_compiles_a_constraint_once(tiny_torch, monkeypatch):
+    seen, compile_ = [], tiny_torch._backend.compile
+    monkeypatch.setattr(tiny_torch._backend, "compile", lambda one: seen.append(one) or compile_(one))
+    tiny_torch.generate(["count"] * 3, Person, max_tokens=1)
+    assert seen == [ost.JsonSchema(Person)]
+
+
+@pytest.mark.parametrize("think_tokens", [[], ["<think>"]])
+def test_both_runtimes_leave_thinking_to_the_chat_template(tiny_folder, tmp_path, think_tokens):
+    pytest.importorskip("mlx_lm")
+    shutil.copytree(tiny_folder, tmp_path, dirs_exist_ok=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens(think_tokens)
+    tokenizer.chat_template += "{% if enable_thinking is defined %}{{ enable_thinking }}{% endif %}"
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    for runtime in ("transformers", "mlx"):
+        ids = encode_prompt(ost.load(tmp_path, runtime=runtime)._runtime, "count")
+        assert tokenizer.decode(ids) == "<|user|>count<|end|><|assistant|>"
 
 
 def test_bad_models_are_named(tmp_path, tiny_folder):
