@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from ..vocabulary import Vocabulary
@@ -46,13 +47,27 @@ class Runtime(ABC):
     model: Any
     tokenizer: Any
     vocabulary: Vocabulary
-    has_chat_template: bool
     context_length: int | None
     can_drop: bool
     can_batch: bool
+    can_chunk: bool
+    """Whether a prompt may be read in several passes. If not, each pass after the first has one token."""
 
     decoder_start: tuple[int, ...] = ()
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(getattr(self.tokenizer, "chat_template", None)) or self.has_chat_encoder
+
+    @cached_property
+    def has_chat_encoder(self) -> bool:
+        """Whether the tokenizer has code in place of a Jinja template, as those of mistral-common do."""
+        from transformers import PreTrainedTokenizerBase
+
+        usual = PreTrainedTokenizerBase.apply_chat_template
+        own = getattr(type(self.tokenizer), "apply_chat_template", usual)
+        return own is not usual and not getattr(self.tokenizer, "chat_template", None)
 
     @abstractmethod
     def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:

@@ -73,7 +73,7 @@ class Loop:
             return
         if group.cache is None:
             group.cache = self._runtime.new_cache([job.prompt for job in group.jobs])
-        if len(group.jobs[0].unread) > _PROMPT_CHUNK:  # such a job is alone in its group
+        if self._runtime.can_chunk and len(group.jobs[0].unread) > _PROMPT_CHUNK:  # it is alone in its group
             group.cache.step([group.jobs[0].read_ahead(_PROMPT_CHUNK)], 1)
         else:
             _decode(group.jobs, group.cache)

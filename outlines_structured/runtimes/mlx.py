@@ -24,15 +24,14 @@ def load(name: str, **options: Any) -> MlxRuntime:
 
 
 class MlxRuntime(Runtime):
+    can_chunk = True  # as in mlx-lm's own loop
+
     def __init__(self, model: Any, tokenizer: Any) -> None:
         if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
         self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
-        self.has_chat_template = bool(
-            getattr(tokenizer, "has_chat_template", None) or tokenizer.chat_template
-        )
         settings = vars(model.args) if hasattr(model, "args") else {}
         text_settings = settings.get("text_config")
         self.context_length = find_context_length(

@@ -12,6 +12,12 @@ Messages: TypeAlias = Sequence[Mapping[str, Any]]
 Prompt: TypeAlias = str | Messages
 
 
+class _EncodedChat(str):
+    """A chat encoder's text, with its ids: encoding the text would spell out the control tokens."""
+
+    ids: list[int]
+
+
 def encode_prompt(runtime: Runtime, prompt: Prompt, *, chat: bool = True) -> list[int]:
     """A text becomes a user's message, unless `chat` is off or the model has no chat template."""
     if not isinstance(prompt, str):
@@ -27,19 +33,26 @@ def render(runtime: Runtime, messages: Messages, **template_options: Any) -> str
     if not runtime.has_chat_template:
         return _render_plainly(messages)
     try:
-        text: str = runtime.tokenizer.apply_chat_template(
+        rendered = runtime.tokenizer.apply_chat_template(
             [dict(message) for message in messages],
-            tokenize=False,
+            tokenize=runtime.has_chat_encoder,
+            return_dict=False,
             add_generation_prompt=True,
             **template_options,
         )
     except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
         raise RequestError(f"the model's chat template refuses the messages: {error}", "messages") from error
+    if isinstance(rendered, str):
+        return rendered
+    text = _EncodedChat(runtime.tokenizer.decode(rendered))
+    text.ids = rendered
     return text
 
 
 def encode_text(runtime: Runtime, text: str, *, rendered: bool = False) -> list[int]:
     """Token ids that fit the context. A chat template has written the special tokens already."""
+    if isinstance(text, _EncodedChat):
+        return checked_ids(runtime, text.ids)
     if not is_encodable(text):
         raise RequestError("the prompt has a lone surrogate, which is not a character", "prompt")
     templated = rendered and runtime.has_chat_template

@@ -44,9 +44,10 @@ class TransformersRuntime(Runtime):
         if not (hasattr(model, "generate") and hasattr(model, "modules")):
             raise GenerationError(f"expected a transformers model that generates, not {type(model).__name__}")
         self.model = model.eval()
-        self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
+        self.tokenizer = tokenizer
+        if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+            self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
-        self.has_chat_template = bool(getattr(self.tokenizer, "chat_template", None))
         self._config = model.config.get_text_config(decoder=True)
         self.context_length = find_context_length(lambda name: getattr(self._config, name, None))
         if model.config.is_encoder_decoder:
@@ -64,6 +65,8 @@ class TransformersRuntime(Runtime):
             and not getattr(inner, "_is_stateful", False)
             and {type(layer).__name__ for layer in DynamicCache(config=self._config).layers} <= _PLAIN_LAYERS
         )
+        # A recurrent layer may take any pass of several tokens for the first, and start from a blank state.
+        self.can_chunk = self.can_drop
         self.can_batch = self.can_drop and "position_ids" in self.arguments and not self.decoder_start
 
     @torch.inference_mode()
@@ -127,11 +130,13 @@ class _Cache(Cache):
             inputs.update(decoder_input_ids=ids, encoder_outputs=self._encoded)
         if "logits_to_keep" in runtime.arguments:
             inputs["logits_to_keep"] = wanted
-        if len(rows) > 1:
+        if self._encoded is None and "position_ids" in runtime.arguments:
             past = max(self._lengths)
             columns = torch.arange(past + ids.shape[1], device=ids.device)
             positions = columns - past + torch.tensor(self._lengths, device=ids.device)[:, None]
-            inputs.update(attention_mask=(positions >= 0).long(), position_ids=positions[:, past:])
+            inputs["position_ids"] = positions[:, past:]
+            if len(rows) > 1:
+                inputs["attention_mask"] = (positions >= 0).long()
         output = runtime.model(**inputs)
         if self._states is None:  # a model with a cache class of its own has just made one
             self._states = output[runtime.cache_argument]

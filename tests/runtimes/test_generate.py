@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import transformers
@@ -232,6 +233,24 @@ def test_both_runtimes_leave_thinking_to_the_chat_template(tiny_folder, tmp_path
     for runtime in ("transformers", "mlx"):
         ids = encode_prompt(ost.load(tmp_path, runtime=runtime)._runtime, "count")
         assert tokenizer.decode(ids) == "<|user|>count<|end|><|assistant|>"
+
+
+def test_both_runtimes_use_the_chat_encoder_of_a_mistral_tokenizer():
+    mistral_common = pytest.importorskip("mistral_common")
+    llama = pytest.importorskip("mlx_lm.models.llama")
+    from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+    path = Path(mistral_common.__file__).parent / "data/mistral_instruct_tokenizer_240323.model.v3"
+    tokenizer = transformers.MistralCommonBackend(path)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer), hidden_size=64, intermediate_size=8, num_hidden_layers=1
+    )
+    expected = tokenizer.apply_chat_template([{"role": "user", "content": "Say [INST]"}])["input_ids"]
+    for model in (
+        ost.from_transformers(transformers.LlamaForCausalLM(config), tokenizer),
+        ost.from_mlxlm(llama.Model(llama.ModelArgs.from_dict(config.to_dict())), TokenizerWrapper(tokenizer)),
+    ):
+        assert encode_prompt(model._runtime, "Say [INST]") == expected
 
 
 def test_bad_models_are_named(tmp_path, tiny_folder):
