@@ -81,7 +81,9 @@ def test_convert_writes_the_grammar_and_reports_narrowing(run):
     assert run("check", "t", "--grammar", "g", t='{"city": "yes"}')[0] == 1
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+)
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("name", ["s.json", "s.yaml", "json", "yaml"])
 def test_a_schema_reads_the_same_however_it_was_saved(tmp_path, name, line_end, encoding):
@@ -115,6 +117,8 @@ def test_yaml_means_what_it_does_in_version_1_2(tmp_path):
             "line 2, column 15: JSON has no trailing commas",
         ),
         (["--schema", "s"], {"s": b'{\n"const": "\xe9"}'}, "line 2: byte 0xe9 is not UTF-8"),
+        (["--schema", "s"], {"s": b'\xef\xbb\xbf{\n"\xe9"}'}, "line 2: byte 0xe9 is not UTF-8"),
+        (["--schema", "s"], {"s": "{\n}".encode("utf-16")[:-1]}, "line 2: byte 0x7d is not UTF-16"),
         (["--schema", "s.yaml"], {"s_yaml": "a: [1\nb: 2"}, "line 2, column 2: not YAML"),
         (
             ["--schema", "s.yaml"],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import sys
 from pathlib import Path
@@ -13,13 +13,6 @@ from ..grammar.budget import Budget
 from ..limits import Limits
 
 _LARGEST_FILE = 256 << 20
-_MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _JSON_OPENING = re.compile(r"\s*(?:[{\[\"]|/[/*]|(?:true|false)\s*\Z|\Z)")
 
 
@@ -36,13 +29,12 @@ def read_text(path: str, *, keep_line_ends: bool = False) -> str:
             data = file.read(_LARGEST_FILE + 1)
     if len(data) > _LARGEST_FILE:
         raise FileError(f"{path} has over {_LARGEST_FILE >> 20} MiB")
-    encoding = _encoding(data)
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding).count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise FileError(
-            f"{path}: line {line}: byte 0x{data[error.start]:02x} is not {encoding.upper()}; "
+            f"{path}: line {line}: byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()}; "
             "save the file as UTF-8"
         ) from None
     return text if keep_line_ends else with_plain_line_ends(text)
@@ -66,18 +58,6 @@ def read_schema(path: str) -> str:
         error.args = (f"{path}: {error}",)
         raise
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte of each ASCII character.
-    sample = data[:4096]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if len(data) % 2 == 0 and abs(even - odd) > len(sample) // 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
 
 
 def _check_json(text: str) -> None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
-from ..constraints import Choice, Constraint, JsonSchema, Regex
+from ..constraints import Constraint
 from ..errors import Error
-from ..grammar.dialect import grammar_constraint
 from ..runtimes import RUNTIMES, load
+from ..runtimes.job import Job
 from ..runtimes.model import BATCH_SIZE, Compile, Model, Stream, compile_once
 from ..runtimes.options import OPTION_NAMES, Options
 from ..runtimes.result import Result
@@ -22,19 +21,12 @@ from .options import (
     EXIT_NO_FIT,
     EXIT_OK,
     Subparsers,
-    UsageError,
     add_constraint_options,
     add_model_options,
     constraint_from,
     print_notes,
 )
-
-_LINE_CONSTRAINTS: dict[str, Callable[[Any], Constraint]] = {
-    "schema": JsonSchema,
-    "regex": Regex,
-    "choice": Choice,
-    "grammar": grammar_constraint,
-}
+from .rows import Row, misspelling_notes, read_rows
 
 
 def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
@@ -97,7 +89,11 @@ def run(args: argparse.Namespace) -> int:
     options = Options(**{name: getattr(args, name) for name in OPTION_NAMES})
     constraint = constraint_from(args)
     # Files are read before the model is loaded, so that a mistake in one shows at once.
-    lines = None if args.input is None else _read_lines(args.input, constraint)
+    rows = None if args.input is None else read_rows(args.input, options, constraint)
+    if rows:
+        print_notes(misspelling_notes(rows))
+        if all(row.error for row in rows):
+            return max(_print_error(row, row.error) for row in rows if row.error)
     prompt = args.prompt
     if prompt == "-" or args.prompt_file is not None:
         prompt = read_text(prompt or args.prompt_file).removesuffix("\n")
@@ -105,8 +101,8 @@ def run(args: argparse.Namespace) -> int:
     compile_ = compile_once()
     if constraint is not None and options.enforce:
         print_notes(compile_(model._backend, constraint).notes)
-    if lines is not None:
-        return _answer_lines(model, lines, options, args.batch_size, compile_)
+    if rows is not None:
+        return _answer_rows(model, rows, args.batch_size, compile_, {constraint if options.enforce else None})
 
     stream = Stream(model._runtime, model._job(prompt, constraint, options, 0, compile_))
     result = _print_stream(stream)
@@ -133,62 +129,51 @@ def _report_end(result: Result, options: Options, place: str) -> int:
     return EXIT_OK if options.close_by_limit else EXIT_NO_FIT
 
 
-@dataclass(frozen=True)
-class _Line:
-    place: str
-    prompt: Any
-    constraint: Constraint | None
-    copied: dict[str, Any]
-    """The fields that mean nothing to us, such as an id. They go into the answer."""
-
-
-def _read_lines(path: str, default: Constraint | None) -> list[_Line]:
-    lines = []
-    for number, text in enumerate(read_text(path).split("\n"), 1):
-        place = f"{path}: line {number}"
-        try:
-            if text.strip():
-                lines.append(_read_line(place, json.loads(text), default))
-        except json.JSONDecodeError as error:
-            raise UsageError(f"{place}, column {error.colno}: not JSON: {error.msg}") from None
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{place}: {error}") from None
-    return lines
-
-
-def _read_line(place: str, value: Any, default: Constraint | None) -> _Line:
-    fields = value if isinstance(value, dict) else {"prompt": value}
-    prompts = [fields.pop(name) for name in ("prompt", "messages") if name in fields]
-    constraints = [make(fields.pop(name)) for name, make in _LINE_CONSTRAINTS.items() if name in fields]
-    if len(prompts) != 1:
-        raise UsageError('expected either "prompt" or "messages"')
-    if len(constraints) > 1:
-        raise UsageError(f"expected at most one of {', '.join(_LINE_CONSTRAINTS)}")
-    return _Line(place, prompts[0], constraints[0] if constraints else default, fields)
-
-
-def _answer_lines(
-    model: Model, lines: list[_Line], options: Options, batch_size: int, compile_: Compile
+def _answer_rows(
+    model: Model, rows: list[Row], batch_size: int, compile_: Compile, noted: set[Constraint | None]
 ) -> int:
+    """`noted` holds the constraints whose notes have been printed."""
     jobs = []
-    for number, line in enumerate(lines):
+    for row in rows:
+        if row.error:
+            continue
         try:
-            jobs.append(model._job(line.prompt, line.constraint, options, number, compile_))
+            job = model._job(row.prompt, row.constraint, row.options, 0, compile_)
         except Error as error:
-            raise UsageError(f"{line.place}: {error}") from None
-    status = EXIT_OK
-    for job, line in zip(model._run(jobs, batch_size, None), lines, strict=True):
-        try:
-            result = job.result()
-            answer = {"text": result.text, "value": result.value, "finish_reason": result.finish_reason}
-            answer.update(
-                {} if result.reasoning is None else {"reasoning": result.reasoning},
-                stats=asdict(result.stats),
-            )
-            status = max(status, _report_end(result, options, f"{line.place}: "))
-        except Error as error:  # the other lines keep their answers
-            print(f"{line.place}: {error}", file=sys.stderr)
-            answer, status = {"error": str(error)}, EXIT_ERROR
-        text = json.dumps({**line.copied, **answer}, ensure_ascii=False)
-        print(text.encode(errors="backslashreplace").decode(), flush=True)  # escapes a lone surrogate
-    return status
+            row.error = error
+            continue
+        jobs.append(job)
+        if row.constraint is not None and row.options.enforce and row.constraint not in noted:
+            noted.add(row.constraint)
+            print_notes(f"{row.place}: {note}" for note in compile_(model._backend, row.constraint).notes)
+    done = model._run(jobs, batch_size, None)
+    return max(
+        (_print_error(row, row.error) if row.error else _print_answer(row, next(done)) for row in rows),
+        default=EXIT_OK,
+    )
+
+
+def _print_answer(row: Row, job: Job) -> int:
+    try:
+        result = job.result()
+        answer = {"text": result.text, "value": result.value, "finish_reason": result.finish_reason}
+    except (
+        Exception
+    ) as error:  # the model's library may raise anything, and the other rows keep their answers
+        return _print_error(row, error)
+    if result.reasoning is not None:
+        answer["reasoning"] = result.reasoning
+    _print_line({**row.copied, **answer, "stats": asdict(result.stats)})
+    return _report_end(result, row.options, f"{row.place}: ")
+
+
+def _print_error(row: Row, error: Exception) -> int:
+    message = f"{row.place}: {error}"
+    _print_line({**row.copied, "error": message})
+    print(message, file=sys.stderr)
+    return EXIT_ERROR
+
+
+def _print_line(fields: dict[str, Any]) -> None:
+    text = json.dumps(fields, ensure_ascii=False)
+    print(text.encode(errors="backslashreplace").decode(), flush=True)  # escapes a lone surrogate

@@ -1,5 +1,6 @@
 """`outlines-structured generate`, and the options of `serve`."""
 
+import codecs
 import io
 import json
 import socket
@@ -8,7 +9,7 @@ import pytest
 
 from outlines_structured.cli import main
 
-from ..tiny_model import ANSWERS, RECORD
+from ..tiny_model import ANSWERS, CONTEXT_LENGTH, RECORD
 from .records import Person
 
 
@@ -68,19 +69,84 @@ def test_json_lines(generate, schema, tmp_path):
     assert (status, answers[1]["id"], answers[3]["finish_reason"]) == (1, 7, "length")
 
 
+@pytest.fixture
+def answer(generate, tmp_path):
+    """Runs rows (values, or the bytes of a line); returns the exit code, the answers and the errors."""
+
+    def run(rows, *arguments):
+        lines = [row if isinstance(row, bytes) else json.dumps(row).encode() for row in rows]
+        (tmp_path / "in.jsonl").write_bytes(b"\n".join(lines))
+        status, out, err = generate("--input", tmp_path / "in.jsonl", *arguments)
+        return status, [json.loads(line) for line in out.splitlines()], err
+
+    return run
+
+
+def test_a_field_with_the_name_of_an_answers_field_is_kept(answer):
+    mine = {"text": "a", "value": 1, "finish_reason": None, "stats": [], "reasoning": "r", "error": "e"}
+    status, (first, second), _ = answer(
+        [{"prompt": "count", **mine}, {"prompt": "count", "text": "a", "input_text": "b"}]
+    )
+    assert (status, first["text"], "error" in first) == (0, ANSWERS["count"], False)
+    assert {name: first[f"input_{name}"] for name in mine} == mine
+    assert (second["input_input_text"], second["input_text"]) == ("a", "b")
+
+
+def test_the_options_of_a_row_hold_for_it_alone(answer):
+    rows = [
+        {"prompt": "count", "max_tokens": 1},
+        {"prompt": "count", "max_tokens": 2.0},
+        {"prompt": "count", "stop": ", three"},
+        {"prompt": "count", "max_tokens": None, "messages": None, "schema": None},
+    ]
+    status, answers, _ = answer(rows, "--max-tokens", 50)
+    assert [it["text"] for it in answers] == ["one", "one,", "one, two", ANSWERS["count"]]
+    assert (status, answers[0]["max_tokens"]) == (1, 1)
+    assert answer([{"prompt": "spaced", "max_tokens": 9, "close_by_limit": True}], "--json-object")[0] == 0
+
+
+def test_the_seed_of_a_row_is_used_as_it_is(answer, tiny_torch):
+    rows = [b"{", "count", {"prompt": "count", "seed": 3}]
+    answers = answer(rows, "--seed", 7, "--temperature", 5, "--max-tokens", 8)[1]
+    assert [it["text"] for it in answers[1:]] == [
+        tiny_torch.generate("count", seed=seed, temperature=5, max_tokens=8).text for seed in (8, 3)
+    ]
+
+
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("row", "message"),
     [
-        ("{", "line 2, column 2"),
-        ("{}", "line 2: expected either"),
-        ("7", "line 2: a prompt is"),
-        ('{"prompt": "a", "regex": "("}', "line 2: line 1, column"),
+        (b"{", "column 2: not JSON"),
+        (b"[" * 100_000, "maximum recursion"),
+        (7, "a prompt is"),
+        ({"id": 5}, "expected either"),
+        ({"id": 5, "prompt": "a", "regex": "("}, "line 1, column"),
+        ({"id": 5, "prompt": "a", "grammar": 1}, "a Lark grammar must be a string"),
+        ({"id": 5, "prompt": "a", "regex": "a", "choice": ["a"]}, "expected at most one"),
+        ({"id": 5, "prompt": "a", "max_tokens": "many"}, "max_tokens must be"),
+        ({"id": 5, "prompt": "a", "enforce": "false"}, "enforce must be true or false"),
+        ({"id": 5, "prompt": "~" * CONTEXT_LENGTH}, "the prompt has"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_line_is_named_before_anything_is_generated(generate, tmp_path, line, message):
-    (tmp_path / "in.jsonl").write_text(f'"count"\n{line}\n')
-    status, out, err = generate("--input", tmp_path / "in.jsonl")
-    assert (status, out) == (2, "") and message in err
+def test_a_bad_row_gets_an_error_and_the_others_run(answer, row, message):
+    status, (before, bad, after), err = answer(["count", row, codecs.BOM_UTF8 + b'"birds"'])
+    assert (status, before["text"], after["text"]) == (2, ANSWERS["count"], ANSWERS["birds"])
+    assert f"line 2: {message}" in bad["error"] and bad.pop("error") in err
+    assert bad.get("id") == (5 if isinstance(row, dict) else None)
+
+
+def test_no_model_is_loaded_if_every_row_is_bad(answer, tmp_path):
+    status, answers, err = answer([b"id,prompt", b"1,count"], "--model", tmp_path)
+    assert (status, [list(it) for it in answers]) == (2, [["error"], ["error"]])
+    assert "cannot load" not in err
+
+
+def test_rows_get_each_note_once(answer):
+    row = {"prompt": "count", "max_new_tokens": 1, "id": 1, "schema": {"const": "a", "format": "colour"}}
+    status, _, err = answer([row, row])
+    assert (status, err.count("note: ")) == (0, 2)
+    assert "did you mean 'max_tokens'" in err and "colour" in err
 
 
 def test_serve_names_bad_options_before_it_loads_a_model(capsys, tmp_path):
