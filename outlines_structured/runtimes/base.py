@@ -53,6 +53,9 @@ class Runtime(ABC):
     can_chunk: bool
     """Whether a prompt may be read in several passes. If not, each pass after the first has one token."""
 
+    short_context: int | None = None
+    """With LongRoPE, a pass that reaches past this many tokens encodes all its positions differently."""
+
     decoder_start: tuple[int, ...] = ()
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
 

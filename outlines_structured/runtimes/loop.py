@@ -1,9 +1,13 @@
 """The decoding loop, for every runtime, and for `generate` and the server alike.
 
 A job reads its prompt in a separate cache, with other new jobs if their prompts are about as long, and a
-chunk for each step if it is long. So prompts neither pad nor stall the rest. Then it joins the shared cache.
+chunk for each step if it is long and the runtime `can_chunk`. So prompts neither pad nor stall the rest. Then
+it joins the shared cache.
 One step feeds each row its unread tokens and its draft in a single forward pass; the job says how much of
 that it keeps, and the rest is dropped from the cache. Rows of finished jobs leave at the end of the step.
+
+A text that is longer than the runtime's `short_context` cannot use keys that were made for a shorter one. Its
+job stays alone, and reads the whole text in one pass: at the start, or when it grows past that length.
 
 Invariant: between steps, a job's row holds all of its tokens except those in `job.unread`.
 Use a loop from one thread; only `Job.cancel` may be called from another.
@@ -29,6 +33,12 @@ class _Group:
     cache: Cache | None = None
     may_merge: bool = True
 
+    def remove(self, leaving: list[Job]) -> None:
+        rows = [row for row, job in enumerate(self.jobs) if job not in leaving]
+        if self.cache and 0 < len(rows) < len(self.jobs):
+            self.cache.keep(rows)
+        self.jobs = [self.jobs[row] for row in rows]
+
 
 class Loop:
     def __init__(self, runtime: Runtime) -> None:
@@ -40,7 +50,10 @@ class Loop:
         return len(self._new) + sum(len(group.jobs) for group in self._groups)
 
     def add(self, job: Job) -> None:
-        self._new.append(job)
+        if self._short_room(job) < 0:
+            self._start_alone(job)
+        else:
+            self._new.append(job)
 
     def step(self) -> list[Job]:
         """Move every job on by one forward pass. Returns those that have left: ended, failed or cancelled."""
@@ -68,23 +81,34 @@ class Loop:
         return [job for job in jobs if job not in staying]
 
     def _advance(self, group: _Group) -> None:
-        self._remove_done(group)
+        group.remove([job for job in group.jobs if job.is_done])
         if not group.jobs:
             return
         if group.cache is None:
             group.cache = self._runtime.new_cache([job.prompt for job in group.jobs])
-        if self._runtime.can_chunk and len(group.jobs[0].unread) > _PROMPT_CHUNK:  # it is alone in its group
-            group.cache.step([group.jobs[0].read_ahead(_PROMPT_CHUNK)], 1)
-        else:
-            _decode(group.jobs, group.cache)
-            self._remove_done(group)
+        short_room = min(map(self._short_room, group.jobs))
+        is_short = short_room >= 0
+        if is_short and self._runtime.can_chunk and len(group.jobs[0].unread) > _PROMPT_CHUNK:
+            group.cache.step([group.jobs[0].read_ahead(_PROMPT_CHUNK)], 1)  # such a job is alone in its group
+            return
+        room = min(job.context_room for job in group.jobs)
+        _decode(group.jobs, group.cache, min(room, short_room) if is_short else room)
+        leaving = [job for job in group.jobs if job.is_done or (is_short and self._short_room(job) < 0)]
+        group.remove(leaving)
+        for job in leaving:
+            self._start_alone(job)
 
-    @staticmethod
-    def _remove_done(group: _Group) -> None:
-        rows = [row for row, job in enumerate(group.jobs) if not job.is_done]
-        if group.cache and 0 < len(rows) < len(group.jobs):
-            group.cache.keep(rows)
-        group.jobs = [group.jobs[row] for row in rows]
+    def _short_room(self, job: Job) -> int:
+        """How far the job's text is from the end of the short context; negative once it is past it."""
+        runtime = self._runtime
+        if runtime.short_context is None or runtime.context_length is None:
+            return job.context_room
+        return job.context_room - max(0, runtime.context_length - runtime.short_context)
+
+    def _start_alone(self, job: Job) -> None:
+        if not job.is_done:
+            job.forget_cache()
+            self._groups.append(_Group([job], may_merge=False))
 
     def _merge(self, shared: _Group, group: _Group) -> _Group | None:
         assert shared.cache and group.cache
@@ -102,9 +126,7 @@ class Loop:
             jobs[0].fail(error)
             return
         for job in jobs:
-            if not job.is_done:
-                job.forget_cache()
-                self._groups.append(_Group([job], may_merge=False))
+            self._start_alone(job)
 
 
 def _group_new_jobs(jobs: list[Job], can_batch: bool) -> list[_Group]:
@@ -120,9 +142,10 @@ def _group_new_jobs(jobs: list[Job], can_batch: bool) -> list[_Group]:
     return groups
 
 
-def _decode(jobs: list[Job], cache: Cache) -> None:
+def _decode(jobs: list[Job], cache: Cache, room: int) -> None:
+    """`room` is the longest draft that every row has room for."""
     drafts = [job.draft() for job in jobs]
-    longest = _draft_width([len(draft) for draft in drafts], min(job.context_room for job in jobs))
+    longest = _draft_width([len(draft) for draft in drafts], room)
     drafts = [draft[:longest] for draft in drafts]
     rows = [job.unread + draft for job, draft in zip(jobs, drafts, strict=True)]
     width, fewest_unread = max(map(len, rows)), min(len(job.unread) for job in jobs)

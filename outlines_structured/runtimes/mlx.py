@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import mlx.core as mx
@@ -11,6 +12,8 @@ import mlx_lm
 from mlx_lm.models.cache import BatchKVCache, KVCache, RotatingKVCache, make_prompt_cache
 from mlx_lm.sample_utils import apply_top_k, apply_top_p, greedy_sampler
 from mlx_lm.tokenizer_utils import TokenizerWrapper
+from mlx_lm.utils import load_config
+from transformers import CONFIG_MAPPING
 
 from ..errors import GenerationError
 from ..vocabulary import Vocabulary
@@ -19,34 +22,40 @@ from .options import Options
 
 
 def load(name: str, **options: Any) -> MlxRuntime:
-    model, tokenizer = mlx_lm.load(name, **options)[:2]
-    return MlxRuntime(model, tokenizer)
+    return MlxRuntime(*mlx_lm.load(name, **options | {"return_config": True}))
 
 
 class MlxRuntime(Runtime):
     can_chunk = True  # as in mlx-lm's own loop
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: Any, tokenizer: Any, config: dict[str, Any] | None = None) -> None:
         if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
         self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
-        settings = vars(model.args) if hasattr(model, "args") else {}
-        text_settings = settings.get("text_config")
-        self.context_length = find_context_length(
-            (text_settings if isinstance(text_settings, dict) else settings).get
-        )
-        self.can_drop = self.can_batch = all(map(_is_plain, make_prompt_cache(model)))
+        self.context_length = _context_length(model, config or _saved_config(tokenizer))
+        self.can_drop = all(map(_is_plain, make_prompt_cache(model))) and self._takes_rows(1)
+        self.can_batch = self.can_drop and self._takes_rows(2)
         # A lazy array belongs to the thread that made it, and any thread may run this model.
         mx.eval(model.state)
 
     def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
         mx.clear_cache()  # MLX keeps freed buffers, and those of other lengths are of no use
-        layers = make_prompt_cache(self.model)
-        if self.can_batch:
-            layers = [_Layer(len(prompts), getattr(layer, "max_size", None)) for layer in layers]
-        return _Cache(self.model, layers)
+        return _Cache(
+            self.model, self._layers(len(prompts)) if self.can_drop else make_prompt_cache(self.model)
+        )
+
+    def _layers(self, rows: int) -> list[_Layer]:
+        return [_Layer(rows, getattr(layer, "max_size", None)) for layer in make_prompt_cache(self.model)]
+
+    def _takes_rows(self, rows: int) -> bool:
+        """Some models want one integer for the cache's offset. MLX is lazy, so trying costs little."""
+        try:
+            self.model(mx.zeros((rows, 3), mx.int32), cache=self._layers(rows))
+        except Exception:
+            return False
+        return True
 
     def sampler(self, options: Options) -> Sampler:
         if not options.sampling_temperature:
@@ -70,6 +79,28 @@ class MlxRuntime(Runtime):
             return int(token)
 
         return sample
+
+
+def _saved_config(tokenizer: Any) -> dict[str, Any]:
+    """The configuration in the folder that `mlx_lm.load` read the tokenizer from, if there is one."""
+    folder = getattr(tokenizer, "name_or_path", "")
+    return load_config(Path(folder)) if folder and Path(folder, "config.json").is_file() else {}
+
+
+def _context_length(model: Any, config: dict[str, Any]) -> int | None:
+    """A model's `args` hold only what mlx-lm uses, and a saved configuration may omit defaults."""
+    args = vars(model.args) if hasattr(model, "args") else {}
+    text_config = _text_settings(config)
+    length = find_context_length(_text_settings(args).get) or find_context_length(text_config.get)
+    if length is None and text_config.get("model_type") in CONFIG_MAPPING:
+        defaults = CONFIG_MAPPING[text_config["model_type"]]()
+        return find_context_length(lambda name: getattr(defaults, name, None))
+    return length
+
+
+def _text_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    inner = settings.get("text_config")
+    return inner if isinstance(inner, dict) else settings
 
 
 def _plain_tokenizer(tokenizer: Any) -> Any:

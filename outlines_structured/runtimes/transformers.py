@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -17,9 +18,17 @@ from .options import Options
 
 # Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
 _PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
+# Model types whose layers look plain, but that must be fed the whole prompt and then single tokens.
+_SINGLE_STEP_TYPES = {"fsmt", "git", "moshi", "prophetnet"}
+# Model types that have a cache, and still want the whole text in every pass.
+_WHOLE_TEXT_TYPES = {"cpmant", "xlm"}
+# RecurrentGemma keeps its recurrent state in these attributes of its modules, and not in the cache.
+_MODULE_STATES = ("conv1d_state", "recurrent_states")
 # Options of `from_pretrained` that say where the files are, the configuration's and the tokenizer's too.
 _SOURCE_OPTIONS = {"cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code"}
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
+
+_module_states_lock = threading.Lock()
 
 
 def load(name: str, *, device: Any = None, **options: Any) -> TransformersRuntime:
@@ -50,6 +59,9 @@ class TransformersRuntime(Runtime):
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
         self._config = model.config.get_text_config(decoder=True)
         self.context_length = find_context_length(lambda name: getattr(self._config, name, None))
+        rope = getattr(self._config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            self.short_context = rope["original_max_position_embeddings"]
         if model.config.is_encoder_decoder:
             self.decoder_start = _decoder_start(model.generation_config)
 
@@ -59,10 +71,18 @@ class TransformersRuntime(Runtime):
         self.cache_argument = next((name for name in _CACHE_ARGUMENTS if name in self.arguments), "")
         if not self.cache_argument:
             raise GenerationError(f"{type(inner).__name__} keeps no cache, so it cannot be run step by step")
+        if inner.config.model_type in _WHOLE_TEXT_TYPES:
+            raise GenerationError(
+                f"{type(inner).__name__} takes the whole text in every pass, so it cannot be run step by step"
+            )
+        self._module_states = [
+            (part, name) for part in inner.modules() for name in _MODULE_STATES if name in vars(part)
+        ]
         self._takes_cache = inner._supports_default_dynamic_cache()
         self.can_drop = (
             self._takes_cache
             and not getattr(inner, "_is_stateful", False)
+            and _SINGLE_STEP_TYPES.isdisjoint([inner.config.model_type, self._config.model_type])
             and {type(layer).__name__ for layer in DynamicCache(config=self._config).layers} <= _PLAIN_LAYERS
         )
         # A recurrent layer may take any pass of several tokens for the first, and start from a blank state.
@@ -78,6 +98,17 @@ class TransformersRuntime(Runtime):
             # With no config, sliding-window layers keep every token too; the model's mask still slides.
             return _Cache(self, DynamicCache(), rows=len(prompts))
         return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
+
+    def forward(self, inputs: dict[str, Any], module_states: dict[tuple[Any, str], Any]) -> Any:
+        """One pass. `module_states` is the sequence's own copy of what the modules keep, and is updated."""
+        if not self._module_states:
+            return self.model(**inputs)
+        with _module_states_lock:
+            for part, name in self._module_states:
+                setattr(part, name, module_states.get((part, name)))
+            output = self.model(**inputs)
+            module_states.update({(part, name): getattr(part, name) for part, name in self._module_states})
+        return output
 
     def sampler(self, options: Options) -> Sampler:
         if not options.sampling_temperature:
@@ -116,6 +147,7 @@ class _Cache(Cache):
     ) -> None:
         self._runtime = runtime
         self._states = states
+        self._module_states: dict[tuple[Any, str], Any] = {}
         self._encoded = encoded
         self._lengths = [0] * rows
 
@@ -137,7 +169,7 @@ class _Cache(Cache):
             inputs["position_ids"] = positions[:, past:]
             if len(rows) > 1:
                 inputs["attention_mask"] = (positions >= 0).long()
-        output = runtime.model(**inputs)
+        output = runtime.forward(inputs, self._module_states)
         if self._states is None:  # a model with a cache class of its own has just made one
             self._states = output[runtime.cache_argument]
         self._lengths = [length + ids.shape[1] for length in self._lengths]

@@ -13,3 +13,8 @@ def tiny(request, tiny_folder):
 @pytest.fixture(scope="session")
 def tiny_torch(tiny_folder):
     return ost.load(tiny_folder, runtime="transformers")
+
+
+@pytest.fixture(scope="session")
+def tokenizer(tiny_torch):
+    return tiny_torch._runtime.tokenizer

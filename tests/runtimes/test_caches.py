@@ -5,18 +5,11 @@ import random
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from outlines_structured.runtimes.transformers import TransformersRuntime
 
-SIZES = {
-    "hidden_size": 32,
-    "intermediate_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 1,
-}
-WINDOWS = {"sliding_window": 4, "head_dim": 16}
+from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
+
 # The model type, its settings, and whether its cache can drop tokens and be shared.
 TRANSFORMERS = [
     ("llama", SIZES, True, True),
@@ -25,31 +18,15 @@ TRANSFORMERS = [
     ("mistral", {**SIZES, **WINDOWS}, True, True),
     ("gemma3_text", {**SIZES, **WINDOWS, "layer_types": ["sliding_attention", "full_attention"]}, True, True),
     ("bloom", {"hidden_size": 32, "n_layer": 2, "n_head": 2}, True, False),
-    ("mamba", {"hidden_size": 32, "num_hidden_layers": 2}, False, False),
+    ("mamba", MAMBA, False, False),
     ("lfm2", {**SIZES, "layer_types": ["conv", "full_attention"]}, False, False),
     ("rwkv", {"hidden_size": 32, "num_hidden_layers": 2}, False, False),
 ]
 MLX = [
     ("llama", {**SIZES, "rms_norm_eps": 1e-5}, True),
     ("gemma3_text", {**SIZES, **WINDOWS, "sliding_window_pattern": 2}, True),
-    (
-        "mamba",
-        {
-            **SIZES,
-            "state_size": 4,
-            "conv_kernel": 4,
-            "use_bias": False,
-            "use_conv_bias": True,
-            "time_step_rank": 2,
-        },
-        False,
-    ),
+    ("mamba", MAMBA, False),
 ]
-
-
-@pytest.fixture(scope="module")
-def tokenizer(tiny_folder):
-    return transformers.AutoTokenizer.from_pretrained(tiny_folder)
 
 
 def exercise(runtime, whole_pass):
@@ -95,11 +72,7 @@ def exercise(runtime, whole_pass):
     ("kind", "settings", "can_drop", "can_batch"), TRANSFORMERS, ids=[case[0] for case in TRANSFORMERS]
 )
 def test_transformers(tokenizer, kind, settings, can_drop, can_batch):
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer), eos_token_id=0, bos_token_id=0, initializer_range=0.2, **settings
-    )
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    model = transformers_model(kind, tokenizer, settings)
     runtime = TransformersRuntime(model, tokenizer)
     assert (runtime.can_drop, runtime.can_batch) == (can_drop, can_batch)
     exercise(runtime, lambda text: model(torch.tensor([text])).logits[0].detach().numpy())
@@ -107,15 +80,11 @@ def test_transformers(tokenizer, kind, settings, can_drop, can_batch):
 
 @pytest.mark.parametrize(("kind", "settings", "is_plain"), MLX, ids=[case[0] for case in MLX])
 def test_mlx(tokenizer, kind, settings, is_plain):
-    module = pytest.importorskip(f"mlx_lm.models.{kind}")
+    model = mlx_model(kind, tokenizer, settings)
     import mlx.core as mx
 
     from outlines_structured.runtimes.mlx import MlxRuntime
 
-    mx.random.seed(0)
-    model = module.Model(
-        module.ModelArgs.from_dict({"model_type": kind, "vocab_size": len(tokenizer), **settings})
-    )
     runtime = MlxRuntime(model, tokenizer)
     assert runtime.can_drop == runtime.can_batch == is_plain
     exercise(runtime, lambda text: np.array(model(mx.array([text]))[0]))
