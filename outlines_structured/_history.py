@@ -28,6 +28,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .backend import Bitmask, CompiledGrammar, Matcher
+from .vocabulary import Vocabulary
 
 _ID = np.dtype(np.int32).itemsize
 _NO_TOKEN = -1
@@ -72,7 +73,8 @@ class _Track:
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._clock = 0
         self._last_used: OrderedDict[_Track, int] = OrderedDict()
         """Oldest first."""
@@ -101,12 +103,12 @@ class History:
         try:
             for row in _step(tracks, moving, bitmask):
                 del moving[row]
-                tracks[row] = _start(tracks[row].grammar, rows[row])
+                tracks[row] = self._start(tracks[row].grammar, rows[row])
                 tracks[row].matcher.fill_bitmask(bitmask, row)
         except BaseException:
             # Some matchers have moved and some have not. Put them back, so that no track is lost.
             for track in tracks.values():
-                _replay(track)
+                self._replay(track)
             raise
         for row, track in tracks.items():
             track.ids = rows[row]
@@ -122,7 +124,7 @@ class History:
             if nearest.grammar is grammar and nearest.fits(ids):
                 break
         else:
-            return _start(grammar, ids)
+            return self._start(grammar, ids)
         for track in chain((nearest,), reversed(self._last_used)):
             if track in taken or track.prompt_end != nearest.prompt_end or not track.ends_at(ids):
                 continue
@@ -142,15 +144,13 @@ class History:
                 break
             self._last_used.popitem(last=False)
 
+    def _start(self, grammar: CompiledGrammar, prompt: bytes) -> _Track:
+        return _Track(grammar, grammar._text_matcher(self._vocabulary), prompt, len(prompt), len(prompt))
 
-def _start(grammar: CompiledGrammar, prompt: bytes) -> _Track:
-    return _Track(grammar, grammar.matcher(), prompt, len(prompt), len(prompt))
-
-
-def _replay(track: _Track) -> None:
-    track.matcher = track.grammar.matcher()
-    for token_id in np.frombuffer(track.ids[track.prompt_end : track.matched_end], np.int32).tolist():
-        track.matcher.accept_token(token_id)
+    def _replay(self, track: _Track) -> None:
+        track.matcher = track.grammar._text_matcher(self._vocabulary)
+        for token_id in np.frombuffer(track.ids[track.prompt_end : track.matched_end], np.int32).tolist():
+            track.matcher.accept_token(token_id)
 
 
 def _step(tracks: dict[int, _Track], moving: dict[int, int], bitmask: Bitmask) -> set[int]:

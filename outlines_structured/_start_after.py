@@ -41,6 +41,9 @@ class StartAfter(CompiledGrammar):
     def matcher(self) -> StartAfterMatcher:
         return StartAfterMatcher(self)
 
+    def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
+        return self.matcher()  # the first token is free
+
     def _mask(self, overlap: bytes) -> NDArray[np.int32]:
         if overlap not in self._masks:
             allowed = self._free.copy()
@@ -52,7 +55,7 @@ class StartAfter(CompiledGrammar):
 
     def _enter(self, text: bytes) -> Matcher | None:
         """A matcher of the grammar that has read `text`, if it can."""
-        matcher = self._grammar.matcher()
+        matcher = self._grammar._literal_matcher()
         ids = self._vocabulary._encode(text) if text else []
         whole = sum(len(self._vocabulary.tokens[id_]) for id_ in ids) == len(text)
         return matcher if whole and all(map(matcher.accept_token, ids)) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 Bitmask: TypeAlias = NDArray[np.int32]
 """Shape `[rows, ceil(vocab_size / 32)]`. Token `t` is bit `t & 31` of word `t >> 5`; 1 allows."""
+
+# Reaches the built-in matchers that somebody else's backend wraps, so that no space is dropped twice.
+_wants_literal = ContextVar("wants_literal", default=False)
 
 
 class Matcher(ABC):
@@ -82,6 +86,22 @@ class CompiledGrammar(ABC):
     @abstractmethod
     def matcher(self) -> Matcher:
         """A new matcher at the empty text."""
+
+    def _literal_matcher(self) -> Matcher:
+        """A matcher for a continuation, in which the first token's space is text like any other."""
+        before = _wants_literal.set(True)
+        try:
+            return self.matcher()
+        finally:
+            _wants_literal.reset(before)
+
+    def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
+        """A matcher for a new text, which reads the first token as the tokenizer's decoder does."""
+        if not vocabulary._first_texts or _wants_literal.get():
+            return self._literal_matcher()
+        from ._first_token import FirstTokenMatcher
+
+        return FirstTokenMatcher(self, vocabulary)
 
 
 class BaseBackend(ABC):

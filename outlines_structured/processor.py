@@ -35,7 +35,7 @@ class LogitsProcessor:
         if not self._grammars:
             raise BackendError("a processor needs at least one constraint; None leaves a row free")
         self._vocabulary = vocabulary
-        self._history = History()
+        self._history = History(vocabulary)
         self._lock = threading.Lock()
 
     def __call__(self, input_ids: Any, logits: _Logits) -> _Logits:
@@ -51,7 +51,7 @@ class LogitsProcessor:
 
     def reset(self) -> None:
         """Forget every history, so that the next call starts a new generation."""
-        self._history = History()
+        self._history = History(self._vocabulary)
         self.error = None
 
     def _mask(self, input_ids: Any, logits: Any) -> Any:

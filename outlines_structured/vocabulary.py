@@ -42,6 +42,8 @@ class Vocabulary:
 
     _special_ids: Mapping[str, int] = {}
     _encoder: Encoder | None = None
+    _first_texts: Mapping[int, bytes] = {}
+    """For each token whose space the decoder drops at the start of a text, what is left of it there."""
     _min_width: int
     """Narrower logits belong to another model; these at most lack tokens that were added later."""
 
@@ -73,7 +75,12 @@ class Vocabulary:
             return known
         else:
             table = TokenTable(
-                known.tokens, known._special_ids, known.eos_token_ids, known._encoder, known._min_width
+                known.tokens,
+                known._special_ids,
+                known.eos_token_ids,
+                known._encoder,
+                known._min_width,
+                first_texts=known._first_texts,
             )
         return cls.__new__(cls)._fill(table, vocab_size, eos_token_ids)
 
@@ -111,6 +118,9 @@ class Vocabulary:
         self.tokens = tuple(tokens)
         self._special_ids = table.special_ids
         self._encoder = table.encoder
+        self._first_texts = {
+            id_: text for id_, text in table.first_texts.items() if id_ < len(tokens) and tokens[id_]
+        }
         return self
 
     def __repr__(self) -> str:

@@ -208,3 +208,18 @@ def test_forced_tokens_begin_the_tokenizers_split_of_every_sentence(name, reques
         for text in sentences:
             assert [vocabulary.tokens[id_] for id_ in encode(tokenizer, text)][: len(pieces)] == pieces
     assert forced_count > 600
+
+
+def test_byt5_has_a_token_for_each_byte():
+    from transformers import ByT5Tokenizer
+
+    tokenizer = ByT5Tokenizer()
+    tokenizer.add_tokens(["größe"])
+    vocabulary = ost.Vocabulary.from_tokenizer(tokenizer)
+    assert vocabulary.tokens[:260] == (b"", b"", b"", *(bytes([byte]) for byte in range(256)), b"")
+    assert vocabulary.eos_token_ids == (1,)
+    assert vocabulary.tokens[-1] == "größe".encode()
+    for text in TEXTS:
+        ids = tokenizer.encode(text, add_special_tokens=False)
+        assert spell(vocabulary, ids) == tokenizer.decode(ids).encode() == text.encode()
+        assert vocabulary._encode(text.encode()) == ids

@@ -62,6 +62,9 @@ class NativeGrammar(CompiledGrammar):
         self.notes = notes
 
     def matcher(self) -> Matcher:
+        return self._text_matcher(self._compiler.vocabulary)
+
+    def _literal_matcher(self) -> Matcher:
         return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
 
     @property

@@ -102,7 +102,8 @@ class Compiler:
 def _shared_compiler(digest: str, vocabulary: Vocabulary, limits: Limits) -> Compiler:
     """The grammars that a worker process is sent share one engine, that of the latest vocabulary."""
     compiler = _unpickled.get((digest, limits))
-    if compiler is None:
+    # The digest leaves out how the first token reads, which no table depends on.
+    if compiler is None or compiler.vocabulary._first_texts != vocabulary._first_texts:
         _unpickled.clear()
         compiler = _unpickled[digest, limits] = Compiler(vocabulary, limits)
     return compiler

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from outlines_structured._extras import import_extra
-from outlines_structured.backend import Bitmask, CompiledGrammar
+from outlines_structured.backend import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
@@ -87,7 +87,10 @@ class _Grammar(CompiledGrammar):
         self._index = index
         self._masks: dict[int, Bitmask] = {}
 
-    def matcher(self) -> _Matcher:
+    def matcher(self) -> Matcher:
+        return self._text_matcher(self._vocabulary)
+
+    def _literal_matcher(self) -> _Matcher:
         start = self._index.get_next_state(self._index.get_initial_state(), self._vocabulary.vocab_size)
         return _Matcher(self, start)
 

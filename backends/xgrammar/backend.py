@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from outlines_structured._extras import import_extra
-from outlines_structured.backend import Bitmask, CompiledGrammar
+from outlines_structured.backend import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.graph import reachable
@@ -73,7 +73,10 @@ class _Grammar(CompiledGrammar):
         self._vocabulary = vocabulary
         self._at_start = at_start
 
-    def matcher(self) -> _Matcher:
+    def matcher(self) -> Matcher:
+        return self._text_matcher(self._vocabulary)
+
+    def _literal_matcher(self) -> _Matcher:
         return _Matcher(self._vocabulary, self._at_start.fork())
 
 

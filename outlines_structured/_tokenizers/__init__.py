@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import VocabularyError
-from .huggingface import read_tokenizers, read_transformers
+from .huggingface import read_compiled, read_tokenizers, read_transformers
 from .llama_cpp import read_llama, read_llama_cpp
 from .standalone import read_sentencepiece, read_tekken, read_tiktoken
 from .table import TokenTable
@@ -47,6 +47,7 @@ def _with_eos(table: TokenTable, more: Iterable[int]) -> TokenTable:
 
 _READERS: dict[tuple[str, str], Callable[[Any], TokenTable]] = {
     ("tokenizers", "Tokenizer"): read_tokenizers,
+    ("tokenizers", "CompiledTokenizer"): read_compiled,
     ("tokenizers", "BaseTokenizer"): lambda it: read_tokenizers(it._tokenizer),
     ("transformers", "PreTrainedTokenizerBase"): read_transformers,
     ("transformers", "ProcessorMixin"): lambda it: read_tokenizer(getattr(it, "tokenizer", None)),
@@ -62,7 +63,8 @@ _READERS: dict[tuple[str, str], Callable[[Any], TokenTable]] = {
     ("mistral_common", "MistralTokenizer"): lambda it: read_tokenizer(it.instruct_tokenizer.tokenizer),
     ("llama_cpp", "Llama"): read_llama,
     ("llama_cpp", "LlamaTokenizer"): lambda it: read_llama_cpp(it._model),
-    ("llama_cpp", "LlamaHFTokenizer"): lambda it: read_tokenizer(it.hf_tokenizer),
+    # llama-cpp-python decodes an answer after its prompt, and so keeps the first space.
+    ("llama_cpp", "LlamaHFTokenizer"): lambda it: replace(read_tokenizer(it.hf_tokenizer), first_texts={}),
     ("outlines", "Transformers"): lambda it: read_model(it.model, it.hf_tokenizer),
     ("outlines", "MLXLM"): lambda it: read_model(it.model, it.mlx_tokenizer),
     ("outlines", "LlamaCpp"): lambda it: read_tokenizer(it.model),

@@ -3,30 +3,47 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from ..errors import VocabularyError
-from .spelling import byte_fallback_bytes, byte_level_bytes, sentencepiece_bytes
-from .table import TokenTable
+from .spelling import byte_fallback_bytes, byte_level_bytes, sentencepiece_bytes, sentencepiece_first_texts
+from .table import Encoder, TokenTable
 
 # Fuse joins the tokens, and Strip then takes the tokenizer's own space off the start of the whole text.
 _KNOWN_DECODERS = {"ByteLevel", "ByteFallback", "Metaspace", "Replace", "Fuse", "Strip"}
 
 
-def read_tokenizers(tokenizer: Any) -> TokenTable:
-    added = tokenizer.get_added_tokens_decoder()
-    ids = tokenizer.get_vocab(with_added_tokens=True)
+def read_tokenizers(tokenizer: Any, compiled: Any = None) -> TokenTable:
+    """In version 1 a `Tokenizer` holds only the settings, and what it compiles to does the work."""
+    encoder: Encoder
+    if hasattr(tokenizer, "compile"):
+        compiled = compiled or tokenizer.compile()
+        added, ids = compiled.added_tokens, compiled.get_vocab()
+        encoder = partial(_encode_compiled, compiled)
+    else:
+        added, ids = tokenizer.get_added_tokens_decoder(), tokenizer.get_vocab()
+        encoder = _Encoder(tokenizer, [token for token in added.values() if not token.special])
     special = {token.content for token in added.values() if token.special}
     special.add(getattr(tokenizer.model, "unk_token", None))
-    table = _table(ids, special, _speller(tokenizer))
+    steps = _decoder_steps(tokenizer)
+    spell = _speller(steps)
+    table = _table(ids, special, spell)
     return replace(
         table,
-        encoder=_Encoder(tokenizer, [token for token in added.values() if not token.special]),
+        encoder=encoder,
         min_width=_width_without(added, table),
+        first_texts=_first_texts(steps, ids, table, spell),
     )
+
+
+def read_compiled(compiled: Any) -> TokenTable:
+    """A `CompiledTokenizer` shows its decoder only in what it pickles, which is its tokenizer.json."""
+    _, (settings,) = compiled.__reduce__()
+    return read_tokenizers(import_module("tokenizers").Tokenizer.from_str(settings.decode()), compiled)
 
 
 def read_transformers(tokenizer: Any) -> TokenTable:
@@ -44,14 +61,23 @@ def read_transformers(tokenizer: Any) -> TokenTable:
 
 
 def _read_python_tokenizer(tokenizer: Any) -> TokenTable:
+    added, ids = tokenizer.added_tokens_decoder, tokenizer.get_vocab()
+    spell: Callable[[str], bytes]
     if hasattr(tokenizer, "sp_model"):
         spell = sentencepiece_bytes
     elif hasattr(tokenizer, "byte_decoder"):
         spell = byte_level_bytes
+    elif hasattr(tokenizer, "_utf_vocab_size"):  # ByT5 and its kin name each byte by its code
+
+        def spell(piece: str) -> bytes:
+            return piece.encode("utf-8" if ids[piece] in added else "latin-1")
+
     else:
-        raise _unreadable(f"{type(tokenizer).__name__} is neither byte-level BPE nor SentencePiece")
-    added = tokenizer.added_tokens_decoder
-    table = _table(tokenizer.get_vocab(), {token.content for token in added.values() if token.special}, spell)
+        raise _unreadable(f"{type(tokenizer).__name__} is not byte-level BPE, SentencePiece or plain bytes")
+    table = _table(ids, {token.content for token in added.values() if token.special}, spell)
+    if spell is sentencepiece_bytes:
+        first_texts = sentencepiece_first_texts(ids, table.tokens, tokenizer.convert_tokens_to_string)
+        table = replace(table, first_texts=first_texts)
     encoder = partial(tokenizer.encode, add_special_tokens=False, split_special_tokens=True)
     return replace(table, encoder=encoder, min_width=_width_without(added, table))
 
@@ -71,14 +97,21 @@ def _width_without(added: Mapping[int, Any], table: TokenTable) -> int:
     return width
 
 
-def _speller(tokenizer: Any) -> Callable[[str], bytes]:
-    """From a piece to the bytes that the tokenizer's decoder makes of it in the middle of a text."""
+def _decoder_steps(tokenizer: Any) -> list[dict[str, Any]]:
+    """For a tokenizer without a decoder, the steps that it would take to undo its encoding."""
     model = tokenizer.model
     if getattr(model, "continuing_subword_prefix", None) or getattr(model, "end_of_word_suffix", None):
         raise _unreadable("it marks word boundaries, so a token's text depends on its neighbours")
-    steps = list(_steps(tokenizer.decoder))
-    if not steps:
-        steps = [s for s in _steps(tokenizer.pre_tokenizer) if s["type"] in ("ByteLevel", "Metaspace")]
+    if steps := list(_steps(tokenizer.decoder)):
+        return steps
+    steps = [*_steps(tokenizer.pre_tokenizer), *_steps(getattr(tokenizer, "piece_normalizer", None))]
+    if hasattr(tokenizer, "compile") and next(_steps(model)).get("byte_level"):
+        steps.append({"type": "ByteLevel"})
+    return [step for step in steps if step["type"] in ("ByteLevel", "Metaspace")]
+
+
+def _speller(steps: list[dict[str, Any]]) -> Callable[[str], bytes]:
+    """From a piece to the bytes that the decoder makes of it in the middle of a text."""
     replacements = []
     for step in steps:
         if step["type"] not in _KNOWN_DECODERS or "Regex" in step.get("pattern", ()):
@@ -102,8 +135,20 @@ def _speller(tokenizer: Any) -> Callable[[str], bytes]:
     return spell if replacements else to_bytes
 
 
+def _first_texts(
+    steps: list[dict[str, Any]], ids: Mapping[str, int], table: TokenTable, spell: Callable[[str], bytes]
+) -> dict[int, bytes]:
+    for step in steps:
+        if step["type"] == "Metaspace" and step.get("prepend_scheme", step.get("prepend")) != "never":
+            mark = step["replacement"]  # it drops each one in the first token, wherever it stands
+            return {id_: spell(piece.replace(mark, "")) for piece, id_ in ids.items() if mark in piece}
+        if step["type"] == "Strip" and step["content"] == " " and step["start"]:
+            return {id_: token[1:] for id_, token in enumerate(table.tokens) if token.startswith(b" ")}
+    return {}
+
+
 def _steps(component: Any) -> Iterator[dict[str, Any]]:
-    """The settings of a decoder or pre-tokenizer, with sequences flattened."""
+    """The settings of a component, with sequences flattened."""
     try:
         pending = [] if component is None else [json.loads(component.__getstate__())]
     except Exception as error:  # tokenizers raises a bare Exception for a component written in Python
@@ -122,8 +167,15 @@ def _unreadable(cause: str) -> VocabularyError:
     )
 
 
+def _encode_compiled(compiled: Any, text: str) -> Sequence[int]:
+    ids: list[int] = compiled.encode(
+        text, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
+    ).ids
+    return ids
+
+
 class _Encoder:
-    """Shares the tokenizer's model, but not its special tokens nor the padding that its owner switches on."""
+    """For version 0. Shares the tokenizer's model, but not its special tokens nor its owner's padding."""
 
     def __init__(self, tokenizer: Any, added: list[Any]) -> None:
         self._plain = type(tokenizer)(tokenizer.model)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Callable, Mapping, Sequence
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
@@ -33,3 +34,14 @@ def byte_fallback_bytes(piece: str) -> bytes:
 
 def sentencepiece_bytes(piece: str) -> bytes:
     return byte_fallback_bytes(piece.replace("▁", " "))
+
+
+def sentencepiece_first_texts(
+    ids: Mapping[str, int], tokens: Sequence[bytes], decode: Callable[[list[str]], str]
+) -> dict[int, bytes]:
+    """`TokenTable.first_texts`. Only a `▁` is dropped, not the byte `<0x20>`, and not by every model."""
+    spaced = {piece: id_ for piece, id_ in ids.items() if piece.startswith("▁") and tokens[id_]}
+    word = next((piece for piece in spaced if piece[1:].isalpha()), None)
+    if word is None or decode([word]).startswith(" "):
+        return {}
+    return {id_: tokens[id_][1:] for id_ in spaced.values()}

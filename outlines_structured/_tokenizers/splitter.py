@@ -32,7 +32,7 @@ class Splitter:
         for run in _TEXT_OR_STRAY_BYTES.finditer(data.decode(errors="surrogateescape")):
             part = run[0].encode(errors="surrogateescape")
             found = self._encode(run[0], context.decode(errors="ignore")) if run[1] else None
-            found = found or self._longest_matches(part)
+            found = found or self.longest_matches(part)
             ids += found
             if sum(len(self._tokens[id_]) for id_ in found) < len(part):
                 break
@@ -59,6 +59,20 @@ class Splitter:
                     ids.pop()
         return ids
 
+    def longest_match(self, data: bytes) -> int:
+        """The longest token that begins `data`, or -1."""
+        token = data[: self._longest]
+        while token and token not in self._ids:
+            token = token[:-1]
+        return self._ids.get(token, -1)
+
+    def longest_matches(self, data: bytes) -> list[int]:
+        ids, at = [], 0
+        while (id_ := self.longest_match(data[at : at + self._longest])) >= 0:
+            ids.append(id_)
+            at += len(self._tokens[id_])
+        return ids
+
     def _encode(self, text: str, context: str) -> list[int] | None:
         """The encoder's answer, if it spells exactly `text`: a tokenizer may normalise or drop characters."""
         if self._encoder is None:
@@ -75,18 +89,6 @@ class Splitter:
 
     def _token(self, id_: int) -> bytes:
         return self._tokens[id_] if id_ < len(self._tokens) else b""
-
-    def _longest_matches(self, data: bytes) -> list[int]:
-        ids, at = [], 0
-        while at < len(data):
-            token = data[at : at + self._longest]
-            while token and token not in self._ids:
-                token = token[:-1]
-            if not token:
-                break
-            ids.append(self._ids[token])
-            at += len(token)
-        return ids
 
     def _overruns(self, forced: bytes, at: int, can_continue: Callable[[bytes], bool]) -> Iterator[bytes]:
         """The tokens that the grammar allows from offset `at`, and that run past the end of `forced`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from .spelling import sentencepiece_bytes
+from .spelling import sentencepiece_bytes, sentencepiece_first_texts
 from .table import TokenTable
 
 
@@ -21,14 +21,16 @@ def read_tiktoken(encoding: Any) -> TokenTable:
 
 def read_sentencepiece(processor: Any) -> TokenTable:
     tokens, special_ids = [], {}
-    for id_ in range(processor.get_piece_size()):
-        piece = processor.id_to_piece(id_)
+    ids = {processor.id_to_piece(id_): id_ for id_ in range(processor.get_piece_size())}
+    for piece, id_ in ids.items():
         if processor.is_control(id_) or processor.is_unknown(id_) or processor.is_unused(id_):
             special_ids[piece] = id_
             piece = ""
         tokens.append(sentencepiece_bytes(piece))
     eos = (processor.eos_id(),) if processor.eos_id() >= 0 else ()
-    return TokenTable(tokens, special_ids, eos, partial(type(processor).encode, processor))
+    encoder = partial(type(processor).encode, processor)
+    first_texts = sentencepiece_first_texts(ids, tokens, processor.decode)
+    return TokenTable(tokens, special_ids, eos, encoder, first_texts=first_texts)
 
 
 def read_tekken(tokenizer: Any) -> TokenTable:

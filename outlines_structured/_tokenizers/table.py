@@ -24,3 +24,6 @@ class TokenTable:
 
     vocab_size: int | None = None
     """The width of the logits, where a model came with the tokenizer."""
+
+    first_texts: Mapping[int, bytes] = field(default_factory=dict)
+    """For each token whose space the decoder drops at the start of a text, what is left of it there."""

@@ -14,7 +14,7 @@ from ..backend import Matcher
 from ..vocabulary import Vocabulary
 from .base import Logits, Sampler
 from .drafts import ByteMatcher
-from .guides import Enforcer, forbid, grammar_matcher
+from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
 from .options import RequestError
 
 # Inside a string nearly the whole vocabulary would be drawn and refused, one token after another.
@@ -29,7 +29,13 @@ class Closer(Enforcer):
         """`start` is a matcher of the constraint itself, at the empty text."""
         super().__init__(matcher, vocabulary)
         self._spelling = _spelling(vocabulary)
-        shortest = self._spelling.fewest_tokens(start._completion())
+        text = start._completion()
+        shortest = self._spelling.fewest_tokens(text)
+        if text and drops_next_space(matcher):
+            ways = (shortest, self._spelling.fewest_tokens(b" " + text))
+            shortest = min(
+                (way for way in ways if way and _finishes(matcher.fork(), way)), key=len, default=None
+            )
         if shortest is None:
             raise RequestError(
                 "close_by_limit found no way to write this constraint with the model's tokens",
@@ -72,13 +78,16 @@ class Closer(Enforcer):
             return []
         inner = grammar_matcher(matcher)
         ending = self._spell(inner._completion()) if isinstance(inner, ByteMatcher) else self._after_reasoning
-        fits = ending is not None and len(ending) <= room and all(map(matcher.accept_token, ending))
-        return ending if fits and matcher.is_complete else None
+        return ending if ending is not None and len(ending) <= room and _finishes(matcher, ending) else None
 
     def _spell(self, completion: bytes) -> list[int] | None:
         if completion != self._last_completion[0]:  # it stays the same all through a string
             self._last_completion = completion, self._spelling.fewest_tokens(completion)
         return self._last_completion[1]
+
+
+def _finishes(matcher: Matcher, ending: list[int]) -> bool:
+    return all(map(matcher.accept_token, ending)) and matcher.is_complete
 
 
 class _Spelling:

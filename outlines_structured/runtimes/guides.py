@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from .._first_token import FirstTokenMatcher
 from .._start_after import StartAfterMatcher
 from ..backend import Bitmask, Matcher
 from ..errors import GenerationError, MatcherError
@@ -63,9 +64,12 @@ class Enforcer(Guide):
 
     def draft(self, history: list[int]) -> list[int]:
         matcher = grammar_matcher(self._matcher)
-        if isinstance(matcher, ByteMatcher):
-            return self._vocabulary._encode(guess(matcher, self._style), history)
-        return self._matcher.forced_tokens()
+        if not isinstance(matcher, ByteMatcher):
+            return self._matcher.forced_tokens()
+        text = guess(matcher, self._style)
+        if text and drops_next_space(self._matcher):
+            text = b" " + text
+        return self._vocabulary._encode(text, history)
 
     def sentence(self, text: str, *, cut_off: bool) -> str | None:
         return None if cut_off else text
@@ -129,7 +133,11 @@ class Follower(Guide):
 
 def grammar_matcher(matcher: Matcher) -> Matcher | None:
     """The matcher of the constraint itself; None while the model is still reasoning."""
-    return matcher.inner if isinstance(matcher, StartAfterMatcher) else matcher
+    return matcher.inner if isinstance(matcher, StartAfterMatcher | FirstTokenMatcher) else matcher
+
+
+def drops_next_space(matcher: Matcher) -> bool:
+    return isinstance(matcher, FirstTokenMatcher) and not matcher.has_started
 
 
 def forbid(mask: Bitmask, token: int) -> None:

@@ -44,12 +44,11 @@ class Job:
         wanted = options.max_tokens or _ASSUMED_CONTEXT
         self._context_length = runtime.context_length or len(self._history) + wanted
         self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
-        self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens)
-        self._sample = runtime.sampler(options)
-        self._transcript = Transcript(runtime.vocabulary, options)
-        self._drafts = options.drafts and runtime.can_drop
         is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
-        self._may_drop_space = is_new_text and not isinstance(self._guide, Enforcer)
+        self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens, is_new_text)
+        self._sample = runtime.sampler(options)
+        self._transcript = Transcript(runtime.vocabulary, options, is_new_text=is_new_text)
+        self._drafts = options.drafts and runtime.can_drop
 
         self._tokens = self._forward_passes = self._drafted = self._accepted = 0
         self._outcome: FinishReason | Exception | None = None
@@ -141,12 +140,6 @@ class Job:
             self._outcome = "stop"
             return token
         data = self._transcript.answer_bytes(token)
-        if (
-            self._tokens == 1
-            and self._may_drop_space
-            and not self._runtime.tokenizer.decode([token]).startswith(" ")
-        ):
-            data = data.removeprefix(b" ")  # SentencePiece puts one before every text
         self._transcript.write(data)
         self._guide.read(data)
         if self._guide.is_over or self._transcript.hit_stop:
@@ -157,22 +150,23 @@ class Job:
 
 
 def _make_guide(
-    vocabulary: Vocabulary, options: Options, compiled: CompiledGrammar | None, room: int
+    vocabulary: Vocabulary, options: Options, compiled: CompiledGrammar | None, room: int, is_new_text: bool
 ) -> Guide:
     if compiled is None or not options.enforce:
         if options.close_by_limit:
             raise RequestError("close_by_limit needs a constraint that is enforced", "close_by_limit")
-        walker = compiled and compiled.matcher()
+        walker = compiled and compiled._literal_matcher()
         return Follower(walker, vocabulary) if isinstance(walker, ByteMatcher) else Guide()
     if options.stop_texts:
         raise RequestError(
             "stop would cut off a text that has to fit a constraint; give only one of them", "stop"
         )
     marker = options.start_after or ""
-    matcher = (_start_after(compiled, vocabulary, marker) if marker else compiled).matcher()
+    whole = _start_after(compiled, vocabulary, marker) if marker else compiled
+    matcher = whole._text_matcher(vocabulary) if is_new_text else whole._literal_matcher()
     if not options.close_by_limit:
         return Enforcer(matcher, vocabulary)
-    start = compiled.matcher()
+    start = compiled._literal_matcher()
     if not isinstance(start, ByteMatcher):
         raise RequestError("close_by_limit needs the native backend", "close_by_limit")
     return Closer(matcher, start, vocabulary, marker, room)

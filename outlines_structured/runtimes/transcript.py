@@ -11,10 +11,12 @@ from .options import Options
 class Transcript:
     """Parts the reasoning from the answer, ends at a stop text, and never gives out half a character."""
 
-    def __init__(self, vocabulary: Vocabulary, options: Options) -> None:
+    def __init__(self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool) -> None:
         self.text = ""
         self.hit_stop = False
         self._tokens = vocabulary.tokens
+        self._first_texts = vocabulary._first_texts if is_new_text else {}
+        self._first_token: int | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._taken = 0
         self._stops = options.stop_texts
@@ -30,10 +32,16 @@ class Transcript:
     def reasoning(self) -> str | None:
         if not self._marker:
             return None
-        return codecs.getincrementaldecoder("utf-8")(errors="replace").decode(self._reasoning)
+        has_space = self._first_token in self._first_texts
+        data = self._reasoning.removeprefix(b" ") if has_space else self._reasoning
+        return codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data)
 
     def answer_bytes(self, token: int) -> bytes:
         """Note a token, and return what it has for the answer, which `write` then takes."""
+        if self._first_token is None:
+            self._first_token = token
+            if self.in_answer and token in self._first_texts:
+                return self._first_texts[token]
         if self.in_answer:
             return self._tokens[token]
         searched = max(0, len(self._reasoning) - len(self._marker))

@@ -95,7 +95,7 @@ def test_several_ends_and_untouched_raw_logits(backend_name, smollm_model, smoll
 
 def test_an_encoder_decoder_with_padded_logits(backend_name, t5_model, t5_tokenizer):
     backend = ost.get_backend(backend_name, t5_tokenizer)
-    processor = backend.get_regex_logits_processor(" [0-9]{2}-(yes|no)")
+    processor = backend.get_regex_logits_processor("[0-9]{2}-(yes|no)")
     inputs = t5_tokenizer([PROMPT, LONGER_PROMPT], padding=True, return_tensors="pt")
     for options in ({}, {"num_beams": 2}):
         output = t5_model.generate(

@@ -69,9 +69,9 @@ class Backend:
             return self._fallback.compile_grammar(request_type, grammar_spec, stop_token_ids)
         config = self.vllm_config.structured_outputs_config
         compiled = compile_request(self.tokenizer, self.vocab_size, request_type.name, grammar_spec, config)
-        return Grammar(
-            compiled.matcher(), _native(self.tokenizer, self.vocab_size).vocabulary, stop_token_ids or ()
-        )
+        # vLLM decodes an answer after its prompt, and so keeps the first token's space.
+        matcher = compiled._literal_matcher()
+        return Grammar(matcher, _native(self.tokenizer, self.vocab_size).vocabulary, stop_token_ids or ())
 
     def allocate_token_bitmask(self, max_num_seqs: int) -> Any:
         import torch
