@@ -5,7 +5,7 @@ CXX_FILES := $(shell find backends outlines_structured tests -name '*.cpp' -o -n
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_FILES)
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation
 
-.PHONY: demo test lint docs asan tsan fuzz aarch64 installs
+.PHONY: demo test lint docs asan tsan fuzz aarch64 installs versions
 
 demo: .venv/demo.done
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,9 @@ aarch64: .venv/dev.done
 
 installs:
 	PYTHON=$(PYTHON) tests/installs/run
+
+versions:
+	PYTHON=$(PYTHON) tests/installs/versions
 
 # torch comes first and by name, so that a local CPU build of it is used where there is one.
 .venv/tools.done:
