@@ -118,3 +118,34 @@ def test_a_class_with_no_schema_is_refused():
 
     with pytest.raises(ost.ConstraintError, match="Opaque"):
         ost.JsonSchema(Opaque)
+
+
+def test_a_rebuilt_class_is_read_again(language):
+    class Item(BaseModel):
+        n: int
+
+    @dataclass
+    class Box:
+        item: Item
+
+    assert ost.JsonSchema(Item).text is ost.JsonSchema(Item).text
+    assert language(Box).has({"item": {"n": 1}})
+    Item.model_fields["n"].annotation = bool
+    Item.model_rebuild(force=True)
+    assert language(Item).has({"n": True}) and not language(Item).has({"n": 2})
+    assert language(Box).has({"item": {"n": True}})
+    assert ost.JsonSchema(Item)._parse('{"n": true}').n is True
+
+
+def test_a_class_is_refused_until_it_is_fully_defined(language):
+    class Early(BaseModel):
+        late: "Late"
+
+    with pytest.raises(ost.ConstraintError, match="Early"):
+        ost.JsonSchema(Early)
+
+    class Late(BaseModel):
+        n: int
+
+    Early.model_rebuild()
+    assert language(Early).has({"late": {"n": 1}})
