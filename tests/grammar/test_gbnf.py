@@ -19,6 +19,8 @@ from outlines_structured.grammar.read import read_constraint
         ('root ::= "a\nb" "::=" "#"', ["a\nb::=#"], ["ab::=#"]),
         ('root ::= "a" root "a" | "b" root "b" | [ab]?', ["abba", "aba", ""], ["ab", "abab"]),
         ("root ::= [z-a] | [b]", ["b"], ["a", "z"]),
+        ('root ::= a.b.\na ::= "a"\nb ::= "b" # a.b. ::=\nc ::= "a.b. ::="', ["a-b-"], ["ab"]),
+        (r'root ::= "\x41b"', ["Ab"], ["Л"]),
     ],
 )
 def test_the_dialect(grammar, accepted, rejected, fitting):
@@ -35,7 +37,13 @@ def test_the_dialect(grammar, accepted, rejected, fitting):
         ("root ::= [a", (1, 10), "never closed"),
         ('root ::= ("a"', (1, 10), "never closed"),
         ('root ::= "a")', (1, 13), "closes no group"),
-        ('root ::= "a"\n  "b"', (2, 3), "several lines"),
+        ('root ::= "a"\nb = "b"', (2, 2), "expected '::='"),
+        ('root ::= "a" (= "b") | "c"', (1, 22), "last thing in its rule"),
+        ('root ::= ("a" (= "b"))', (1, 15), "last thing in its rule"),
+        ('root ::= "a" (= b)', (1, 17), "'b' is used but not defined"),
+        ('root ::= a\na[lazy] ::= "a"+', (2, 2), "options of a rule"),
+        ('root ::= Regex("a+")', (1, 10), "macro Regex"),
+        ('root ::= "a"{-1}', (1, 13), "expected {n}"),
         ('root ::= a |\na ::= "b"', (2, 3), "unfinished"),
         ('root = "a"', (1, 5), "expected '::='"),
         (r"root ::= [\d]", (1, 11), "unknown escape"),
@@ -51,6 +59,33 @@ def test_errors_name_the_place_and_the_cause(grammar, place, cause, byte_backend
         byte_backend.compile(ost.Gbnf(grammar))
     assert (caught.value.line, caught.value.column) == place
     assert str(caught.value).endswith(f"  {grammar.splitlines()[place[0] - 1]}\n {' ' * place[1]}^")
+
+
+@pytest.mark.parametrize(
+    ("grammar", "accepted", "rejected", "note"),
+    [
+        (r'root ::= "\a\b\e\f\v" [\0-\x1f]', ["\a\b\x1b\f\v\0"], ["abefv0"], r"\0 is U+0000"),
+        (r'root ::= "\x9" [\x1-\x2]', ["\t\x01"], ["\t\x03"], "one digit"),
+        ('root ::= a "."\na ::= [a-z]+\n  (= "." [^a])', ["ab."], ["ab", "ab.."], "hint"),
+        ('root ::= a.b .c\na.b ::= "x"\n.c\n::= "y"\na ::= "a"\nb ::= "b"', ["xy"], ["a-by"], "a dot"),
+        ('root ::= "a" # x\r\n  b\n\n  "c"\n  * | "d"\nb ::= "b"', ["ab", "abcc", "d"], ["a"], "next line"),
+        ('root ::= "a"{2, -1}', ["aa", "aaaa"], ["a"], "no upper bound"),
+        ("root ::= [^]", ["\n", "]"], [""], "any character"),
+    ],
+)
+def test_the_ebnf_of_xgrammar(grammar, accepted, rejected, note, byte_backend, fitting):
+    assert fitting(ost.Gbnf(grammar), accepted + rejected) == accepted
+    assert any(note in each for each in byte_backend.compile(ost.Gbnf(grammar)).notes)
+
+
+def test_what_xgrammar_prints_means_what_it_does_there(fitting):
+    xgrammar = pytest.importorskip("xgrammar")
+    properties = {"a.b": {"type": "string"}, "l": {"type": "array", "items": {"enum": ["é", 1.5]}}}
+    printed = str(xgrammar.Grammar.from_json_schema({"type": "object", "properties": properties}))
+    good = ["{}", '{"a.b": "x\\n", "l": ["é", 1.5, 1.5]}']
+    candidates = [*good, '{"a.b": "\0"}', '{"a-b": ""}', '{"l": [1]}', '{"a.b": "x"']
+    assert [text for text in candidates if xgrammar.testing._is_grammar_accept_string(printed, text)] == good
+    assert fitting(grammar_constraint(printed), candidates) == good
 
 
 def test_a_rule_that_cannot_finish_is_named_in_a_note(byte_backend):
@@ -95,6 +130,7 @@ def test_an_ambiguous_rule_is_left_as_it_is():
     [
         ('root ::= "a"', ost.Gbnf),
         ('\ufeff\n# start: "a"\n\nmy-rule\t::= "a"', ost.Gbnf),
+        ('a.b ::= "a"', ost.Gbnf),
         ('start: "::="', ost.Lark),
         ('// root ::= "a"\nstart: "a"', ost.Lark),
         ('# root ::= "a"\n%import common.INT\nstart: INT /\nroot ::= /x', ost.Lark),

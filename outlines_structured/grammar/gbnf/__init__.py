@@ -1,4 +1,4 @@
-"""Reads llama.cpp's GBNF: `parser` makes rules over characters, and `lift` gives them terminals."""
+"""Reads GBNF and xgrammar's EBNF: `parser` makes rules over characters, and `lift` gives them terminals."""
 
 from __future__ import annotations
 
@@ -14,4 +14,4 @@ def read_gbnf(text: str, budget: Budget) -> ir.Grammar:
     parser = Parser(text, budget)
     root = parser.parse()
     stuck = check_finishing(root, lambda rule, cause: error_in_text(text, parser.defined[rule], cause))
-    return ir.Grammar(lift_terminals(root, budget), notes=parser.notes + stuck)
+    return ir.Grammar(lift_terminals(root, budget), notes=[*parser.notes, *stuck])
