@@ -20,10 +20,12 @@ counted loop the rest differs from turn to turn, so it is unrolled if any guard 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
-from .. import ir
+from .. import charset, ir
 from ..budget import NODE_COST, Budget
 from ..build import alt, repeat, seq
+from ..charset import CharSet
 from .lead import Lead, LeadIndex, either, lead_of
 from .tree import EMPTY, Anchor, Atomic, Branch, Class, Concat, Literal, Look, Loop, Tree, concat
 
@@ -65,6 +67,8 @@ class Lowering:
             case Branch(items):
                 node = alt(list(map(self.every_match, items)))
             case Loop(item, least, most):
+                if isinstance(item, Branch) and least == 0 and most is None:
+                    item = self._without_covered_options(item)
                 node = repeat(self.every_match(item), least, most)
             case Atomic(item):
                 node = self._preferred(item, _DONE)
@@ -76,6 +80,19 @@ class Lowering:
                 node = test
         self._lowered[tree] = node
         return node
+
+    def _without_covered_options(self, branch: Branch) -> Branch:
+        r"""For the body of a star: `(\\"|.)*` has the texts of `.*`.
+
+        The guard of a lazy string holds that star and outlives the string. Every needless state in it
+        multiplies the ways in which the terminals after it can end.
+        """
+        singles = [item for item in branch.items if _is_one_character(item)]
+        if len(singles) in (0, len(branch.items)):
+            return branch
+        others = charset.complement(charset.normalize(run for item in singles for run in _characters(item)))
+        self._budget.spend(len(branch.items) * len(others))
+        return Branch([item for item in branch.items if _is_one_character(item) or not _avoids(item, others)])
 
     def preferred_match(self, tree: Tree, *, ends_text: bool = False) -> ir.Node:
         """Ends where `re.match` does. With `ends_text`, the caller promises that no text follows."""
@@ -222,6 +239,26 @@ def shortest_match(tree: Tree) -> int:
         case Atomic(item):
             return shortest_match(item)
     return 0
+
+
+def _is_one_character(tree: Tree) -> TypeGuard[Literal | Class]:
+    return isinstance(tree, Class) or (isinstance(tree, Literal) and len(tree.text) == 1)
+
+
+def _characters(tree: Literal | Class) -> CharSet:
+    return tree.chars if isinstance(tree, Class) else charset.of(tree.text)
+
+
+def _avoids(tree: Tree, chars: CharSet) -> bool:
+    """Whether `tree` surely takes none of `chars`."""
+    match tree:
+        case Literal() | Class():
+            return not charset.overlap(_characters(tree), chars)
+        case Concat(items) | Branch(items):
+            return all(_avoids(item, chars) for item in items)
+        case Loop(item):
+            return _avoids(item, chars)
+    return False
 
 
 def _is_rigid(tree: Tree) -> bool:
