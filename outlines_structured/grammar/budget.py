@@ -13,12 +13,18 @@ NODE_COST = 20
 
 
 class Budget:
-    """What is left of the limits while one constraint is read."""
+    """What is left of the limits while one constraint is read, and the notes that its regexes leave."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.work_left = limits.compile_work
         self._paid: set[Hashable] = set()
+        self.notes: list[str] = []
+
+    def take_notes(self) -> list[str]:
+        """The notes since the last call. Whoever had a regex read takes them, and adds the place."""
+        notes, self.notes = self.notes, []
+        return list(dict.fromkeys(notes))
 
     def spend(self, steps: int = NODE_COST) -> None:
         self.work_left -= steps

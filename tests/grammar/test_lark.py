@@ -25,6 +25,8 @@ from .samples import lark_oracle, texts
         ('start: INT\n%import common (INT, DIGIT)\n%extend DIGIT: "a"', "1a"),
         ('start: INT "-" DIGIT\n%import common (INT, DIGIT)\n%override DIGIT: "a"', "1a-"),
         ('start: N DIGIT\nDIGIT: "a"\n%import common.INT -> N', "1a"),
+        ('start: Q+\nQ: /(?P<q>[ab])a*?(?P=q)/ | "-"', "ab-"),
+        ('start: S+\nS: /"(\\\\["\\\\]|.)*?"/', '"\\a'),
         ("start: /a # one\n  b/x /./s", "ab\n"),
     ],
 )
@@ -34,6 +36,14 @@ def test_the_language_is_that_of_lark(grammar, alphabet, lexer, fitting):
     expected = list(filter(lark_oracle(grammar, lexer), candidates))
     assert expected
     assert fitting(ost.Lark(grammar, lexer=lexer), candidates) == expected
+
+
+def test_terminals_take_the_syntax_of_other_dialects(byte_backend, fitting):
+    # The wider alternative is tried first, so each has to be measured as it is meant.
+    grammar = ost.Lark('start: A "-"\nA: /[[:digit:]]/ | /(?<x>\\p{Lu})/ | /[[:digit:]]\\P{L}/')
+    assert fitting(grammar, ["1-", "1--", "É-", "é-", "d]-"]) == ["1--", "É-"]
+    notes = byte_backend.compile(grammar).notes
+    assert len(notes) == 4 and all(note.startswith("in the regex of A, ") for note in notes)
 
 
 def test_any_rule_can_start(fitting):
@@ -89,7 +99,7 @@ def test_a_circular_import_is_named(tmp_path, byte_backend):
         ('start: "a"\n%declare X', (2, 10), "%declare"),
         ('start: A\nA: "a" A?', (2, 1), "contains itself"),
         ('start: A\nA: b\nb: "b"', (2, 4), "cannot contain a rule"),
-        ("start: A\nA: /(a)\\1/", (2, 1), "back-references"),
+        ("start: A\nA: /(a+)\\1/", (2, 1), "back-references"),
         ("start: /a(/", (1, 8), "missing"),
         ('start: A\nA: /a(/ | "b"', (2, 4), "malformed"),
         ('start: "ab".."z"', (1, 8), "one character"),

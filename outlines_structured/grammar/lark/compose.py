@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from lark import Token
 from lark.exceptions import GrammarError
-from lark.lexer import Pattern
+from lark.lexer import Pattern, PatternRE
 from lark.load_grammar import PrepareLiterals, TerminalTreeToPattern
+from lark.utils import get_regexp_width
 
-from ...errors import ConstraintError
+from ...errors import ConstraintError, LimitError
 from ..budget import Budget
+from ..regex.borrowed import Rewritten
 from .definitions import Definition, Scope
 from .syntax import Syntax
 
@@ -83,12 +85,22 @@ class Composer:
             length = sum(len(part.value) for part in parts)
             self._budget.spend(length * (10 if method == "expansions" else 1))
         try:
+            if method == "expansions" and len(parts) > 1:
+                for part in parts:
+                    self._measure(part)
             pattern: Pattern = getattr(_JOINER, method)(parts)
-        except RecursionError:
+        except (RecursionError, LimitError):
             raise
         except Exception as error:  # which kind depends on whether the `regex` package is installed
             raise scope.source.error(first_token(tree), f"a regex here is malformed: {error}") from None
         return pattern
+
+    def _measure(self, pattern: Pattern) -> None:
+        """`lark` asks `re` for the width of an alternative, and `re` knows no borrowed syntax."""
+        source = Rewritten(pattern.to_regexp(), self._budget)
+        self._budget.take_notes()  # they come again when the whole terminal is read
+        if isinstance(pattern, PatternRE) and source.text != source.pattern:
+            pattern._width = get_regexp_width(source.text)  # type: ignore[assignment]
 
 
 def _find_terminal(name: Token, scope: Scope) -> Definition:

@@ -38,6 +38,7 @@ class Terminals:
                     raise
                 located = source.error(place, f"in the regex of {name}, {str(error).splitlines()[0]}")
                 raise _of_same_type(error, located) from None
+            self.notes += [f"in the regex of {name}, {note}" for note in self._budget.take_notes()]
             self._made[regex, greedy] = self._terminal(parsed, name, greedy), not shortest_match(parsed)
         return self._made[regex, greedy]
 

@@ -12,8 +12,8 @@ from .python import parse_python
 _PATTERN_COST = 20 * NODE_COST
 _MOST_CACHED = 512
 _COSTLIEST_CACHED = 50_000
-_cached: dict[tuple[str, int], tuple[ir.Node, int]] = {}
-"""Schemas use the same few patterns over and over. Each has its cost, which a hit is charged too."""
+_cached: dict[tuple[str, int], tuple[ir.Node, int, tuple[str, ...]]] = {}
+"""Schemas use the same few patterns over and over. A hit is charged the cost and leaves the notes too."""
 
 
 def read_python_regex(pattern: str, budget: Budget) -> ir.Node:
@@ -27,13 +27,14 @@ def read_ecma_pattern(pattern: str, budget: Budget) -> ir.Node:
     key = pattern, budget.limits.nesting
     if known := _cached.get(key):
         budget.spend(known[1])
+        budget.notes.extend(known[2])
         return known[0]
-    before = budget.work_left
+    before, earlier_notes = budget.work_left, len(budget.notes)
     budget.spend(_PATTERN_COST)
     with stack_as_limit():
         node = Lowering(budget).every_match(for_search(parse_ecma(pattern, budget)))
     if (cost := before - budget.work_left) <= _COSTLIEST_CACHED:
         if len(_cached) >= _MOST_CACHED:
             _cached.clear()
-        _cached[key] = node, cost
+        _cached[key] = node, cost, tuple(budget.notes[earlier_notes:])
     return node

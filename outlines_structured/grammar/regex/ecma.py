@@ -3,17 +3,21 @@ r"""Parses ECMA-262 patterns, over code points as with the `u` flag.
 Schemas in the wild are rarely that strict. So this also takes what the standard's web annex takes
 (a bare `{` or `]`, `\-`, `[\w-.]`, octal escapes), and what is an error under `u` but has one plain
 meaning in other dialects: `(?P<name>`, `(?i)`, `\A`, `\Z`, `\z`, `\x{..}`, `(?>` and `++`.
+It departs from the standard in one place: `[[:digit:]]` holds a POSIX class, as its author meant.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import cached_property
 
 from ...errors import ConstraintError, error_in_text
 from .. import charset, ir
 from ..budget import NODE_COST, Budget
 from ..charset import CharSet
-from . import tree, unicode
+from . import named_sets, tree, unicode
+from .references import expand_references
 from .tree import Tree
 
 _LINE_BREAKS = charset.of("\n\r\u2028\u2029")
@@ -32,16 +36,20 @@ _ESCAPED_ANCHORS = {
     "B": tree.word_boundary(_SHORTHANDS["w"], negated=True),
 }
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_PROPERTY_COST = 100 * NODE_COST
-_PROPERTY_SEARCH_COST = 200_000
 
 _PLAIN_RUN = re.compile(r"[^\\^$.|?*+()\[{\ud800-\udfff]+(?![?*+{])")
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]+)(,?)([0-9]*)\})([?+]?)")
 _GROUP = re.compile(
-    r"\((?:\?(?:(?P<look><?[=!])|(?P<atomic>>)|P?<[^>=!]+>|(?P<on>[imsu]*)(?:-(?P<off>[ims]+))?(?P<end>[:)]))|(?!\?))"
+    r"\((?:\?(?:(?P<look><?[=!])|(?P<atomic>>)|P?<(?P<name>[^>=!]+)>|(?P<on>[imsu]*)(?:-(?P<off>[ims]+))?(?P<end>[:)]))|(?!\?))"
 )
-_CAPTURE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|(\((?!\?)|\(\?P?<(?![=!]))", re.DOTALL)
-_REFERENCE = re.compile(r"\\(?:([1-9][0-9]{0,8})|k<)")
+_CAPTURE = re.compile(
+    rf"""\\. | \[(?:\\.|{named_sets.POSIX_CLASS.pattern}|[^\]\\])*+\]?
+       | (?P<capture>\((?!\?) | \(\?P?<(?![=!])(?P<name>[^>=!]*+))""",
+    re.VERBOSE | re.DOTALL,
+)
+_REFERENCE = re.compile(
+    r"\\(?P<number>[1-9][0-9]{0,8}) | (?:\\k<|\(\?P=)(?P<name>[^<>()]*+)[>)]?", re.VERBOSE
+)
 _ESCAPE = re.compile(
     r"""\\(?: u(?P<high>[dD][89abAB][0-9a-fA-F]{2})\\u(?P<low>[dD][c-fC-F][0-9a-fA-F]{2})
             | (?P<hex>x[0-9a-fA-F]{2} | u[0-9a-fA-F]{4} | [ux]\{[0-9a-fA-F]+\})
@@ -65,13 +73,22 @@ class _Parser:
         self._budget = budget
         self._at = 0
         self._flags: frozenset[str] = frozenset()
-        self._captures: int | None = None
+        self._keeps_groups = bool(_REFERENCE.search(pattern))
+        self._groups_opened = 0
+        self._first_references: dict[int, int] = {}  # by group, the offset
 
     def parse(self) -> Tree:
         result = self._alternatives(0)
         if self._at < len(self._pattern):
             raise self._error("this ')' closes no group")
-        return result
+        if not self._keeps_groups:
+            return result
+        return expand_references(result, self._budget, self._reference_error, ecma=True)
+
+    @cached_property
+    def _group_names(self) -> list[str | None]:
+        """Of all capturing groups, since a reference may come before its group."""
+        return [found["name"] for found in _CAPTURE.finditer(self._pattern) if found["capture"]]
 
     def _error(self, cause: str, offset: int | None = None) -> ConstraintError:
         return error_in_text(self._pattern, self._at if offset is None else offset, cause)
@@ -123,9 +140,12 @@ class _Parser:
         self._budget.check_depth(depth, self._pattern, start)
         opening = self._take(_GROUP)
         if not opening:
-            if self._pattern.startswith("(?P=", start):
-                raise self._reference_error()
+            if reference := self._reference():
+                return reference
             raise self._error("unknown kind of group")
+        captures = opening[0] == "(" or bool(opening["name"])
+        self._groups_opened += captures
+        number = self._groups_opened
         self._flags = outer_flags.union(opening["on"] or "").difference(opening["off"] or "")
         if opening["end"] == ")":  # the flags hold until the enclosing group ends
             return tree.EMPTY
@@ -136,6 +156,8 @@ class _Parser:
         self._flags = outer_flags
         if look := opening["look"]:
             return tree.Look(item, behind=look[0] == "<", negated=look[-1] == "!")
+        if captures and self._keeps_groups:
+            return tree.Group(number, item)
         return tree.Atomic(item) if opening["atomic"] else item
 
     def _atom(self, char: str) -> Tree:
@@ -158,32 +180,44 @@ class _Parser:
         if anchor := _ESCAPED_ANCHORS.get(self._pattern[self._at + 1 : self._at + 2]):
             self._at += 2
             return anchor
-        if reference := _REFERENCE.match(self._pattern, self._at):
-            if self._captures is None:
-                self._captures = sum(map(bool, _CAPTURE.findall(self._pattern)))
-            if int(reference[1] or 1) <= self._captures:
-                raise self._reference_error()
+        if reference := self._reference():
+            return reference
         member = self._member()
         return self._character(member) if isinstance(member, int) else tree.Class(member)
 
-    def _reference_error(self) -> ConstraintError:
-        return self._error("back-references are not supported; write out the alternatives")
+    def _reference(self) -> Tree | None:
+        """Without such a group, the web annex reads the escape as characters."""
+        found = _REFERENCE.match(self._pattern, self._at)
+        if not found or int(found["number"] or 1) > len(self._group_names):
+            return None
+        if found["number"]:
+            numbers = [int(found["number"])]
+        else:  # groups in different alternatives may share a name, and then all but one are empty
+            self._budget.spend(len(self._group_names))
+            numbers = [number for number, name in enumerate(self._group_names, 1) if name == found["name"]]
+        if not numbers:
+            raise self._error(f"no group is named {found['name']!r}")
+        for number in numbers:
+            self._first_references.setdefault(number, self._at)
+        self._at = found.end()
+        return tree.concat(tree.Reference(number, self._character) for number in numbers)
 
-    def _character(self, code: int) -> Tree:
-        if "i" in self._flags:
-            return tree.Class(unicode.character_ignoring_case(code, code < 0x80))
-        return tree.character(code)
+    def _reference_error(self, number: int, cause: str) -> ConstraintError:
+        return self._error(cause, self._first_references[number])
+
+    @property
+    def _character(self) -> Callable[[int], Tree]:
+        """What a character matches under the present flags."""
+        return _in_either_case if "i" in self._flags else tree.character
 
     def _fold(self, chars: CharSet) -> CharSet:
         if "i" not in self._flags or not chars:
             return chars
-        self._budget.spend(unicode.CASE_FOLD_COST)
-        self._budget.spend(sum(min(last - first, 0xFFFF) + NODE_COST for first, last in chars))
-        source = "".join(unicode.range_source(first, last) for first, last in chars)
-        return unicode.ignoring_case(f"[{source}]", chars, ascii_only=chars[-1][1] < 0x80)
+        return named_sets.in_either_case(chars, chars[-1][1] < 0x80, self._budget)
 
     def _class(self) -> Tree:
         start = self._at
+        named_sets.note_bare_posix_class(self._pattern, start, self._budget)
         negated = self._pattern.startswith("[^", start)
         self._at += 1 + negated
         ranges: list[tuple[int, int]] = []
@@ -210,10 +244,16 @@ class _Parser:
         return ((first, last),)
 
     def _member(self) -> int | CharSet:
-        """One character, or the set that an escape stands for."""
-        if self._peek() != "\\":
+        """One character, or the set that an escape or a POSIX class stands for."""
+        char = self._peek()
+        if char == "[" and (posix := self._take(named_sets.POSIX_CLASS)):
+            chars = self._named(named_sets.posix_class, posix["posix"], posix.start())
+            if posix["not"] and "i" in self._flags:  # or folding the complement would bring letters back
+                chars = named_sets.in_either_case(chars, False, self._budget)
+            return charset.complement(chars) if posix["not"] else chars
+        if char != "\\":
             self._at += 1
-            return ord(self._pattern[self._at - 1])
+            return ord(char)
         escape = self._take(_ESCAPE)
         if not escape:
             raise self._error("the pattern ends in a backslash")
@@ -228,21 +268,21 @@ class _Parser:
             return int(escape["octal"], 8)
         if escape["control"]:
             return ord(escape["control"]) % 32
-        if escape["property"]:
-            return self._property(escape["property"], escape.start())
+        if spelling := escape["property"]:
+            chars = self._named(named_sets.unicode_property, spelling[1:].strip("{}"), escape.start())
+            return charset.complement(chars) if spelling[0] == "P" else chars
         other = escape["other"]
         return _SHORTHANDS.get(other) or _CONTROLS.get(other) or ord(other)
 
-    def _property(self, spelling: str, offset: int) -> CharSet:
-        name = spelling[1:].strip("{}")
-        self._budget.spend(_PROPERTY_COST)
-        if not unicode.is_category(name):
-            self._budget.spend_once(name, _PROPERTY_SEARCH_COST)
+    def _named(self, look_up: Callable[[str, Budget], CharSet], name: str, offset: int) -> CharSet:
         try:
-            chars = unicode.property_chars(name)
+            return look_up(name, self._budget)
         except LookupError as error:
             raise self._error(str(error), offset) from None
-        return charset.complement(chars) if spelling[0] == "P" else chars
+
+
+def _in_either_case(code: int) -> Tree:
+    return tree.Class(unicode.character_ignoring_case(code, code < 0x80))
 
 
 def _as_set(member: int | CharSet) -> CharSet:

@@ -1,17 +1,21 @@
-"""Parses Python's dialect. The parser is that of `re` itself, so that the two cannot disagree."""
+"""Parses Python's dialect. The parser is that of `re` itself, so that the two cannot disagree.
+
+What people bring from other dialects is first rewritten for it, in `borrowed`.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from ...errors import ConstraintError, error_in_text
+from ...errors import ConstraintError
 from .. import charset
 from ..budget import Budget
 from . import tree, unicode
+from .borrowed import Rewritten
+from .references import expand_references
 from .tree import Tree
 
 _re_parser: Any = import_module("re._parser")  # has no stubs
@@ -29,12 +33,13 @@ _SHORTHANDS = {
 }
 # Skips what hides brackets, and finds the constructs that errors point at.
 _LANDMARK = re.compile(
-    r"""\\[0-7]{3} | (?P<reference>\\[1-9]) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
-      | (?P<open>\((?:(?P<named_reference>\?P=)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?)
+    r"""\\[0-7]{3} | \\(?P<reference>[1-9][0-9]?) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
+      | (?P<open>\((?:\?P=(?P<named_reference>[^()]*+)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?)
       | (?P<close>\))
     """,
     re.VERBOSE | re.DOTALL,
 )
+_MAY_REFER = re.compile(r"\\[1-9]|\(\?P=")
 
 
 def parse_python(pattern: str, budget: Budget) -> Tree:
@@ -42,32 +47,41 @@ def parse_python(pattern: str, budget: Budget) -> Tree:
     budget.spend(len(pattern) * _CHARACTER_COST)
     if "|" in pattern:  # `re` takes quadratic time to pull a common prefix out of alternatives
         budget.spend(max(map(len, pattern.split("|"))) ** 2 // 200)
-    _check_nesting(pattern, budget)
+    source = Rewritten(pattern, budget)
+    _check_nesting(source, budget)
     try:
-        parsed = _re_parser.parse(pattern)
+        parsed = _re_parser.parse(source.text)
     except re.error as error:
-        raise error_in_text(pattern, error.pos or 0, error.msg) from None
+        raise source.error(error.pos or 0, error.msg) from None
     except (OverflowError, ValueError) as error:
-        raise error_in_text(pattern, 0, str(error)) from None
-    return _Converter(pattern, budget).sequence(parsed, parsed.state.flags)
+        raise source.error(0, str(error)) from None
+    return _Converter(source, parsed, budget).convert()
 
 
-def _check_nesting(pattern: str, budget: Budget) -> None:
-    if pattern.count("(") <= budget.limits.nesting:
+def _check_nesting(source: Rewritten, budget: Budget) -> None:
+    if source.pattern.count("(") <= budget.limits.nesting:
         return
     depth = 0
-    for landmark in _LANDMARK.finditer(pattern):
+    for landmark in _LANDMARK.finditer(source.text):
         depth += bool(landmark["open"]) - bool(landmark["close"])
-        budget.check_depth(depth, pattern, landmark.start())
+        budget.check_depth(depth, source.pattern, source.origin(landmark.start()))
 
 
 class _Converter:
     """From the (operator, argument) pairs of `re` to a `Tree`, with the flags applied."""
 
-    def __init__(self, pattern: str, budget: Budget) -> None:
-        self._pattern = pattern
+    def __init__(self, source: Rewritten, parsed: Any, budget: Budget) -> None:
+        self._source = source
+        self._parsed = parsed
         self._budget = budget
+        self._keeps_groups = parsed.state.groups > 1 and bool(_MAY_REFER.search(source.text))
         self._look_behinds = 0
+
+    def convert(self) -> Tree:
+        converted = self.sequence(self._parsed, self._parsed.state.flags)
+        if self._keeps_groups:
+            return expand_references(converted, self._budget, self._reference_error, ecma=False)
+        return converted
 
     def sequence(self, pairs: Any, flags: int) -> Tree:
         items = []
@@ -88,10 +102,11 @@ class _Converter:
             case "BRANCH":
                 return tree.Branch([self.sequence(item, flags) for item in argument[1]])
             case "SUBPATTERN":
-                _, added, removed, item = argument
+                number, added, removed, item = argument
                 if added & re.UNICODE:
                     removed |= re.ASCII
-                return self.sequence(item, (flags | added) & ~removed)
+                inner = self.sequence(item, (flags | added) & ~removed)
+                return tree.Group(number, inner) if number and self._keeps_groups else inner
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
                 least, most, item = argument
                 most = None if most == _re_parser.MAXREPEAT else most
@@ -110,8 +125,7 @@ class _Converter:
             case "FAILURE":
                 return tree.Class(())
             case "GROUPREF":
-                cause = "back-references are not supported; write out the alternatives, or use a grammar"
-                raise self._error(cause, "reference", "named_reference")
+                return tree.Reference(argument, partial(_referred_character, flags=flags))
             case "GROUPREF_EXISTS":
                 cause = "conditional back-references are not supported; write out the alternatives"
                 raise self._error(cause, "conditional")
@@ -155,11 +169,28 @@ class _Converter:
             raise self._error("a look-behind needs a fixed width", "behind", skip=self._look_behinds)
         self._look_behinds += 1
 
-    def _error(self, cause: str, *kinds: str, skip: int = 0) -> ConstraintError:
-        """An error at a landmark of one of these kinds: the pairs of `re` do not know their place."""
-        landmarks: Iterator[re.Match[str]] = _LANDMARK.finditer(self._pattern)
-        offsets = [found.start() for found in landmarks if any(found[kind] for kind in kinds)]
-        return error_in_text(self._pattern, offsets[skip] if skip < len(offsets) else 0, cause)
+    def _error(self, cause: str, kind: str, skip: int = 0) -> ConstraintError:
+        """An error at a landmark of this kind: the pairs of `re` do not know their place."""
+        offsets = [found.start() for found in _LANDMARK.finditer(self._source.text) if found[kind]]
+        return self._source.error(offsets[skip] if skip < len(offsets) else 0, cause)
+
+    def _reference_error(self, number: int, cause: str) -> ConstraintError:
+        names = self._parsed.state.groupdict
+        offsets = (
+            found.start()
+            for found in _LANDMARK.finditer(self._source.text)
+            if number in (int(found["reference"] or 0), names.get(found["named_reference"]))
+        )
+        return self._source.error(next(offsets, 0), cause)
+
+
+def _referred_character(code: int, flags: int) -> Tree:
+    """Ignoring case, `re` compares a reference in lower case, which matches less than a literal does."""
+    if not flags & re.IGNORECASE:
+        return tree.character(code)
+    cases = unicode.character_ignoring_case(code, bool(flags & re.ASCII))
+    others = (chr(other) for first, last in cases for other in range(first, last + 1))
+    return tree.Class(charset.of(other for other in others if other.lower()[0] == chr(code).lower()[0]))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -61,7 +61,23 @@ class Anchor:
     test: ir.Node
 
 
-Tree: TypeAlias = Literal | Class | Concat | Branch | Loop | Atomic | Look | Anchor
+@dataclass(slots=True, eq=False)
+class Group:
+    """Like `Reference`, it never leaves a parser: `expand_references` removes both."""
+
+    number: int
+    item: Tree
+
+
+@dataclass(slots=True, eq=False)
+class Reference:
+    """`spell` gives what one character of the group's text matches here, where case may not matter."""
+
+    number: int
+    spell: Callable[[int], Tree]
+
+
+Tree: TypeAlias = Literal | Class | Concat | Branch | Loop | Atomic | Look | Anchor | Group | Reference
 
 EMPTY = Concat(())
 ANY_CHAR = Class(((0, ir.MAX_CHAR),))
