@@ -42,7 +42,10 @@ def test_the_dialect(grammar, accepted, rejected, fitting):
         ('root ::= ("a" (= "b"))', (1, 15), "last thing in its rule"),
         ('root ::= "a" (= b)', (1, 17), "'b' is used but not defined"),
         ('root ::= a\na[lazy] ::= "a"+', (2, 2), "options of a rule"),
-        ('root ::= Regex("a+")', (1, 10), "macro Regex"),
+        ("root ::= Token(3)", (1, 10), "macro Token"),
+        ('root ::= Regex("a(")', (1, 10), "never closed"),
+        ('root ::= Regex("(?=a).")', (1, 10), "look-around"),
+        ('root ::= Regex("a", lazy=true)', (1, 19), "expected json_string"),
         ('root ::= "a"{-1}', (1, 13), "expected {n}"),
         ('root ::= a |\na ::= "b"', (2, 3), "unfinished"),
         ('root = "a"', (1, 5), "expected '::='"),
@@ -70,6 +73,9 @@ def test_errors_name_the_place_and_the_cause(grammar, place, cause, byte_backend
         ('root ::= a.b .c\na.b ::= "x"\n.c\n::= "y"\na ::= "a"\nb ::= "b"', ["xy"], ["a-by"], "a dot"),
         ('root ::= "a" # x\r\n  b\n\n  "c"\n  * | "d"\nb ::= "b"', ["ab", "abcc", "d"], ["a"], "next line"),
         ('root ::= "a"{2, -1}', ["aa", "aaaa"], ["a"], "no upper bound"),
+        (r'root ::= "<" Regex("^a\\d.$", flags="i")+', ["<A1\n", "<a1ba2c"], ["<a٤b"], "Regex"),
+        ('root ::= Regex("[^a]", json_string=true)', ["b", "é"], ['"', "\\", "\t"], "Regex"),
+        ('root ::= Regex("a")\nRegex ::= "b" . "\\0"?', ["b-a"], ["a"], "U+0000"),
         ("root ::= [^]", ["\n", "]"], [""], "any character"),
     ],
 )
@@ -81,9 +87,10 @@ def test_the_ebnf_of_xgrammar(grammar, accepted, rejected, note, byte_backend, f
 def test_what_xgrammar_prints_means_what_it_does_there(fitting):
     xgrammar = pytest.importorskip("xgrammar")
     properties = {"a.b": {"type": "string"}, "l": {"type": "array", "items": {"enum": ["é", 1.5]}}}
+    properties["p"] = {"type": "string", "pattern": "^f:.+$"}
     printed = str(xgrammar.Grammar.from_json_schema({"type": "object", "properties": properties}))
-    good = ["{}", '{"a.b": "x\\n", "l": ["é", 1.5, 1.5]}']
-    candidates = [*good, '{"a.b": "\0"}', '{"a-b": ""}', '{"l": [1]}', '{"a.b": "x"']
+    good = ["{}", '{"p": "f:é"}', '{"a.b": "x\\n", "l": ["é", 1.5, 1.5]}']
+    candidates = [*good, '{"p": "f:"}', '{"a.b": "\0"}', '{"a-b": ""}', '{"l": [1]}', '{"a.b": "x"']
     assert [text for text in candidates if xgrammar.testing._is_grammar_accept_string(printed, text)] == good
     assert fitting(grammar_constraint(printed), candidates) == good
 

@@ -12,10 +12,11 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from ...errors import ConstraintError, error_in_text
+from ...errors import ConstraintError, LimitError, error_in_text
 from .. import charset, ir
 from ..budget import NODE_COST, Budget
 from ..build import alt, repeat, seq
+from .regex_macro import read_regex_macro
 
 _BLANKS = re.compile(r"(?:[ \t\ufeff]++|#[^\r\n]*+)*+")
 _BLANK_LINES = re.compile(r"(?:[ \t\ufeff\r\n]++|#[^\r\n]*+)*+")
@@ -28,6 +29,8 @@ _LANDMARK = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MACROS = ("Regex", "Substring", "TagDispatch", "Token", "ExcludeToken", "TokenTagDispatch")
+_REGEX_OPENING = re.compile(r'\(\s*+(?=")')
+_REGEX_OPTION = re.compile(r'\s*+(?:,\s*+(?:json_string\s*+=\s*+(true|false)|flags\s*+=\s*+"([isu]*+)")|\))')
 _LITERAL = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _CLASS = re.compile(r"\[(\^?)((?:[^\]\\]++|\\.)*+)\]", re.DOTALL)
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)"
@@ -212,8 +215,29 @@ class Parser:
             name = name.partition(".")[0]
             self._at = start + max(len(name), 1)
         if name in _MACROS and self._text.startswith("(", self._at) and name not in self._defined_names:
+            if name == "Regex":
+                return self._regex_macro(start)
             raise self._error(f"xgrammar's macro {name}(...) is not supported; write it as rules", start)
         return self._rule(name) if name else ir.ANY_CHAR
+
+    def _regex_macro(self, start: int) -> ir.Node:
+        self._take(_REGEX_OPENING, "expected a regex in quotes")
+        literal = self._literal()
+        pattern, json_string = literal.text if isinstance(literal, ir.Text) else "", False
+        while (option := self._take(_REGEX_OPTION, "expected json_string=, flags= or ')'")).lastindex:
+            if option[1]:
+                json_string = option[1] == "true"
+            elif option[2]:
+                pattern = f"(?{option[2]}){pattern}"
+        try:
+            node = read_regex_macro(pattern, json_string, self._budget)
+        except LimitError:
+            raise
+        except ConstraintError as error:
+            raise self._error(f"in this regex, {str(error).splitlines()[0]}", start) from None
+        self._note_xgrammar("Regex(...) is the texts that the regex matches")
+        self.notes |= dict.fromkeys(f"in a Regex(...), {note}" for note in self._budget.take_notes())
+        return node
 
     def _literal(self) -> ir.Node:
         span = self._take(_LITERAL, "this literal is never closed").span(1)

@@ -61,18 +61,18 @@ _ESCAPE = re.compile(
 )
 
 
-def parse_ecma(pattern: str, budget: Budget) -> Tree:
+def parse_ecma(pattern: str, budget: Budget, flags: str = "") -> Tree:
     budget.check_size(pattern)
     budget.spend(len(pattern) * NODE_COST)
-    return _Parser(pattern, budget).parse()
+    return _Parser(pattern, budget, flags).parse()
 
 
 class _Parser:
-    def __init__(self, pattern: str, budget: Budget) -> None:
+    def __init__(self, pattern: str, budget: Budget, flags: str) -> None:
         self._pattern = pattern
         self._budget = budget
         self._at = 0
-        self._flags: frozenset[str] = frozenset()
+        self._flags = frozenset(flags)
         self._keeps_groups = bool(_REFERENCE.search(pattern))
         self._groups_opened = 0
         self._first_references: dict[int, int] = {}  # by group, the offset
