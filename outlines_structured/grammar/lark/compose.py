@@ -100,7 +100,7 @@ class Composer:
         source = Rewritten(pattern.to_regexp(), self._budget)
         self._budget.take_notes()  # they come again when the whole terminal is read
         if isinstance(pattern, PatternRE) and source.text != source.pattern:
-            pattern._width = get_regexp_width(source.text)  # type: ignore[assignment]
+            pattern._width = get_regexp_width(source.text)
 
 
 def _find_terminal(name: Token, scope: Scope) -> Definition:
