@@ -90,10 +90,10 @@ def run(args: argparse.Namespace) -> int:
     constraint = constraint_from(args)
     # Files are read before the model is loaded, so that a mistake in one shows at once.
     rows = None if args.input is None else read_rows(args.input, options, constraint)
-    if rows:
-        print_notes(misspelling_notes(rows))
+    if rows is not None:
+        print_notes(misspelling_notes(rows) if rows else [f"{args.input} has no rows"])
         if all(row.error for row in rows):
-            return max(_print_error(row, row.error) for row in rows if row.error)
+            return max((_print_error(row, row.error) for row in rows if row.error), default=EXIT_OK)
     prompt = args.prompt
     if prompt == "-" or args.prompt_file is not None:
         prompt = read_text(prompt or args.prompt_file).removesuffix("\n")
@@ -147,10 +147,7 @@ def _answer_rows(
             noted.add(row.constraint)
             print_notes(f"{row.place}: {note}" for note in compile_(model._backend, row.constraint).notes)
     done = model._run(jobs, batch_size, None)
-    return max(
-        (_print_error(row, row.error) if row.error else _print_answer(row, next(done)) for row in rows),
-        default=EXIT_OK,
-    )
+    return max(_print_error(row, row.error) if row.error else _print_answer(row, next(done)) for row in rows)
 
 
 def _print_answer(row: Row, job: Job) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -67,13 +68,15 @@ def misspelling_notes(rows: list[Row]) -> Iterator[str]:
 
 
 def _fill(row: Row, value: Any) -> None:
+    if isinstance(value, list) and not all(isinstance(it, dict) and "role" in it for it in value):
+        raise UsageError("a list must be the messages of one conversation; give each row a line of its own")
     fields = value if isinstance(value, dict) else {"prompt": value}
     row.copied = {
         _copied_name(name, fields): it
         for name, it in fields.items()
         if name not in (*_PROMPTS, *_CONSTRAINTS)
     }
-    given = {name: it for name, it in fields.items() if it is not None}  # a table's empty cell is null
+    given = {name: it for name, it in fields.items() if not _is_empty_cell(it)}
     prompts = [given[name] for name in _PROMPTS if name in given]
     kinds = [name for name in _CONSTRAINTS if name in given]
     if len(prompts) != 1:
@@ -85,6 +88,10 @@ def _fill(row: Row, value: Any) -> None:
     row.options = replace(
         row.options, **{name: _option(name, given[name]) for name in OPTION_NAMES if name in given}
     )
+
+
+def _is_empty_cell(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _copied_name(name: str, fields: dict[str, Any]) -> str:

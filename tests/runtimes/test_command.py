@@ -97,7 +97,7 @@ def test_the_options_of_a_row_hold_for_it_alone(answer):
         {"prompt": "count", "max_tokens": 1},
         {"prompt": "count", "max_tokens": 2.0},
         {"prompt": "count", "stop": ", three"},
-        {"prompt": "count", "max_tokens": None, "messages": None, "schema": None},
+        {"prompt": "count", "max_tokens": None, "messages": None, "schema": float("nan")},
     ]
     status, answers, _ = answer(rows, "--max-tokens", 50)
     assert [it["text"] for it in answers] == ["one", "one,", "one, two", ANSWERS["count"]]
@@ -119,6 +119,7 @@ def test_the_seed_of_a_row_is_used_as_it_is(answer, tiny_torch):
         (b"{", "column 2: not JSON"),
         (b"[" * 100_000, "maximum recursion"),
         (7, "a prompt is"),
+        (["count", "birds"], "a list must be the messages"),
         ({"id": 5}, "expected either"),
         ({"id": 5, "prompt": "a", "regex": "("}, "line 1, column"),
         ({"id": 5, "prompt": "a", "grammar": 1}, "a Lark grammar must be a string"),
@@ -140,6 +141,8 @@ def test_no_model_is_loaded_if_every_row_is_bad(answer, tmp_path):
     status, answers, err = answer([b"id,prompt", b"1,count"], "--model", tmp_path)
     assert (status, [list(it) for it in answers]) == (2, [["error"], ["error"]])
     assert "cannot load" not in err
+    status, answers, err = answer([], "--model", tmp_path)
+    assert (status, answers) == (0, []) and "has no rows" in err
 
 
 def test_rows_get_each_note_once(answer):
