@@ -22,7 +22,8 @@ from .options import Options
 
 
 def load(name: str, **options: Any) -> MlxRuntime:
-    return MlxRuntime(*mlx_lm.load(name, **options | {"return_config": True}))
+    options["return_config"] = True
+    return MlxRuntime(*mlx_lm.load(name, **options))
 
 
 class MlxRuntime(Runtime):
@@ -35,7 +36,12 @@ class MlxRuntime(Runtime):
         self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
         self.context_length = _context_length(model, config or _saved_config(tokenizer))
-        self.can_drop = all(map(_is_plain, make_prompt_cache(model))) and self._takes_rows(1)
+        self.can_drop = (
+            all(map(_is_plain, make_prompt_cache(model)))
+            # Its sparse layers add a boolean mask to their scores, so tokens see drafts and padding.
+            and getattr(model, "model_type", None) != "phi3small"
+            and self._takes_rows(1)
+        )
         self.can_batch = self.can_drop and self._takes_rows(2)
         # A lazy array belongs to the thread that made it, and any thread may run this model.
         mx.eval(model.state)
