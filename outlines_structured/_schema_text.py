@@ -9,16 +9,13 @@ from decimal import Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
 
+from ._schema_wrappers import unwrapped
 from .errors import ConstraintError, LimitError, error_in_text
 from .limits import Limits
 
-_WRAPPED_UNDER = ("schema", "json_schema", "input_schema", "parameters", "function")
-_WRAPPER_TYPES = ("json_schema", "function")
-_SCHEMA_KEY = re.compile(r'schema"(?<!\$schema")\s*:')
-_SIGNS_OF_A_SCHEMA = frozenset(
-    {"$ref", "additionalProperties", "allOf", "anyOf", "const", "enum", "if", "items", "not", "oneOf"}
-    | {"patternProperties", "properties", "required"}
-)
+__all__ = ["document_text", "load_json", "load_schema", "schema_text", "unwrapped"]
+
+_SCHEMA_KEY = re.compile(r'chema"(?<!\$schema")\s*:')
 _TOO_DEEP = "the schema nests too deeply to read; flatten it with $ref"
 
 _decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
@@ -53,19 +50,24 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
 
 
 def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
-    """The JSON text of a schema, less any byte-order mark and any wrapper of OpenAI's kind."""
-    if isinstance(schema, bytes):
-        try:
-            schema = schema.decode(json.detect_encoding(schema))
-        except UnicodeDecodeError as error:
-            raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
-    if not isinstance(schema, str):
+    """The JSON text of a schema, less any byte-order mark and any wrapper."""
+    if not isinstance(schema, str | bytes):
         return _dump(unwrapped(schema))
-    text = schema.removeprefix("\ufeff")
+    text = document_text(schema)
     # Parsing can wait for the reader unless there may be a wrapper. A huge text must wait for its limits.
     if len(text) <= Limits.source_bytes and (_SCHEMA_KEY.search(text) or '"parameters"' in text):
         return _unwrapped_text(text)
     return text
+
+
+def document_text(document: str | bytes | Mapping[str, Any] | bool) -> str:
+    """The JSON text of a whole document, less any byte-order mark."""
+    if isinstance(document, bytes):
+        try:
+            document = document.decode(json.detect_encoding(document))
+        except UnicodeDecodeError as error:
+            raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
+    return document.removeprefix("\ufeff") if isinstance(document, str) else _dump(document)
 
 
 def _unwrapped_text(text: str) -> str:
@@ -75,19 +77,6 @@ def _unwrapped_text(text: str) -> str:
         return text
     inner = unwrapped(value)
     return text if inner is value else _dump(inner)
-
-
-def unwrapped(schema: Any) -> Any:
-    for _ in range(3):
-        if not isinstance(schema, Mapping) or not _SIGNS_OF_A_SCHEMA.isdisjoint(schema):
-            break
-        key = next((key for key in _WRAPPED_UNDER if key in schema), None)
-        if key is None or schema.get("type", "function") not in _WRAPPER_TYPES:
-            break
-        if not isinstance(schema[key], Mapping | bool):
-            raise ConstraintError(f"{key!r} in this wrapper must hold a schema as an object")
-        schema = schema[key]
-    return schema
 
 
 class _Exact(Exception):

@@ -10,9 +10,11 @@ from os import PathLike, fspath
 from typing import Any, Literal, TypeAlias
 
 from ._extras import import_extra
-from ._schema_text import schema_text
+from ._schema_text import document_text, schema_text
 from .errors import ConstraintError
 
+DEFAULT_MAX_DIGITS = 40
+_MOST_DIGITS = 1_000_000
 _WIDEST_INDENT = 16
 _SCHEMA_VALUES = (str, dict, bool, bytes, Mapping)
 _MODULES_OF_TYPE_HINTS = ("types", "typing", "typing_extensions", "collections.abc")
@@ -28,13 +30,15 @@ class JsonSchema:
     """A JSON document that fits a schema.
 
     Args:
-        schema: JSON text, a dict, or a Python type that Pydantic knows. A wrapper such as OpenAI's
-            `{"name", "schema"}` is taken off.
+        schema: JSON text, a dict, or a Python type that Pydantic knows. A response format or a tool's
+            declaration stands for the schema in it.
         key_order: "schema" for the order in which the schema mentions the keys, or "any".
         whitespace: "flexible" for a bounded amount between tokens, "compact" for none, or the width of
             a fixed indent as in `json.dumps`.
         strict: With False, a keyword that cannot be enforced is dropped and listed in the notes.
         references: Other documents that a `$ref` may name, by URI. None is ever fetched.
+        max_digits: How many digits a number may have on each side of its point, or None for no bound.
+            A number gets more where its own keywords need more.
     """
 
     text: str
@@ -43,6 +47,7 @@ class JsonSchema:
     strict: bool
     references: tuple[tuple[str, str], ...]
     _type: Any = field(compare=False, repr=False)
+    max_digits: int | None = DEFAULT_MAX_DIGITS  # an older pickle has none of its own
 
     def __init__(
         self,
@@ -52,6 +57,7 @@ class JsonSchema:
         whitespace: Literal["flexible", "compact"] | int = "flexible",
         strict: bool = True,
         references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
+        max_digits: int | None = DEFAULT_MAX_DIGITS,
     ) -> None:
         if key_order not in ("schema", "any"):
             raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
@@ -63,6 +69,10 @@ class JsonSchema:
             )
         if not isinstance(strict, bool):
             raise ConstraintError(f"strict must be True or False, not {strict!r}")
+        if max_digits is not None and not (type(max_digits) is int and 1 <= max_digits <= _MOST_DIGITS):
+            raise ConstraintError(
+                f"max_digits must be None or from 1 to {_MOST_DIGITS:,}, not {max_digits!r}"
+            )
         is_type = not isinstance(schema, _SCHEMA_VALUES)
         vars(self).update(
             text=_read_type(schema)[1] if is_type else schema_text(schema),
@@ -71,6 +81,7 @@ class JsonSchema:
             strict=strict,
             references=_reference_texts(references) if references else (),
             _type=schema if is_type else None,
+            max_digits=max_digits,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,12 +117,12 @@ def _reference_texts(references: Any) -> tuple[tuple[str, str], ...]:
         _require_text(uri, "a URI in references")
         if not isinstance(document, _SCHEMA_VALUES):
             raise ConstraintError(f"references[{uri!r}] must be JSON text or a dict")
-    return tuple(sorted((uri, schema_text(document)) for uri, document in documents.items()))
+    return tuple(sorted((uri, document_text(document)) for uri, document in documents.items()))
 
 
 @dataclass(frozen=True)
 class JsonObject:
-    """Any JSON object: JSON mode."""
+    """Any JSON object: JSON mode. It equals `JsonSchema({"type": "object"})`, which takes options."""
 
 
 @dataclass(frozen=True)

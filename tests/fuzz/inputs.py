@@ -7,7 +7,7 @@ import zlib
 from outlines_structured.backends.native import saved
 
 import outlines_structured as ost
-from outlines_structured.grammar.json_schema.dialects import KEYWORDS
+from outlines_structured._schema_keywords import KEYWORDS, PYDANTIC_BOUNDS
 
 from ..grammar import samples
 from ..native.helpers import ARITHMETIC
@@ -65,7 +65,7 @@ def _random_value(rng, key, depth):
     """Mostly of the kind that the keyword takes."""
     if depth < 0 or rng.random() < 0.05:
         return rng.choice([*_VALUES, [], {}])
-    if key.startswith(("min", "max", "exclusive", "multiple")):
+    if key in PYDANTIC_BOUNDS or key.startswith(("min", "max", "exclusive", "multiple")):
         return rng.choice(_NUMBERS)
     match key:
         case "type":

@@ -28,7 +28,7 @@ BACKEND = ost.get_backend("native", VOCABULARY, limits=LIMITS)
 LONGEST_TEXT = 300
 EAGER = set(b'"]},ab01')
 BEYOND_JSONSCHEMA = re.compile(
-    r"""nullable | \$recursiveRef | exclusiveM\w+"\s*:\s*[tf]  # of another draft than the one that it assumes
+    r"""nullable | "[gl][et]" | \$recursiveRef | exclusiveM\w+"\s*:\s*[tf]  # of another draft than the one that it assumes
       | {.*{.*\$schema  # below the top, it changes draft without an $id
       | \$id"\s*:\s*(?:"\#?" | ("[^"]*").*\$id"\s*:\s*\1)  # two subschemas claim one URI
       | [0-9][eE]\+?[0-9]{2}  # it rounds large numbers to doubles""",
@@ -159,9 +159,12 @@ def schema(data):
             return
         if not (compiled := compiled_or_none(constraint)):
             return
+        is_standard = not BEYOND_JSONSCHEMA.search(constraint.text) and "taken " not in "".join(
+            compiled.notes
+        )
         rng = random.Random(data)
         for text in with_near_misses(sentences(compiled, rng), '"[]{},:-.1', rng):
-            if fits(compiled, text) and not BEYOND_JSONSCHEMA.search(constraint.text):
+            if fits(compiled, text) and is_standard:
                 value = load(text)
                 with asking_an_oracle(), ecma_patterns():
                     is_valid = validator_for(load(constraint.text)).is_valid(value)

@@ -67,7 +67,7 @@ def test_bounds_and_steps_agree_with_exact_arithmetic(language, bounds, low, hig
         ({"exclusiveMinimum": 0}, ["5e-324", "0.001"], ["0", "-0.0", "1e-400", "0." + "0" * 400 + "1"]),
         ({"minimum": 5, "exclusiveMinimum": True}, ["5.1"], ["5"]),
         ({"maximum": 1.7976931348623157e308}, ["1e+308", "9" * 308], ["1.8e+308", "9" * 309]),
-        ({"maximum": float("inf")}, ["1e999"], []),
+        ({"maximum": float("inf")}, ["1e308"], ["1e999"]),
         ({"type": "integer", "maximum": 2**63 - 1}, [str(2**63 - 1)], [str(2**63)]),
         ({"multipleOf": 86_400_000}, ["0", "-172800000", "86400000.0"], ["86400", "86400001"]),
         ({"multipleOf": 2**40, "minimum": 1}, [str(2**40), str(2**50)], ["0", str(2**40 + 1)]),

@@ -17,10 +17,10 @@ def inside(schema):
     ("schema", "pointer", "message"),
     [
         ({"type": "strnig"}, "/type", "did you mean 'string'"),
-        ({"type": ["null", "int"]}, "/type", "did you mean 'integer'"),
+        ({"type": ["null", "intger"]}, "/type", "did you mean 'integer'"),
         ({"tpye": "string"}, "/tpye", "did you mean 'type'"),
         ({"minLength": -1}, "/minLength", "whole number"),
-        ({"maximum": "3"}, "/maximum", "not a string"),
+        ({"maximum": "three"}, "/maximum", "not a string"),
         ({"multipleOf": 0}, "/multipleOf", "above 0"),
         ({"required": True}, "/required", "array of names"),
         ({"required": [1]}, "/required", "array of strings"),

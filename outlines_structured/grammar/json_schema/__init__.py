@@ -33,7 +33,8 @@ def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, bud
     with stack_as_limit():
         resolver = Resolver(load_schema(schema.text), remote, budget)
         reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
-        writer = Writer(logic, ordered=schema.key_order == "schema", whitespace=schema.whitespace)
+        ordered = schema.key_order == "schema"
+        writer = Writer(logic, ordered=ordered, whitespace=schema.whitespace, max_digits=schema.max_digits)
         try:
             return writer.grammar(reader.root())
         except LimitError as error:

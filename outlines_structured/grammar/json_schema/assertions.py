@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
+from ..._schema_keywords import PYDANTIC_BOUNDS
 from .. import ir
 from ..budget import NODE_COST
 from .algebra.arrays import tighten
@@ -44,7 +45,7 @@ from .values import check_names, constants_form, expect, read_counts, read_numbe
 if TYPE_CHECKING:
     from .subschemas import Subschema
 
-_OF_NUMBERS = frozenset({"exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf"})
+_OF_NUMBERS = PYDANTIC_BOUNDS | {"exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf"}
 _OF_STRINGS = frozenset({"maxLength", "minLength", "pattern"})
 _OF_ARRAYS = frozenset(
     {"additionalItems", "contains", "items", "maxContains", "maxItems", "minContains", "minItems"}
@@ -53,6 +54,10 @@ _OF_ARRAYS = frozenset(
 _OF_OBJECTS = frozenset(
     {"additionalProperties", "maxProperties", "minProperties", "patternProperties", "properties", "required"}
 )
+_LOWER_BOUNDS = {"minimum": False, "ge": False, "exclusiveMinimum": True, "gt": True}
+_UPPER_BOUNDS = {"maximum": False, "le": False, "exclusiveMaximum": True, "lt": True}
+"""Each with whether it is open."""
+_DRAFT_4_FLAGS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _BRANCHING = frozenset({"anyOf", "if", "oneOf"})
 ASSERTIONS = _OF_NUMBERS | _OF_STRINGS | _OF_ARRAYS | _OF_OBJECTS | {"const", "enum", "nullable", "type"}
 
@@ -101,8 +106,8 @@ def _types(raw: Mapping[str, Any], place: Place) -> list[Shape]:
 
 
 def _numbers(raw: Mapping[str, Any], place: Place, *, integer: bool) -> Numbers | None:
-    low, low_open = _bound(raw, "minimum", "exclusiveMinimum", 1, place)
-    high, high_open = _bound(raw, "maximum", "exclusiveMaximum", -1, place)
+    low, low_open = _bound(raw, _LOWER_BOUNDS, 1, place)
+    high, high_open = _bound(raw, _UPPER_BOUNDS, -1, place)
     step: Number | None = 1 if integer else None
     if "multipleOf" in raw:
         multiple = read_number(raw["multipleOf"], (place, "multipleOf"))
@@ -114,20 +119,20 @@ def _numbers(raw: Mapping[str, Any], place: Place, *, integer: bool) -> Numbers 
 
 
 def _bound(
-    raw: Mapping[str, Any], inclusive: str, exclusive: str, sign: int, place: Place
+    raw: Mapping[str, Any], keywords: Mapping[str, bool], sign: int, place: Place
 ) -> tuple[Number | None, bool]:
-    """The tighter bound, and whether it is open. In draft 4 `exclusive` is a flag on `inclusive`."""
-    bound, is_open = None, raw.get(exclusive) is True
-    for keyword in (inclusive, exclusive):
-        if keyword not in raw or (keyword is exclusive and type(raw[keyword]) is bool):
+    """The tightest bound, and whether it is open. In draft 4 `exclusiveMinimum` is a flag on `minimum`."""
+    bound, is_open = None, False
+    for keyword, opens in keywords.items():
+        written = raw.get(keyword)
+        if written is None or (opens and type(written) is bool):
             continue
-        written = raw[keyword]
         if type(written) is Decimal and written.is_infinite() and written * sign < 0:
             continue
         value = read_number(written, (place, keyword))
-        if bound is None or value * sign >= bound * sign:
-            bound, is_open = value, is_open or keyword is exclusive
-    return bound, is_open and bound is not None
+        if bound is None or value * sign > bound * sign or (opens and value == bound):
+            bound, is_open = value, opens or raw.get(_DRAFT_4_FLAGS.get(keyword, keyword)) is True
+    return bound, is_open
 
 
 def _strings(schema: Subschema, raw: Mapping[str, Any]) -> Strings | None:

@@ -5,32 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-_DRAFT_4 = frozenset(
-    """$ref additionalItems additionalProperties allOf anyOf dependencies enum exclusiveMaximum
-    exclusiveMinimum format items maxItems maxLength maxProperties maximum minItems minLength minProperties
-    minimum multipleOf not oneOf pattern patternProperties properties required type uniqueItems""".split()  # noqa: SIM905
-)
-_DRAFT_6 = _DRAFT_4 | {"const", "contains", "propertyNames"}
-_DRAFT_7 = _DRAFT_6 | {"if", "then", "else"}
-_DRAFT_2019 = (_DRAFT_7 - {"dependencies"}) | {
-    "$recursiveRef",
-    "dependentRequired",
-    "dependentSchemas",
-    "maxContains",
-    "minContains",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-}
-_DRAFT_2020 = (_DRAFT_2019 - {"$recursiveRef", "additionalItems"}) | {"$dynamicRef", "prefixItems"}
-
-KEYWORDS = _DRAFT_7 | _DRAFT_2019 | _DRAFT_2020 | {"nullable"}
-"""Every keyword that has a say in some dialect."""
+from ..._schema_keywords import DRAFT_4, DRAFT_6, DRAFT_7, DRAFT_2019, DRAFT_2020, KEYWORDS
 
 ANNOTATIONS = frozenset(
     {"$comment", "$defs", "default", "definitions", "deprecated", "description", "example", "examples"}
     | {"readOnly", "title", "writeOnly"}
 )
-"""The common keywords that have none."""
+"""The common keywords that have no say in any dialect."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +26,11 @@ class Dialect:
 ANY_DRAFT = Dialect("any draft", KEYWORDS, ("$id", "id"), contains_evaluates=True)
 
 _DIALECTS = {
-    "draft-04": Dialect("draft 4", _DRAFT_4, ("id",), ref_hides_siblings=True),
-    "draft-06": Dialect("draft 6", _DRAFT_6, ref_hides_siblings=True),
-    "draft-07": Dialect("draft 7", _DRAFT_7, ref_hides_siblings=True),
-    "draft/2019-09": Dialect("draft 2019-09", _DRAFT_2019),
-    "draft/2020-12": Dialect("draft 2020-12", _DRAFT_2020, contains_evaluates=True),
+    "draft-04": Dialect("draft 4", DRAFT_4, ("id",), ref_hides_siblings=True),
+    "draft-06": Dialect("draft 6", DRAFT_6, ref_hides_siblings=True),
+    "draft-07": Dialect("draft 7", DRAFT_7, ref_hides_siblings=True),
+    "draft/2019-09": Dialect("draft 2019-09", DRAFT_2019),
+    "draft/2020-12": Dialect("draft 2020-12", DRAFT_2020, contains_evaluates=True),
 }
 _META_SCHEMA = re.compile(r"json-schema\.org/(draft-0\d|draft/\d{4}-\d\d)/")
 _TOO_OLD = ("draft-00", "draft-01", "draft-02", "draft-03")

@@ -12,12 +12,18 @@ Place: TypeAlias = "str | tuple[Place, str | int]"
 ROOT: Place = ""
 
 
-def _locate(place: Place | None) -> tuple[str, str]:
+def path_to(place: Place | None) -> tuple[str, list[str]]:
+    """The document, and the steps from its top."""
     steps = []
     while isinstance(place, tuple):
         place, step = place
-        steps.append("/" + str(step).replace("~", "~0").replace("/", "~1"))
-    return place or "", "".join(reversed(steps))
+        steps.append(str(step))
+    return place or "", steps[::-1]
+
+
+def _locate(place: Place | None) -> tuple[str, str]:
+    document, steps = path_to(place)
+    return document, "".join(["/" + step.replace("~", "~0").replace("/", "~1") for step in steps])
 
 
 def describe(place: Place | None, text: str) -> str:

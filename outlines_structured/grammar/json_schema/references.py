@@ -6,14 +6,14 @@ the documents searched for `$id` and anchors, only when some reference asks for 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from ..._schema_text import load_schema
+from ..._schema_text import load_json
 from ..budget import NODE_COST, Budget
 from .dialects import ANY_DRAFT, Dialect, dialect_named
-from .places import ROOT, Place, error_at
+from .places import ROOT, Place, error_at, path_to
 
 RECURSIVE_ANCHOR = "#"
 """The name under which `"$recursiveAnchor": true` is a dynamic anchor. No real anchor has it."""
@@ -71,16 +71,31 @@ class Resolver:
             self.index()
             target = resource.anchors.get(fragment)
         else:
-            target = self._follow(fragment, resource)
+            target = self._follow(_steps(fragment), resource.raw, resource.place, resource)
         if target is not None:
             return target
         # Generators often give each subschema an id, and still write pointers from the top.
         while target is None and not address and resource.parent is not None and fragment[0] == "/":
             resource = resource.parent
-            target = self._follow(fragment, resource)
+            target = self._follow(_steps(fragment), resource.raw, resource.place, resource)
         if target is None:
             raise Unresolved(f"{reference!r} names nothing in the schema; correct it or add the definition")
         return target
+
+    def pasted_definition(self, reference: str, place: Place, resource: Resource) -> Target | None:
+        """What `#/$defs/...` named before its schema was pasted into another: the nearest around `place`."""
+        if not reference.startswith(("#/$defs/", "#/definitions/")):
+            return None
+        while resource.parent is not None:
+            resource = resource.parent
+        steps = _steps(unquote(reference))
+        around, found = Target(resource.raw, resource.place, resource), None
+        for step in path_to(place)[1]:
+            self._budget.spend(NODE_COST * len(steps))
+            inside = self._follow((step,), *around)
+            assert inside is not None
+            around, found = inside, self._follow(steps, *inside) or found
+        return found
 
     def enter(self, raw: Mapping[str, Any], place: Place, resource: Resource) -> Resource:
         """The resource that a subschema of `resource` belongs to."""
@@ -114,7 +129,7 @@ class Resolver:
         if uri not in self._by_uri:
             # A document may hold the resource under an `$id` other than the URI that it was given by.
             for known in [uri] if uri in self._unread else list(self._unread):
-                document = self._document(load_schema(self._unread.pop(known)), known, self.root.dialect)
+                document = self._document(load_json(self._unread.pop(known)), known, self.root.dialect)
                 self._by_uri.setdefault(known, document)
                 self._index(document)
         if uri not in self._by_uri:
@@ -124,11 +139,8 @@ class Resolver:
             )
         return self._by_uri[uri]
 
-    def _follow(self, pointer: str, resource: Resource) -> Target | None:
-        raw, place = resource.raw, resource.place
-        for step in pointer.split("/")[1:]:
-            if "~" in step:
-                step = step.replace("~1", "/").replace("~0", "~")
+    def _follow(self, steps: Iterable[str], raw: Any, place: Place, resource: Resource) -> Target | None:
+        for step in steps:
             if isinstance(raw, dict) and step in raw:
                 raw = raw[step]
             elif isinstance(raw, list) and step.isdecimal() and len(step) < 10 and int(step) < len(raw):
@@ -180,6 +192,11 @@ class Resolver:
             return address
 
 
+def _steps(pointer: str) -> list[str]:
+    steps = pointer.split("/")[1:]
+    return [step.replace("~1", "/").replace("~0", "~") for step in steps] if "~" in pointer else steps
+
+
 def _children(raw: Mapping[str, Any], place: Place) -> Iterator[tuple[Any, Place]]:
     for keyword, value in raw.items():
         if keyword in _SUBSCHEMA_MAPS and isinstance(value, dict):
@@ -191,7 +208,7 @@ def _children(raw: Mapping[str, Any], place: Place) -> Iterator[tuple[Any, Place
 
 
 def _own_id(raw: Mapping[str, Any], dialect: Dialect) -> str:
-    if not (dialect.ref_hides_siblings and "$ref" in raw):
+    if not (dialect.ref_hides_siblings and raw.get("$ref") is not None):
         for keyword in dialect.id_keywords:
             value = raw.get(keyword)
             if isinstance(value, str):

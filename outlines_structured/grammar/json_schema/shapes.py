@@ -18,6 +18,7 @@ from enum import Enum, IntEnum, auto
 from fractions import Fraction
 from typing import Any, ClassVar, TypeAlias
 
+from ...constraints import DEFAULT_MAX_DIGITS
 from .. import ir
 from .places import Place
 
@@ -113,6 +114,8 @@ class Numbers:
     not_steps: tuple[Number, ...] = ()
     excluded: frozenset[Number] = frozenset()
     place: Place | None = None
+    max_digits: int | None = DEFAULT_MAX_DIGITS
+    """Only the writer sets and reads this. It bounds the numerals, and so is no part of the logic."""
 
 
 @dataclass(slots=True, eq=False)

@@ -7,21 +7,11 @@ from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Any
 
-from .dialects import KEYWORDS
+from ..._schema_keywords import KEYWORDS
 from .shapes import TYPES
 
 _LONGEST_KEYWORD = max(map(len, KEYWORDS))
 _SHORTEST_CHECKED = 4
-_OTHER_TYPE_NAMES = {
-    "bool": "boolean",
-    "dict": "object",
-    "double": "number",
-    "float": "number",
-    "int": "integer",
-    "list": "array",
-    "none": "null",
-    "str": "string",
-}
 
 
 def _less_one_letter(word: str) -> Iterator[str]:
@@ -49,7 +39,6 @@ def unknown_type(name: Any) -> str:
     """The message for a bad value of `type`."""
     if not isinstance(name, str):
         return f"type must be one of {', '.join(TYPES)} in quotes, or an array of them"
-    word = name[:20].lower()
-    close = [_OTHER_TYPE_NAMES[word]] if word in _OTHER_TYPE_NAMES else get_close_matches(word, TYPES, 1)
+    close = get_close_matches(name[:20].lower(), TYPES, 1)
     remedy = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(TYPES)}"
     return f"{name[:40]!r} is not a type; {remedy}"

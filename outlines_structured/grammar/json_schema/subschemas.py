@@ -10,15 +10,17 @@ from collections.abc import Mapping
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
+from ..._schema_keywords import KEYWORDS
 from ...errors import ConstraintError, LimitError
 from .. import ir
 from ..regex import read_ecma_pattern
 from .assertions import ASSERTIONS, own_form
 from .context import Context
-from .dialects import ANNOTATIONS, ANY_DRAFT, KEYWORDS
+from .dialects import ANNOTATIONS, ANY_DRAFT
 from .formats import read_format
 from .places import ROOT, Place, error_at, limit_at
 from .references import RECURSIVE_ANCHOR, Resolver, Resource, Target, Unresolved
+from .repairs import NUMERIC, repaired
 from .shapes import (
     EVERYTHING,
     FALSE,
@@ -42,6 +44,10 @@ _ONLY_TYPE = ANNOTATIONS | {"type"}
 _ONLY_REFERENCE = ANNOTATIONS | {"$ref"}
 _STRING_FORMAT = frozenset({"type", "format"})
 _FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
+_STANDARD = _FAMILIAR | {"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "x-notes"}
+_STANDARD |= {"contentEncoding", "contentMediaType", "contentSchema"}
+_HIDING_NULL = ("$ref", "allOf", "anyOf", "oneOf", "enum", "const")
+"""By the letter of OpenAPI, `nullable` only widens `type`, and these still rule null out."""
 _DEPENDENCIES = frozenset({"dependencies", "dependentRequired", "dependentSchemas"})
 """These come last among the operands, wherever they stand, and so do not upset the order of the keys."""
 _UNEVALUATED = {"unevaluatedItems": Op.UNEVALUATED_ITEMS, "unevaluatedProperties": Op.UNEVALUATED_KEYS}
@@ -184,7 +190,7 @@ class Subschema(Term):
                 return _PLAIN_TYPES[name]
             if "type" not in raw:
                 return TRUE
-        elif "$ref" in raw and _ONLY_REFERENCE.issuperset(raw):
+        elif raw.get("$ref") is not None and _ONLY_REFERENCE.issuperset(raw):
             return self._reference(raw, "$ref", place, mode)
         return Subschema(self._reader, raw, place, self._scope, mode, self._depth + 1)
 
@@ -198,6 +204,28 @@ class Subschema(Term):
     def read(self) -> None:
         self._dropped: tuple[Term, ...] = ()
         raw = self._keywords_in_force()
+        if not raw and type(self.place) is str:
+            self._note_unknown_top()
+        self._read_keywords(raw)
+        if raw.get("nullable") is True:
+            self._allow_null(raw)
+
+    def _note_unknown_top(self) -> None:
+        if unknown := [repr(key[:40]) for key in self.raw if key not in _STANDARD]:
+            listed = ", ".join(unknown[:5])
+            self.context.note(self.place, f"no keyword stands beside {listed}, so any JSON value fits")
+
+    def _allow_null(self, raw: Mapping[str, Any]) -> None:
+        hiding = [key for key in _HIDING_NULL if key in raw and not (key == "enum" and None in raw[key])]
+        if not hiding:
+            return
+        self.context.note((self.place, "nullable"), f"null is allowed, whatever {hiding[0]} says")
+        rest = Term(self.op, self.operands if self.inner is None else (), self.place)
+        rest.inner, rest.outer = self.inner, self.outer
+        self.op, self.operands = Op.ANY, (rest, _PLAIN_TYPES["null"])
+        self.inner = self.outer = None
+
+    def _read_keywords(self, raw: Mapping[str, Any]) -> None:
         if ASSERTIONS.issuperset(raw):
             form = own_form(self, raw)
             self.op = Op.SCHEMA
@@ -237,12 +265,17 @@ class Subschema(Term):
             )
         dialect = self._scope.resource.dialect
         keywords = dialect.keywords
-        if dialect.ref_hides_siblings and "$ref" in raw:
+        if dialect.ref_hides_siblings and raw.get("$ref") is not None:
             keywords = frozenset({"$ref"})
         in_force = {}
         for key, value in raw.items():
             if key in keywords:
-                in_force[key] = value
+                if key == "type":
+                    is_sound = type(value) is str and value in TYPES
+                else:
+                    is_sound = type(value) is int if key in NUMERIC else value is not None or key == "const"
+                if is_sound or (value := repaired(reader.context, key, value, (self.place, key))) is not None:
+                    in_force[key] = value
             elif key in KEYWORDS:
                 where = "beside $ref in" if key in dialect.keywords else "in"
                 reader.context.note((self.place, key), f"{key} has no effect {where} {dialect.name}")
@@ -308,8 +341,12 @@ class Subschema(Term):
         try:
             target = reader.resolver.resolve(reference, scope.resource)
         except Unresolved as error:
-            reader.drop((place, keyword), str(error))
-            return _dropped()
+            pasted = reader.resolver.pasted_definition(reference, place, scope.resource)
+            if pasted is None:
+                reader.drop((place, keyword), str(error))
+                return _dropped()
+            reader.context.note(pasted.place, f"taken for {reference!r}, which names nothing from the top")
+            return reader.target(pasted, scope, mode)
         if keyword == "$ref":
             term = reader.references[reference, scope, mode] = reader.target(target, scope, mode)
             return term

@@ -42,7 +42,9 @@ def within_reach(context: Context, shape: Numbers) -> Numbers | Constants:
             near = Numbers(-step, True, step, True, excluded=frozenset((0,)))
             others = tuple(other for other in shape.not_steps if other != step)
             smaller = meet_numbers(context, replace(shape, not_steps=others), near)
-            return within_reach(context, smaller) if smaller else Constants(Kind.NUMBER, {})
+            if smaller is None:
+                return Constants(Kind.NUMBER, {})
+            return within_reach(context, replace(smaller, max_digits=shape.max_digits))
     if shape.step is None or digits_of(shape.step)[0] <= _MAX_MODULUS:
         return shape
     context.spend(200 * _LISTED)

@@ -78,6 +78,7 @@ def members_of(
     members = ir.Members(
         named, others, writer.ordered, empty, opening, marks.colon, marks.comma, closing, shape.min, shape.max
     )
+    writer.record(shape, members)
     may_run_out = shape.min > len(required) + len(demands)
     supply = [(member, 1) for member in others if not member.required]
     for region in regions:

@@ -1,19 +1,25 @@
 """Which rules can finish.
 
-The engine finds that out for itself. It is needed here only to point at the cause of an empty language,
-and to count the keys that an object can draw on to reach `minProperties`.
+The engine finds that out for itself. It is needed here only to point at the cause of an empty language or
+at a key that nothing fits, and to count the keys that an object can draw on to reach `minProperties`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from json.encoder import encode_basestring
 from typing import TypeAlias
 
 from ... import ir
+from ..context import Context
 from ..places import Place
+from ..shapes import Objects
 
 Supplies: TypeAlias = dict[ir.Members, list[tuple[ir.Member, int]]]
 """For an object that may run out of keys: its optional families, each with how many keys it has."""
+
+WrittenObject: TypeAlias = tuple[str, Objects, ir.Members]
+"""First comes the name of its rule, which the branches of one value share."""
 
 
 def _rules_in(body: ir.Node | ir.Members, *, needed_only: bool = False) -> Iterator[ir.Rule]:
@@ -89,6 +95,31 @@ def settle_supplies(supplies: Supplies, productive: Set[ir.Rule], solver: ir.Sol
     for members, families in supplies.items():
         supply = sum(count for member, count in families if _finishes(member.value, productive, {}, solver))
         members.supply = supply if supply < members.min else None
+
+
+def note_dead_keys(
+    context: Context, objects: Iterable[WrittenObject], productive: Set[ir.Rule] | None
+) -> None:
+    """For each declared key that no branch of its object can have. With no `productive`, all rules are."""
+    live: set[tuple[str, str]] = set()
+    dead: dict[tuple[str, str], Place | None] = {}
+    for owner, shape, members in objects:
+        written = {
+            member.key.text
+            for member in members.named
+            if isinstance(member.key, ir.Text)
+            and (productive is None or not isinstance(member.value, ir.Rule) or member.value in productive)
+        }
+        missing = {name for name in shape.declared if encode_basestring(name) not in written}
+        if missing.isdisjoint(shape.required):
+            for name in shape.declared:
+                if name in missing:
+                    dead[owner, name] = shape.properties[name].place or shape.place
+                else:
+                    live.add((owner, name))
+    for (owner, name), place in dead.items():
+        if (owner, name) not in live:
+            context.note(place, f"no value fits the optional key {name!r}, so it is never written")
 
 
 def first_dead_end(

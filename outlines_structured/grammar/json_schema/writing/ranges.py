@@ -1,23 +1,37 @@
-"""Patterns for the numerals in a closed range. They are flat, however many digits the bounds have."""
+"""Patterns for the numerals in a closed range. They are flat, however many digits the bounds have.
+
+The bound on digits is built into each pattern. An intersection would cost every engine an automaton.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from itertools import groupby
+from math import ceil, floor
+from typing import NamedTuple
 
 from ... import ir
 from ...build import alt, repeat, seq
+from ..formats import constant_pattern
 from ..shapes import Number
 
 _DIGIT = ir.Chars(((48, 57),))
-_DIGITS = ir.Repeat(_DIGIT)
 _ZERO = ir.Text("0")
 _POINT = ir.Text(".")
-_ANY_FRACTION = ir.Repeat(ir.Seq((_POINT, ir.Repeat(_DIGIT, 1))), 0, 1)
 _EXPONENT_MARK = ir.Chars(((69, 69), (101, 101)))
-_LEAST_EXPONENT, _GREATEST_EXPONENT = -324, 308
+_LEAST_EXPONENT, GREATEST_EXPONENT = -324, 308
+_LARGEST_MANTISSA = "1.7976931348623157"
+LARGEST_DOUBLE = int(Fraction(_LARGEST_MANTISSA) * 10**GREATEST_EXPONENT)
+
+
+class Digits(NamedTuple):
+    """The most digits before the point, where a range has no end, and after it. None is no bound."""
+
+    whole: int | None
+    fraction: int | None
 
 
 def decimal_parts(value: Number) -> tuple[int, str]:
@@ -37,11 +51,15 @@ def _then_digit(head: str, low: int, high: int, tail: ir.Node) -> ir.Node:
     return seq((ir.Text(head) if head else ir.EMPTY, ir.Chars(((48 + low, 48 + high),)), tail))
 
 
-def whole_numbers(low: int, high: int | None) -> ir.Node:
-    """For 0 <= low."""
+def whole_numbers(low: int, high: int | None, most_digits: int | None = None) -> ir.Node:
+    """For 0 <= low. `most_digits` ends a range that has no `high`."""
     if high is not None and low >= high:
         return ir.Text(str(low)) if low == high else ir.NOTHING
     first, last = str(low), str(high)
+    if high is not None:
+        most_digits = len(last) - 1
+    elif most_digits is not None and len(first) > most_digits:
+        return ir.NOTHING
 
     def step(bound: str, index: int, least: int, most: int) -> ir.Node:
         left = len(bound) - index - 1
@@ -53,10 +71,8 @@ def whole_numbers(low: int, high: int | None) -> ir.Node:
         shared = _first_difference(first, last)
         options.append(step(first, shared, int(first[shared]) + 1, int(last[shared]) - 1))
         start = shared + 1
-    elif high is None or len(last) > len(first) + 1:
-        options.append(
-            _then_digit("", 1, 9, ir.Repeat(_DIGIT, len(first), None if high is None else len(last) - 2))
-        )
+    elif most_digits is None or most_digits > len(first):
+        options.append(_then_digit("", 1, 9, _run(_DIGIT, len(first), most_digits, 1)))
     options += (step(first, index, int(first[index]) + 1, 9) for index in range(start, len(first)))
     if high is not None:
         options += (
@@ -66,52 +82,72 @@ def whole_numbers(low: int, high: int | None) -> ir.Node:
     return alt(options)
 
 
-def _digits_from(low: str, start: int) -> Iterator[ir.Node]:
+def _run(digit: ir.Node, least: int, most: int | None, used: int) -> ir.Node:
+    """The rest of a run of at most `most` digits."""
+    return repeat(digit, least, None if most is None else most - used)
+
+
+def _digits_from(low: str, start: int, most: int | None) -> Iterator[ir.Node]:
     """Fractions no less than `low` that share its first `start` digits."""
     for digit, run in groupby(low[start:]):
         length = len(list(run))
-        higher = _then_digit("", int(digit) + 1, 9, _DIGITS)
-        yield seq(
-            (ir.Text(low[:start]) if start else ir.EMPTY, repeat(ir.Text(digit), 0, length - 1), higher)
-        )
+        head, same = ir.Text(low[:start]) if start else ir.EMPTY, ir.Text(digit)
+        # Under a bound, each count of the same digit leaves room for another number of digits.
+        for least, greatest in [(0, length - 1)] if most is None else [(n, n) for n in range(length)]:
+            higher = _then_digit("", int(digit) + 1, 9, _run(_DIGIT, 0, most, start + least + 1))
+            yield seq((head, repeat(same, least, greatest), higher))
         start += length
-    yield ir.Seq((ir.Text(low), _DIGITS))
+    yield seq((ir.Text(low), _run(_DIGIT, 0, most, len(low))))
 
 
-def _fraction(low: str, high: str | None) -> ir.Node:
-    """What may follow a whole part, between two runs of digits that have no trailing zeros."""
+@lru_cache(maxsize=256)
+def fractions(low: str, high: str | None, most: int | None) -> ir.Node:
+    """What may follow a whole part, between two runs of at most `most` digits with no trailing zeros."""
     if high is None:
-        return seq((_POINT, alt(_digits_from(low, 0)))) if low else _ANY_FRACTION
-    options: list[ir.Node] = [ir.Seq((ir.Text(high or "0"), ir.Repeat(_ZERO)))]
+        if low:
+            return seq((_POINT, alt(_digits_from(low, 0, most))))
+        return ir.Repeat(ir.Seq((_POINT, ir.Repeat(_DIGIT, 1, most))), 0, 1)
+
+    def below(at: int, least: int) -> ir.Node:
+        return _then_digit(high[:at], least, int(high[at]) - 1, _run(_DIGIT, 0, most, at + 1))
+
+    options = [seq((ir.Text(high or "0"), _run(_ZERO, 0, most, len(high) or 1)))]
     if low != high:
         shared = _first_difference(low.ljust(len(high), "0"), high)
         least = 0
         if len(low) > shared:
-            options += _digits_from(low, shared + 1)
+            options += _digits_from(low, shared + 1, most)
             least = int(low[shared]) + 1
-        options.append(_then_digit(high[:shared], least, int(high[shared]) - 1, _DIGITS))
-        options += (
-            _then_digit(high[:at], 0, int(high[at]) - 1, _DIGITS) for at in range(shared + 1, len(high))
-        )
+        options.append(below(shared, least))
+        options += (below(at, 0) for at in range(shared + 1, len(high)))
         options += (ir.Text(high[:end]) for end in range(max(1, min(len(low), shared + 1)), len(high)))
     written = ir.Seq((_POINT, alt(options)))
     return written if low else ir.Repeat(written, 0, 1)
 
 
-def decimals(low: Number, high: Number | None) -> ir.Node:
+def _rounded(value: Number, most: int | None, *, up: bool) -> Number:
+    """To at most `most` digits after the point."""
+    if most is None or value.denominator.bit_length() <= most or value.denominator == 1:
+        return value
+    return Fraction((ceil if up else floor)(value * 10**most), 10**most)
+
+
+def decimals(low: Number, high: Number | None, digits: Digits) -> ir.Node:
     """Numerals with no sign or exponent, for 0 <= low."""
-    if high is not None and low > high:
-        return ir.NOTHING
+    most = digits.fraction
+    low, high = _rounded(low, most, up=True), None if high is None else _rounded(high, most, up=False)
     first, first_digits = decimal_parts(low)
+    if low > high if high is not None else digits.whole is not None and len(str(first)) > digits.whole:
+        return ir.NOTHING
     last, last_digits = (None, "") if high is None else decimal_parts(high)
     if first == last:
-        return ir.Seq((ir.Text(str(first)), _fraction(first_digits, last_digits)))
-    between = whole_numbers(first + bool(first_digits), None if last is None else last - 1)
-    options = [seq((between, _ANY_FRACTION))]
+        return ir.Seq((ir.Text(str(first)), fractions(first_digits, last_digits, most)))
+    between = whole_numbers(first + bool(first_digits), None if last is None else last - 1, digits.whole)
+    options = [seq((between, fractions("", None, most)))]
     if first_digits:
-        options.append(ir.Seq((ir.Text(str(first)), _fraction(first_digits, None))))
+        options.append(ir.Seq((ir.Text(str(first)), fractions(first_digits, None, most))))
     if last is not None:
-        options.append(ir.Seq((ir.Text(str(last)), _fraction("", last_digits))))
+        options.append(ir.Seq((ir.Text(str(last)), fractions("", last_digits, most))))
     return alt(options)
 
 
@@ -121,16 +157,16 @@ def _scientific_parts(value: Number) -> tuple[str, int]:
     return f"{whole}{digits}".strip("0"), Decimal(f"{whole}.{digits}").adjusted()
 
 
-def mantissas(low: str = "1", high: str | None = None) -> ir.Node:
-    """One digit and a fraction, between two runs of significant digits."""
-    if high is not None:
-        return decimals(Fraction(int(low), 10 ** (len(low) - 1)), Fraction(int(high), 10 ** (len(high) - 1)))
-    return alt(
-        (
-            ir.Seq((ir.Text(low[0]), _fraction(low[1:], None))),
-            _then_digit("", int(low[0]) + 1, 9, _ANY_FRACTION),
-        )
-    )
+@lru_cache(maxsize=256)
+def mantissas(low: str = "1", high: str | None = None, most: int | None = None) -> ir.Node:
+    """One digit and a fraction of at most `most`, between two runs of significant digits."""
+    if low == "1" and high is None:
+        return _then_digit("", 1, 9, fractions("", None, most))
+    return decimals(_mantissa(low), None if high is None else _mantissa(high), Digits(1, most))
+
+
+def _mantissa(digits: str) -> Fraction:
+    return Fraction(int(digits), 10 ** (len(digits) - 1))
 
 
 def exponents(low: int, high: int) -> ir.Node:
@@ -140,22 +176,32 @@ def exponents(low: int, high: int) -> ir.Node:
     return seq((_EXPONENT_MARK, alt((negative, positive))))
 
 
-def scientific(low: Number, high: Number | None) -> ir.Node:
-    """Numerals like 2.5e-07, with one digit from 1 to 9 before the point, for 0 <= low."""
-    if high is not None and (low > high or high == 0):
+def scientific(low: Number, high: Number | None, digits: Digits) -> ir.Node:
+    """Numerals like 2.5e-07, with one digit from 1 to 9 before the point, for 0 <= low. None overflows."""
+    most = digits.fraction
+    is_endless = high is None and low < 10 ** (GREATEST_EXPONENT - 1)
+    high = LARGEST_DOUBLE if high is None else min(high, LARGEST_DOUBLE)
+    if low > high or high == 0:
         return ir.NOTHING
-    last, top = (None, _GREATEST_EXPONENT) if high is None else _scientific_parts(high)
+    last, top = _scientific_parts(high)
     first, bottom = _scientific_parts(low) if low else ("1", min(_LEAST_EXPONENT, top))
     if bottom >= top:
-        return seq((mantissas(first, last), exponents(bottom, bottom)))
+        return seq((mantissas(first, last, most), exponents(bottom, bottom)))
     options = []
     if first != "1":
-        options.append(seq((mantissas(first), exponents(bottom, bottom))))
+        options.append(seq((mantissas(first, None, most), exponents(bottom, bottom))))
         bottom += 1
-    if last is not None:
-        options.append(seq((mantissas("1", last), exponents(top, top))))
-        top -= 1
-    return alt((*options, seq((_ANY_MANTISSA, exponents(bottom, top)))))
+    options.append(
+        largest_doubles(most) if is_endless else seq((mantissas("1", last, most), exponents(top, top)))
+    )
+    return alt((*options, seq((mantissas("1", None, most), exponents(bottom, top - 1)))))
 
 
-_ANY_MANTISSA = _then_digit("", 1, 9, _ANY_FRACTION)
+def largest_doubles(most: int | None) -> ir.Node:
+    """Those that people write with e308. The whole range would double the pattern of every number."""
+    places = len(_LARGEST_MANTISSA) - 2
+    places = min(most or places, places)
+    largest = "|".join(
+        dict.fromkeys(_LARGEST_MANTISSA[2 : 2 + min(count, places)] for count in (1, 2, places))
+    )
+    return constant_pattern(rf"1(?:\.(?:[0-6][0-9]{{0,{places - 1}}}|{largest}))?[eE]\+?308")

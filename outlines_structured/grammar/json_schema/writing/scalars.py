@@ -12,7 +12,7 @@ from ... import ir
 from ..algebra.scalars import Scalars, string_pattern
 from ..context import Context
 from ..shapes import Constants, Kind, Numbers, Strings
-from .numerals import number_terminal, spellings
+from .numerals import has_plenty, number_terminal, spellings
 
 _WORDS = {None: "null", True: "true", False: "false"}
 _NAMED_MEMBERS = 5
@@ -56,10 +56,7 @@ def is_endless(shape: Scalars) -> bool:
     """Whether a shape plainly has more values than any text can use up."""
     if isinstance(shape, Strings):
         return not shape.patterns and (shape.max is None or shape.max > 1)
-    if isinstance(shape, Numbers):
-        dense = shape.step is None and not shape.not_steps and shape.low != shape.high
-        return dense or shape.low is None or shape.high is None
-    return False
+    return isinstance(shape, Numbers) and has_plenty(shape)
 
 
 def sample(context: Context, shapes: Iterable[Scalars], limit: int) -> list[tuple[Kind, Any]]:

@@ -37,6 +37,7 @@ from ..shapes import (
 )
 from .arrays import MAX_OPTIONAL_RUN, bracketed, item_symbols, items_from
 from .multiples import within_reach
+from .numerals import DIGITS_FOR_PLENTY, with_max_digits
 from .objects import members_of
 from .regions import regions_of
 from .scalars import count_values, distinct_terminal, is_endless, sample
@@ -80,9 +81,18 @@ class _UniqueArray:
 
     def _scalars(self, form: Sequence[Shape]) -> list[Scalars]:
         scalars = (shape for shape in form if not isinstance(shape, CONTAINERS))
-        reached = [within_reach(self._context, one) if isinstance(one, Numbers) else one for one in scalars]
+        reached = [self._numbers(one) if isinstance(one, Numbers) else one for one in scalars]
         for shape in reached:
             charge_spelling(self._context.budget, shape)
+        return reached
+
+    def _numbers(self, shape: Numbers) -> Numbers | Constants:
+        """With more digits, if a small `max_digits` leaves fewer numbers than there must be items."""
+        most, least = self._writer.max_digits, self._shape.min
+        reached = within_reach(self._context, with_max_digits(shape, most))
+        is_short = isinstance(reached, Numbers) and most is not None and most < DIGITS_FOR_PLENTY
+        if is_short and count_values(self._context, [reached], least) < least:
+            return within_reach(self._context, with_max_digits(shape, DIGITS_FOR_PLENTY))
         return reached
 
     def _scalars_of(self, term: Term) -> list[Scalars]:

@@ -12,22 +12,35 @@ from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shap
 from .arrays import array_body
 from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
 from .multiples import within_reach
+from .numerals import with_max_digits
 from .objects import object_body
-from .pruning import Supplies, first_dead_end, productive_rules, settle_supplies
+from .pruning import (
+    Supplies,
+    WrittenObject,
+    first_dead_end,
+    note_dead_keys,
+    productive_rules,
+    settle_supplies,
+)
 from .scalars import constants_symbol, scalar_symbol
 from .shared import Symbol, shared_symbols
 from .unique import unique_array_body
 
 
 class Writer:
-    def __init__(self, context: Context, *, ordered: bool, whitespace: str | int) -> None:
+    def __init__(
+        self, context: Context, *, ordered: bool, whitespace: str | int, max_digits: int | None
+    ) -> None:
         self.context = context
         self.ordered = ordered
+        self.max_digits = max_digits
         self.supplies: Supplies = {}
         self._whitespace = whitespace
-        self._levels = [dict(shared_symbols(whitespace))]
+        self._levels = [dict(shared_symbols(whitespace, max_digits))]
         """The symbols for each depth. Only a fixed indent has more than one."""
         self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
+        self._objects: list[WrittenObject] = []
+        self._rule_name = ""
         self._suspects: dict[ir.Rule, Place | None] = {}
         """The rules that cannot finish, or may not, for a reason of their own."""
 
@@ -37,11 +50,13 @@ class Writer:
         while self._queue:
             rule, shape, depth = self._queue.popleft()
             self.context.place = shape.place or ROOT
+            self._rule_name = rule.name
             rule.body = self._body(shape, depth, rule.name)
             if rule.body is ir.NOTHING or rule.body in self.supplies:
                 self._suspects[rule] = shape.place
-        if self._suspects or self.supplies:
-            self._prune(start)
+        productive = self._prune(start) if self._suspects or self.supplies else None
+        if productive or any(len(members.named) < len(shape.declared) for _, shape, members in self._objects):
+            note_dead_keys(self.context, self._objects, productive)
         return ir.Grammar(start, notes=tuple(self.context.notes))
 
     def symbol(self, term: Term, depth: int, name: str) -> Symbol:
@@ -65,6 +80,9 @@ class Writer:
             symbols[form] = symbol
         return symbol
 
+    def record(self, shape: Objects, members: ir.Members) -> None:
+        self._objects.append((self._rule_name, shape, members))
+
     def punctuation(self, depth: int) -> Punctuation:
         return punctuation(self._whitespace, depth)
 
@@ -73,7 +91,7 @@ class Writer:
         if isinstance(self._whitespace, str):
             return 0
         if depth + 1 == len(self._levels):
-            self._levels.append(dict(shared_symbols(self._whitespace)))
+            self._levels.append(dict(shared_symbols(self._whitespace, self.max_digits)))
         return depth + 1
 
     def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
@@ -83,7 +101,7 @@ class Writer:
             return rule
         if isinstance(shape, Numbers):
             self.context.spend(500 + (500 if shape.integer else 3000) * len(shape.excluded))
-            shape = within_reach(self.context, shape)
+            shape = within_reach(self.context, with_max_digits(shape, self.max_digits))
         charge_spelling(self.context.budget, shape)
         return scalar_symbol(shape)
 
@@ -110,12 +128,15 @@ class Writer:
             return unique_array_body(self, shape, depth, name)
         return array_body(self, shape, depth, name)
 
-    def _prune(self, start: ir.Rule) -> None:
+    def _prune(self, start: ir.Rule) -> set[ir.Rule]:
+        """The rules that can finish. Raises if `start` is not one."""
         solver = self.context.solver if self.supplies else None
-        productive = productive_rules(start, self.supplies, solver)
+        # Under uniqueItems, the rule of a member's value may be out of the start's reach.
+        values = [member.value for _, _, members in self._objects for member in members.named]
+        productive = productive_rules(ir.Rule("", ir.Alt([start, *values])), self.supplies, solver)
         if start in productive:
             settle_supplies(self.supplies, productive, self.context.solver)
-            return
+            return productive
         place = first_dead_end(start, productive, self._suspects)
         if narrowing := self.context.first_narrowing:
             raise error_at(place, f"no document that can be enforced fits; loosen the schema ({narrowing})")
