@@ -28,7 +28,8 @@ BACKEND = ost.get_backend("native", VOCABULARY, limits=LIMITS)
 LONGEST_TEXT = 300
 EAGER = set(b'"]},ab01')
 BEYOND_JSONSCHEMA = re.compile(
-    r"""nullable | "[gl][et]" | \$recursiveRef | exclusiveM\w+"\s*:\s*[tf]  # of another draft than the one that it assumes
+    r"""nullable | \$recursiveRef | exclusiveM\w+"\s*:\s*[tf]  # of another draft than the one that it assumes
+      | "[gl][et]"  # of Pydantic
       | {.*{.*\$schema  # below the top, it changes draft without an $id
       | \$id"\s*:\s*(?:"\#?" | ("[^"]*").*\$id"\s*:\s*\1)  # two subschemas claim one URI
       | [0-9][eE]\+?[0-9]{2}  # it rounds large numbers to doubles""",

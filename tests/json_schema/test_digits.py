@@ -102,6 +102,15 @@ def test_every_backend_ends_a_run_of_digits(backend, schema):
     assert text in compiled and text + "1" not in compiled
 
 
+@pytest.mark.parametrize("schema", [INTEGER | {"multipleOf": 19_997}, NUMBER | {"multipleOf": 199.97}])
+def test_a_long_multiple_can_still_end(language, schema):
+    matcher, text = language(schema).compiled.matcher(), b""
+    while matcher.accept_token(ord("7")):
+        text += b"7"
+    assert 35 <= len(text) <= 40
+    validator_for(schema).validate(load((text + matcher._completion()).decode()))
+
+
 @pytest.mark.parametrize("most", [1, 10])
 @pytest.mark.parametrize(
     "item",

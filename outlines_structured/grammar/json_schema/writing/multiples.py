@@ -24,11 +24,19 @@ def digits_of(step: Number) -> tuple[int, int]:
     return int(significant), len(fraction) - (len(digits) - len(significant))
 
 
-def multiples(step: Number) -> ir.Node:
-    """The numerals, with no exponent, of the multiples of a step."""
+def multiples(step: Number, *, zeros_apart: bool = False) -> ir.Node:
+    """Among numerals with no exponent, those of the multiples of a step.
+
+    With `zeros_apart`, a wrong remainder ends at the step's last place, and is not followed through every
+    count of trailing zeros that a bound on digits allows.
+    """
     modulus, scale = digits_of(step)
-    if scale >= 0:
+    if scale >= 0 and not zeros_apart:
         return ir.Multiple(modulus, scale)
+    if scale >= 0:
+        places = rf"(?:\.[0-9]{{1,{scale}}})?" if scale else ""
+        significant = ir.And((constant_pattern(f"-?[0-9]+{places}"), ir.Multiple(modulus, scale)))
+        return ir.Seq((significant, constant_pattern(r"\.?0*" if scale else r"(?:\.0+)?")))
     head = ir.And((constant_pattern("-?[0-9]+"), ir.Multiple(modulus, 0)))
     whole = ir.Alt((ir.Seq((head, ir.Text("0" * -scale))), constant_pattern("-?0")))
     return ir.Seq((whole, constant_pattern(r"(?:\.0+)?")))

@@ -123,7 +123,7 @@ def _terminal(shape: Numbers, distinct: bool) -> ir.Terminal:
     digits = _digits(shape, spans, distinct)
     parts = [_signed(spans, _whole_magnitudes if shape.integer else _decimal_magnitudes, digits)]
     if shape.step is not None and has_step:
-        parts.append(multiples(shape.step))
+        parts.append(multiples(shape.step, zeros_apart=not shape.integer))
     parts += (ir.Not(multiples(step)) for step in shape.not_steps)
     if shape.not_steps and shape.step is None:
         parts.append(constant_pattern(_CLEARLY_WHOLE_OR_NOT))
@@ -161,7 +161,7 @@ def _digits(shape: Numbers, spans: list[_Span], distinct: bool) -> Digits:
     values = _PLENTY if distinct and has_plenty(shape) else 0
     step = shape.step or 0
     lowest, highest = spans[0], spans[-1]
-    starts = [0]
+    starts: list[Number] = [0]
     if lowest[0] is None and lowest[1] is not None:
         starts.append(-lowest[1])
     if highest[1] is None and highest[0] is not None:
@@ -179,7 +179,7 @@ def _digits(shape: Numbers, spans: list[_Span], distinct: bool) -> Digits:
 
 
 def _places(value: Number) -> int:
-    return 0 if value.denominator == 1 else len(ranges.decimal_parts(abs(value))[1])
+    return 0 if value.denominator == 1 else len(ranges.decimal_parts(max(value, -value))[1])
 
 
 def _with_exponent(shape: Numbers, spans: list[_Span], digits: Digits) -> ir.Node:
@@ -195,10 +195,10 @@ def _with_exponent(shape: Numbers, spans: list[_Span], digits: Digits) -> ir.Nod
         )
     if shape.not_steps:
         return ir.NOTHING
-    modulus, scale = digits_of(shape.step)
+    scale = digits_of(shape.step)[1]
     small = []
     for exponent in range(-scale, _FIRST_SMALL_EXPONENT + 1):
-        mantissa = ir.And((ranges.mantissas(), ir.Multiple(modulus, scale + exponent)))
+        mantissa = ir.And((ranges.mantissas(), multiples(shape.step * 10**-exponent, zeros_apart=True)))
         small.append(seq((sign, mantissa, ranges.exponents(exponent, exponent))))
     return ir.And((bounded, alt(small))) if small else ir.NOTHING
 
