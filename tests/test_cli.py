@@ -65,6 +65,14 @@ def test_standard_input(run, monkeypatch):
     assert run("check", "-", "--regex", "ab")[:2] == (0, "<stdin>: fits\n")
 
 
+@pytest.mark.parametrize(
+    ("digits", "bound", "status"), [(40, None, 0), (41, None, 1), (41, "none", 0), (3, "3", 0), (4, "3", 1)]
+)
+def test_max_digits(run, digits, bound, status):
+    flag = ["--max-digits", bound] if bound else []
+    assert run("check", "t", "--schema", "s", *flag, t="1" * digits, s='{"type": "integer"}')[0] == status
+
+
 def test_the_options_reach_the_constraint(run):
     files = {"t": "going", "g": 'word: /[a-z]+/ "ing"'}
     assert run("check", "t", "--grammar", "g", "--start", "word", "--lexer", "complete", **files)[0] == 0

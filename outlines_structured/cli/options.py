@@ -25,7 +25,7 @@ EXIT_ERROR = 2
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_SCHEMA_OPTIONS = ("key_order", "whitespace", "strict")
+_SCHEMA_OPTIONS = ("key_order", "whitespace", "max_digits", "strict")
 _LARK_OPTIONS = ("start", "lexer", "import_paths")
 
 
@@ -58,7 +58,7 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
     one.add_argument("--grammar", metavar="FILE", help="a Lark or GBNF grammar")
     one.add_argument("--json-object", action="store_true", help="any JSON object")
 
-    schema = parser.add_argument_group("with --schema")
+    schema = parser.add_argument_group("with --schema", argument_default=argparse.SUPPRESS)
     schema.add_argument("--key-order", choices=("schema", "any"), help="the order of an object's keys")
     schema.add_argument(
         "--whitespace",
@@ -67,14 +67,19 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
         help="flexible (the default), compact, or the number of spaces to indent by",
     )
     schema.add_argument(
+        "--max-digits",
+        type=_max_digits,
+        metavar="N",
+        help=f"on each side of a number's point, or none for no bound (default: {JsonSchema.max_digits})",
+    )
+    schema.add_argument(
         "--no-strict",
         dest="strict",
         action="store_false",
-        default=None,
         help="drop and list the keywords that cannot be enforced, instead of refusing",
     )
 
-    lark = parser.add_argument_group("with a Lark --grammar")
+    lark = parser.add_argument_group("with a Lark --grammar", argument_default=argparse.SUPPRESS)
     lark.add_argument("--start", metavar="RULE", help="the start rule (default: start)")
     lark.add_argument("--lexer", choices=("greedy", "complete"), help="where terminals end (default: greedy)")
     lark.add_argument(
@@ -91,7 +96,7 @@ def constraint_from(args: argparse.Namespace) -> Constraint | None:
     schema_options, lark_options = _given(args, _SCHEMA_OPTIONS), _given(args, _LARK_OPTIONS)
     grammar = None if args.grammar is None else grammar_constraint(read_text(args.grammar))
     if schema_options and args.schema is None:
-        raise UsageError("--key-order, --whitespace and --no-strict need --schema")
+        raise UsageError("--key-order, --whitespace, --max-digits and --no-strict need --schema")
     if lark_options and not isinstance(grammar, Lark):
         raise UsageError("--start, --lexer and --import-path need a Lark --grammar")
     if grammar:
@@ -116,7 +121,15 @@ def print_notes(notes: Iterable[str]) -> None:
 
 
 def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+    return {name: getattr(args, name) for name in names if name in args}
+
+
+def _max_digits(value: str) -> int | None:
+    if value.lower() == "none":
+        return None
+    if value.isdecimal():
+        return int(value)
+    raise argparse.ArgumentTypeError(f"expected a number or none, not {value!r}")
 
 
 def _whitespace(value: str) -> str | int:
