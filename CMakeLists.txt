@@ -19,7 +19,8 @@ endfunction()
 
 ost_extension(_kernel tensors outlines_structured/tensors/kernel/mask.cpp outlines_structured/tensors/kernel/module.cpp)
 
-file(GLOB engine_sources CONFIGURE_DEPENDS backends/native/engine/*.cpp backends/native/bindings/*.cpp)
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS backends/native/*.cpp)
 ost_extension(_engine backends/native ${engine_sources})
+target_include_directories(_engine PRIVATE backends/native/engine)
 # A few large units build several times faster than many small ones, and inline more.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)

@@ -3,10 +3,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "../engine/matcher.h"
+#include "api/matcher.h"
 #include "bitmask.h"
 #include "module.h"
-#include "turn.h"
+#include "python_host.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -14,7 +14,10 @@ using namespace nb::literals;
 namespace ost {
 namespace {
 
-constexpr size_t kRowsWorthTheGil = 16;
+// The host for one call on a matcher, once no other thread is working on its grammar.
+struct Call final : PythonHost {
+  explicit Call(const Matcher& matcher) { matcher.wait(*this); }
+};
 
 // Any integer type will do, numpy's and torch's too. Out of range comes out as the nearest extreme.
 int64_t to_index(PyObject* number) {
@@ -34,20 +37,20 @@ Token to_token(const Matcher& matcher, int64_t id) {
 void fill_bitmask(Matcher& matcher, nb::handle array, nb::handle index) {
   const int64_t row_index = index.is_valid() ? to_index(index.ptr()) : 0;
   const Bitmask bitmask(array);
-  Id* row = bitmask.row(row_index, matcher.vocabulary().words());
-  Turn turn;
-  matcher.fill(row, turn);
+  Id* row = bitmask.row(row_index, matcher.vocabulary().mask_words());
+  Call call(matcher);
+  matcher.fill(row, call);
 }
 
 bool accept_token(Matcher& matcher, nb::handle id) {
   const Token token = to_token(matcher, to_index(id.ptr()));
-  Turn turn;
-  return matcher.accept(token, turn);
+  Call call(matcher);
+  return matcher.accept(token, call);
 }
 
 void rollback(Matcher& matcher, nb::handle number) {
   const int64_t count = to_index(number.ptr());
-  Turn turn;
+  Call call(matcher);
   if (count < 0 || size_t(count) > matcher.step_count()) {
     throw std::invalid_argument("cannot roll back " + std::to_string(count) + " of " +
                                 std::to_string(matcher.step_count()) + " tokens");
@@ -65,41 +68,40 @@ std::vector<bool> step_batch(const std::vector<Matcher*>& matchers, const std::v
   for (size_t i = 0; i < matchers.size(); ++i) {
     if (!matchers[i]) throw nb::type_error("a batch holds matchers only");
     steps.emplace_back(token_ids[i] < 0 ? kNone : to_token(*matchers[i], token_ids[i]),
-                       bitmask.row(indices[i], matchers[i]->vocabulary().words()));
+                       bitmask.row(indices[i], matchers[i]->vocabulary().mask_words()));
   }
   std::vector<bool> accepted(matchers.size());
-  Turn turn;
-  if (matchers.size() >= kRowsWorthTheGil) turn.on_long_work();
   for (size_t i = 0; i < matchers.size(); ++i) {
-    accepted[i] = steps[i].first == kNone || matchers[i]->accept(steps[i].first, turn);
-    if (accepted[i]) matchers[i]->fill(steps[i].second, turn);
+    Call call(*matchers[i]);
+    accepted[i] = steps[i].first == kNone || matchers[i]->accept(steps[i].first, call);
+    if (accepted[i]) matchers[i]->fill(steps[i].second, call);
   }
   return accepted;
 }
 
-// Calls a method of the matcher during a turn, and converts its result afterwards.
+// Calls a method of the matcher that takes only a host.
 template <auto kMethod>
-auto in_turn(Matcher& matcher) {
-  Turn turn;
-  return (matcher.*kMethod)(turn);
+auto call_method(Matcher& matcher) {
+  Call call(matcher);
+  return (matcher.*kMethod)(call);
 }
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
 size_t read(Matcher& matcher, const nb::bytes& data, bool commit) {
   const std::string_view bytes(data.c_str(), data.size());
-  Turn turn;
-  return matcher.read(bytes, commit, turn);
+  Call call(matcher);
+  return matcher.read(bytes, commit, call);
 }
 
 }  // namespace
 
 void bind_matcher(nb::module_& module) {
   nb::class_<Matcher>(module, "Matcher")
-      .def(nb::init<std::shared_ptr<Compiled>>())
+      .def(nb::init<std::shared_ptr<CompiledGrammar>>())
       .def("__init__",
            [](Matcher* self, const Matcher& other) {
-             Turn turn;
+             Call call(other);
              new (self) Matcher(other);
            })
       .def("fill_bitmask", fill_bitmask, "bitmask"_a.none(), "row"_a = 0)
@@ -107,13 +109,13 @@ void bind_matcher(nb::module_& module) {
       .def("rollback", rollback, "count"_a)
       .def("reset",
            [](Matcher& matcher) {
-             Turn turn;
+             Call call(matcher);
              matcher.rollback(matcher.step_count());
            })
-      .def_prop_ro("is_complete", in_turn<&Matcher::is_complete>)
+      .def_prop_ro("is_complete", call_method<&Matcher::is_complete>)
       .def_prop_ro("is_terminated",
                    [](Matcher& matcher) {
-                     Turn turn;
+                     Call call(matcher);
                      return matcher.is_terminated();
                    })
       .def_static("_step_batch", step_batch)
@@ -121,18 +123,22 @@ void bind_matcher(nb::module_& module) {
       .def("_can_continue",
            [](Matcher& matcher, const nb::bytes& data) { return read(matcher, data, false) == data.size(); })
       .def("_forced_bytes",
-           [](Matcher& matcher) { return to_bytes(in_turn<&Matcher::forced_bytes>(matcher)); })
-      .def("_completion", [](Matcher& matcher) { return to_bytes(in_turn<&Matcher::completion>(matcher)); })
-      .def("_expected", in_turn<&Matcher::expected>)
+           [](Matcher& matcher) { return to_bytes(call_method<&Matcher::forced_bytes>(matcher)); })
+      .def("_completion",
+           [](Matcher& matcher) { return to_bytes(call_method<&Matcher::completion>(matcher)); })
+      .def("_describe", call_method<&Matcher::describe>)
+      .def("_expected", call_method<&Matcher::expected>)
       .def("_next_bytes",
            [](Matcher& matcher) {
              std::string bytes;
-             in_turn<&Matcher::next_bytes>(matcher).for_each([&](unsigned byte) { bytes += char(byte); });
+             call_method<&Matcher::next_bytes>(matcher).for_each([&](unsigned byte) { bytes += char(byte); });
              return to_bytes(bytes);
            })
       .def("_last_tokens", [](Matcher& matcher, size_t count) {
-        Turn turn;
-        return matcher.last_tokens(count);
+        Call call(matcher);
+        std::vector<Id> ids;
+        append(ids, matcher.last_tokens(count));
+        return ids;
       });
 }
 

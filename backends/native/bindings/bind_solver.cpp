@@ -1,8 +1,8 @@
 // The Python face of the solver: see ir.Solver.
-#include "../engine/solver.h"
+#include "api/solver.h"
 #include "module.h"
+#include "python_host.h"
 #include "read_ir.h"
-#include "turn.h"
 
 namespace nb = nanobind;
 
@@ -11,7 +11,7 @@ namespace {
 
 class PythonSolver {
  public:
-  explicit PythonSolver(uint64_t work_limit) : solver_(work_limit) {}
+  explicit PythonSolver(uint64_t work_limit) : work_left_(work_limit) {}
   PythonSolver(const PythonSolver&) = delete;
 
   bool is_empty(nb::handle pattern) {
@@ -19,14 +19,14 @@ class PythonSolver {
   }
 
   bool matches(nb::handle pattern, nb::handle text) {
-    Word word;
-    return append_chars(text, word) && ask(pattern, [&](Node node) { return solver_.matches(node, word); });
+    Text chars;
+    return append_chars(text, chars) && ask(pattern, [&](Node node) { return solver_.matches(node, chars); });
   }
 
   nb::list examples(nb::handle pattern, size_t limit) {
     nb::list texts;
-    for (const Word& word : ask(pattern, [&](Node node) { return solver_.examples(node, limit); })) {
-      const std::string bytes = encode_utf8(word);
+    for (const Text& text : ask(pattern, [&](Node node) { return solver_.examples(node, limit); })) {
+      const std::string bytes = encode_utf8(text);
       texts.append(nb::str(bytes.data(), bytes.size()));
     }
     return texts;
@@ -54,11 +54,15 @@ class PythonSolver {
       bool& flag;
       ~Busy() { flag = false; }
     } busy{is_busy_ = true};
-    GilWhileShort gil;
-    solver_.set_host(gil);
-    return question(node);
+    PythonHost host;
+    solver_.meter().begin(&host);
+    solver_.meter().allow(std::exchange(work_left_, 0), "compile_work");
+    auto answer = question(node);
+    work_left_ = solver_.meter().left();
+    return answer;
   }
 
+  uint64_t work_left_;
   Solver solver_;
   IrReader reader_{solver_.grammar()};
   std::vector<nb::object> asked_;

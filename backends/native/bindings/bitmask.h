@@ -4,7 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "../engine/base.h"
+#include "util/ids.h"
 
 namespace ost {
 

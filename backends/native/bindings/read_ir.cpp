@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "../engine/members.h"
+#include "grammar/members.h"
 
 namespace nb = nanobind;
 
@@ -23,7 +23,7 @@ struct Ir {
 
   std::vector<PyObject*> types;
   PyObject *text = name("text"), *ranges = name("ranges"), *items = name("items"), *item = name("item"),
-           *min = name("min"), *max = name("max"), *pattern = name("pattern"), *spelling = name("spelling"),
+           *min = name("min"), *max = name("max"), *pattern = name("pattern"), *encoding = name("spelling"),
            *label = name("name"), *distinct = name("distinct"), *body = name("body"), *named = name("named"),
            *others = name("others"), *key = name("key"), *value = name("value"), *required = name("required"),
            *ordered = name("ordered"), *supply = name("supply");
@@ -129,7 +129,7 @@ void IrReader::enter(PyObject* object) {
   const auto type = std::ranges::find(ir().types, reinterpret_cast<PyObject*>(Py_TYPE(object)));
   if (type == ir().types.end()) throw nb::type_error("expected a node of the grammar representation");
   const auto kind = Grammar::Kind(type - ir().types.begin());
-  if (const Node known = known_.find(address(object)); known != kNone) return done_.push_back(known);
+  if (const Node known = known_.find<Node>(address(object)); known != kNone) return done_.push_back(known);
   if (kind == Grammar::kText || kind == Grammar::kChars || kind == Grammar::kMultiple) {
     return done_.push_back(known_.put(address(object), intern_leaf(object, kind)));
   }
@@ -140,14 +140,14 @@ void IrReader::enter(PyObject* object) {
 
 Node IrReader::build(const Frame& frame) {
   const nb::handle object = frame.object;
-  const Ids children = Ids(done_).subspan(frame.first_done);
+  const auto children = std::span(done_).subspan(frame.first_done);
   if (frame.kind == Grammar::kRule) {
-    const Node rule = known_.find(address(frame.object));
+    const Node rule = known_.find<Node>(address(frame.object));
     // The length of a rule is its body's, so that must not be a rule again.
     const bool is_rule = grammar_.kind(children[0]) == Grammar::kRule;
     grammar_.bodies[grammar_.args(rule)[0]] =
         is_rule ? grammar_.nodes.intern({Grammar::kSeq, children[0]}) : children[0];
-    return rule;
+    return named(rule, object);
   }
   const auto flag = [](nb::handle owner, PyObject* name) {
     return Id(PyObject_IsTrue(field(owner, name).ptr()) > 0);
@@ -173,12 +173,15 @@ Node IrReader::build(const Frame& frame) {
   if (frame.kind != Grammar::kTerminal) return grammar_.nodes.intern(key_);
 
   key_.insert(key_.end(),
-              {Id(PyLong_AsLong(field(object, ir().spelling).ptr())), flag(object, ir().distinct)});
-  const Node terminal = grammar_.nodes.intern(key_);
+              {Id(PyLong_AsLong(field(object, ir().encoding).ptr())), flag(object, ir().distinct)});
+  return named(grammar_.nodes.intern(key_), object);
+}
+
+Node IrReader::named(Node node, nb::handle object) {
   if (std::string name; nb::try_cast(field(object, ir().label), name) && !name.empty()) {
-    grammar_.names.try_emplace(terminal, std::move(name));
+    grammar_.names.try_emplace(node, std::move(name));
   }
-  return terminal;
+  return node;
 }
 
 Node IrReader::read(nb::handle root) {

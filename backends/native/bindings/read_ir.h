@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "../engine/grammar.h"
+#include "grammar/grammar.h"
 
 namespace ost {
 
@@ -28,6 +28,7 @@ class IrReader {
   Node build(const Frame& frame);
   Node intern_leaf(nanobind::handle object, Grammar::Kind kind);
   Node add_rule();
+  Node named(Node node, nanobind::handle object);
 
   Grammar& grammar_;
   IdMap known_;

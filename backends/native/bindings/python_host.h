@@ -1,0 +1,53 @@
+// The engine's host (see api/host.h) for one call from Python. Its lock is the GIL.
+//
+// The GIL is kept for the short calls that are the rule. Once the engine has been called, no Python object
+// may be touched before `resume` or the end of the host's life.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <chrono>
+#include <utility>
+
+#include "api/host.h"
+
+namespace ost {
+
+class PythonHost : public Host {
+ public:
+  PythonHost() = default;
+  PythonHost(const PythonHost&) = delete;
+  ~PythonHost() {
+    if (garbage_bytes_ > kBytesWorthTheGil) let_go();
+    garbage_.clear();
+    resume();
+  }
+
+  void checkpoint() final {
+    const Clock::time_point now = Clock::now();
+    if (last_signal_check_ == Clock::time_point{}) last_signal_check_ = now;
+    if (now - last_signal_check_ > kSignalPeriod) {
+      last_signal_check_ = now;
+      resume();
+      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+    }
+    let_go();
+  }
+  void resume() final {
+    if (thread_) PyEval_RestoreThread(std::exchange(thread_, nullptr));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kSignalPeriod{50};
+  static constexpr size_t kBytesWorthTheGil = 4 << 20;
+
+  void let_go() {
+    if (!thread_) thread_ = PyEval_SaveThread();
+  }
+
+  PyThreadState* thread_ = nullptr;
+  Clock::time_point last_signal_check_{};
+};
+
+}  // namespace ost

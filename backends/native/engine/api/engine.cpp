@@ -1,0 +1,84 @@
+#include "api/engine.h"
+
+#include <utility>
+
+#include "api/turn.h"
+
+namespace ost {
+
+std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, std::shared_ptr<const Snapshot> snapshot,
+                                                 uint64_t work, Host& host) {
+  Meter meter;
+  meter.begin(&host);
+  meter.allow(work, "compile_work");
+  grammar.analyse(vocabulary_.alphabet(), meter);
+  host.resume();
+  if (!grammar.is_productive(grammar.start)) return nullptr;
+  auto compiled = std::make_unique<CompiledGrammar>(shared_from_this(), std::move(grammar));
+  compiled->snapshot_ = std::move(snapshot);
+  // Building the tables can find the grammar at fault, and that must not wait for the first token.
+  Turn::run(*compiled, meter.left(), host,
+            [](Turn& turn) { return turn.automaton().next_bytes(TokenAutomaton::kStart); });
+  return compiled;
+}
+
+// If the live texts alone need more than `cache_bytes`, dropping at every step would take quadratic time.
+// Twice their need leaves room for every table to double once.
+size_t Engine::budget() const {
+  return limits_.cache_bytes == 0 ? 0 : std::max<size_t>(limits_.cache_bytes, 2 * needed_bytes_);
+}
+
+void Engine::trim(CompiledGrammar& latest, Host& host) {
+  const auto total = [&] { return shared_bytes_ + table_bytes_; };
+  if (total() <= budget()) return;
+  if (latest.bytes_ > budget() / 2) latest.evict(host);
+  if (total() <= budget()) return;
+  if (shared_bytes_ > limits_.cache_bytes / 2) retire_shared(host);
+  // Well below the budget, so that the next step does not have to evict again.
+  for (auto next = in_use_.end(); next != in_use_.begin() && total() > limits_.cache_bytes / 4 * 3;) {
+    CompiledGrammar& oldest = **std::prev(next);
+    oldest.claim_.is_held() ? void(--next) : oldest.evict(host);
+  }
+}
+
+// A grammar that is at work keeps the lexicon alive until its turn ends.
+void Engine::retire_shared(Host& host) {
+  for (auto next = in_use_.begin(); next != in_use_.end();) {
+    CompiledGrammar& user = **next++;
+    if (!user.has_own_lexicon_ && !user.claim_.is_held()) user.evict(host);
+  }
+  host.discard(std::move(shared_), std::exchange(shared_bytes_, 0));
+}
+
+void CompiledGrammar::wait_for_claim(Host& host) {
+  claim_.wait(host);
+  if (!claim_.is_abandoned()) return;
+  drop_tables(host);
+  claim_.release();
+}
+
+std::shared_ptr<Tables> CompiledGrammar::detach_tables() {
+  ++epoch_;
+  if (tables_) engine_->in_use_.erase(position_);
+  engine_->table_bytes_ -= std::exchange(bytes_, 0);
+  engine_->needed_bytes_ -= std::exchange(needed_bytes_, 0);
+  return std::move(tables_);
+}
+
+void CompiledGrammar::drop_tables(Host& host) {
+  const size_t bytes = bytes_;
+  host.discard(detach_tables(), bytes);
+}
+
+void CompiledGrammar::evict(Host& host) {
+  ++stats.evictions;
+  drop_tables(host);
+}
+
+void CompiledGrammar::set_snapshot(std::shared_ptr<const Snapshot> snapshot, Host& host) {
+  wait(host);
+  drop_tables(host);
+  snapshot_ = std::move(snapshot);
+}
+
+}  // namespace ost

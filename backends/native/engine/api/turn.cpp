@@ -1,0 +1,98 @@
+#include "api/turn.h"
+
+#include <utility>
+
+namespace ost {
+namespace {
+
+// A grammar may keep others waiting for this many more slices than it works alone: a millisecond or two.
+constexpr uint32_t kPatience = 8;
+// It may add this part of `cache_bytes` to the shared lexicon, and always kSmallShare.
+constexpr size_t kShares = 16, kSmallShare = 4 << 20;
+// A table that doubles does so for everyone, so no more than this is blamed on one slice.
+constexpr size_t kLargestGrowth = 256 << 10;
+
+}  // namespace
+
+void Turn::claim_lexicon() {
+  for (;;) {
+    std::shared_ptr<ClaimedLexicon> lexicon = grammar_.tables_            ? grammar_.tables_->lexicon
+                                              : grammar_.has_own_lexicon_ ? nullptr
+                                                                          : engine_.shared_;
+    if (!lexicon) {
+      lexicon = std::make_shared<ClaimedLexicon>(engine_.vocabulary());
+      if (!grammar_.has_own_lexicon_) engine_.shared_ = lexicon;
+    }
+    lexicon->claim.wait(host_);
+    if (lexicon->claim.is_free()) {
+      lexicon->claim.take();
+      lexicon_ = std::move(lexicon);
+      return;
+    }
+    if (lexicon == engine_.shared_) engine_.retire_shared(host_);
+    grammar_.drop_tables(host_);
+  }
+}
+
+void Turn::begin(uint64_t build_work) {
+  grammar_.claim_.take();
+  claim_lexicon();
+  lexicon_bytes_ = lexicon_->bytes();
+  meter().begin(this);
+  meter().allow(build_work, "compile_work");
+  tables_ = grammar_.tables_ ? grammar_.tables_
+                             : std::make_shared<Tables>(grammar_.grammar_, lexicon_, grammar_.snapshot_);
+}
+
+void Turn::count_growth() {
+  const size_t before = std::exchange(lexicon_bytes_, lexicon_->bytes());
+  grammar_.shared_growth_ += std::min(lexicon_bytes_ - before, kLargestGrowth);
+}
+
+void Turn::checkpoint() {
+  host_.checkpoint();
+  if (grammar_.has_own_lexicon_) return;
+  count_growth();
+  uint32_t& slices = grammar_.slices_in_the_way_;
+  slices = lexicon_->claim.is_wanted() ? slices + 1 : slices - (slices > 0);
+  const size_t share = std::max<size_t>(engine_.limits().cache_bytes / kShares, kSmallShare);
+  if (slices > kPatience || grammar_.shared_growth_ > share) throw Crowded{};
+}
+
+void Turn::release() {
+  host_.resume();
+  grammar_.claim_.release();
+  if (!lexicon_) return;
+  count_growth();
+  if (lexicon_ == engine_.shared_) engine_.shared_bytes_ = lexicon_bytes_;
+  lexicon_->claim.release();
+}
+
+void Turn::finish() {
+  release();
+  std::list<CompiledGrammar*>& in_use = engine_.in_use_;
+  if (grammar_.tables_) {
+    in_use.splice(in_use.begin(), in_use, grammar_.position_);
+  } else {
+    grammar_.position_ = in_use.insert(in_use.begin(), &grammar_);
+  }
+  const size_t bytes = tables_->bytes() + (grammar_.has_own_lexicon_ ? lexicon_bytes_ : 0);
+  grammar_.tables_ = std::move(tables_);
+  engine_.table_bytes_ += bytes - std::exchange(grammar_.bytes_, bytes);
+  grammar_.needed_bytes_ += needed_bytes_;
+  engine_.needed_bytes_ += needed_bytes_;
+  if (!grammar_.has_own_lexicon_ && lexicon_ != engine_.shared_) grammar_.evict(host_);
+  engine_.trim(grammar_, host_);
+}
+
+void Turn::fail() {
+  const bool had_lexicon = lexicon_ != nullptr;
+  release();
+  if (!had_lexicon) return;  // It was only waiting, and has written nothing.
+  grammar_.drop_tables(host_);
+  if (tables_) host_.discard(tables_, tables_->bytes());
+  if (lexicon_ != engine_.shared_) host_.discard(lexicon_, lexicon_bytes_);
+  engine_.trim(grammar_, host_);
+}
+
+}  // namespace ost

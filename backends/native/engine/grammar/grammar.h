@@ -1,0 +1,90 @@
+// The grammar as a reader gave it (grammar/ir.py), and the facts about it that outlive every cache.
+//
+// Nodes are hash-consed, and numbered so that children come before parents. Only a rule can refer
+// forwards, through `body`. A node's key is its kind, followed by
+//   kText: characters    kChars: first, last, ...    kSeq, kAlt, kAnd: items    kNot, kAhead, kBehind: item
+//   kRepeat: item, min, max    kMultiple: modulus, scale    kTerminal: pattern, encoding, distinct
+//   kRule: its number    kMembers: see members.h
+#pragma once
+
+#include <unordered_map>
+
+#include "lexer/lexer.h"
+
+namespace ost {
+
+enum Node : Id {};
+
+class Grammar {
+ public:
+  // In the order in which read_ir.cpp lists the classes.
+  enum Kind : Id {
+    kText,
+    kChars,
+    kSeq,
+    kAlt,
+    kRepeat,
+    kAnd,
+    kNot,
+    kAhead,
+    kBehind,
+    kMultiple,
+    kTerminal,
+    kRule,
+    kMembers
+  };
+
+  Kind kind(Node node) const { return Kind(nodes[node][0]); }
+  Ids args(Node node) const { return nodes[node].subspan(1); }
+  // A rule has none: see `body`.
+  IdList<Node> children(Node node) const;
+  Node child(Node node) const { return Node(args(node)[0]); }
+  Node body(Node rule) const { return bodies[args(rule)[0]]; }
+  bool is_terminal(Node node) const { return kind(node) == kText || kind(node) == kTerminal; }
+  bool is_distinct(Node node) const { return kind(node) == kTerminal && args(node)[2]; }
+  Encoding encoding(Node terminal) const {
+    return kind(terminal) == kText ? Encoding::kPlain : Encoding(args(terminal)[1]);
+  }
+
+  // For messages. A rule may have one too.
+  std::string name(Node terminal) const;
+
+  // Computes everything below.
+  void analyse(const Alphabet& alphabet, Meter& meter);
+
+  // About the fewest bytes that a node takes. It is 0 exactly when a symbol is nullable, and
+  // kUnbounded exactly when it matches nothing.
+  uint32_t length(Node node) const { return lengths_[kind(node) == kRule ? body(node) : node]; }
+  bool is_productive(Node node) const { return length(node) != kUnbounded; }
+  // Supersets of the bytes that begin a node, and that can come after a terminal.
+  ByteSet first(Node node) const { return firsts_.empty() ? ByteSet::all() : firsts_[node]; }
+  ByteSet follow(Node terminal) const { return follows_.empty() ? ByteSet::all() : follows_[terminal]; }
+  // Whether some terminal looks beyond its own text.
+  bool is_contextual() const { return contextual_; }
+  bool has_distinct() const { return has_distinct_; }
+
+  // Calls `take` with each node, children first.
+  template <class Take>
+  void for_each(Take take) const {
+    for (Id node = 0; node < nodes.size(); ++node) take(Node(node));
+  }
+
+  Interner<Node> nodes;
+  std::vector<Node> bodies;
+  Node start = kNone;  // A rule that no other rule names.
+  std::vector<Node> ignored;
+  std::unordered_map<Node, std::string> names;
+
+ private:
+  void measure_patterns(const Alphabet& alphabet, Meter& meter);
+  uint32_t measure(Node node) const;
+  bool has_json() const;
+  void find_firsts(Meter& meter);
+  void find_follows(Meter& meter);
+
+  std::vector<uint32_t> lengths_;
+  std::vector<ByteSet> firsts_, follows_;
+  bool contextual_ = false, has_distinct_ = false;
+};
+
+}  // namespace ost

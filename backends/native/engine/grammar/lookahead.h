@@ -1,0 +1,69 @@
+// Look-ahead analysis: keeps greedy terminals from leading into dead ends.
+//
+// A greedy terminal ends under a condition: after a name, no letter may follow. In `"(" NAME NAME` that
+// leaves no way on, so even "(" must be refused. A grammar has finitely many boundaries (see lexer.h), so
+// each symbol is a relation between them, from where it starts to where it can end. Going backwards
+// from the end of the text, that gives every use of a symbol a *goal*: the boundaries at which it may
+// end and still leave a way to finish. The lexer counts a state as live only if it can reach its goal.
+//
+// Most grammars ignore white space, which meets every condition. Then all goals are kAnyGoal.
+#pragma once
+
+#include "grammar/lowering.h"
+
+namespace ost {
+
+enum Goal : Id {};
+inline constexpr Goal kAnyGoal{0}, kNoGoal{1};
+
+class Lookahead {
+ public:
+  // Throws ConstraintError if no text meets the conditions.
+  Lookahead(const Grammar& grammar, Lowering& lowering, Patterns& patterns, Lexer& lexer);
+
+  Boundary first_boundary() const { return boundaries_[0]; }
+  bool restricts() const { return restricts_; }
+  Goal end_of_text() const { return end_of_text_; }
+  // The goal for what comes before `body`, a pattern over symbols.
+  Goal before(Pattern body, Goal goal);
+  Goal either(Goal a, Goal b);
+  uint64_t fingerprint(Goal goal) const;
+  // The lexer's mode for a terminal with that goal.
+  LexerMode mode(Node terminal, Goal goal);
+  size_t bytes() const;
+
+ private:
+  using Row = Bits<4>;  // A set of indices into `boundaries_`.
+  using Relation = std::vector<Row>;
+
+  Encoding encoding(Node terminal) const;
+  void explore();
+  bool always_escapes() const;
+  void relate();
+  const Relation& relation(Pattern body);
+  Relation compose(const Relation& a, const Relation& b);
+  Relation power(Relation base, uint32_t exponent);
+  Relation identity() const;
+  static Relation unite(Relation a, const Relation& b);
+  Row sources(const Relation& relation, const Row& targets) const;
+  Goal intern(const Row& row);
+  [[noreturn]] void refuse() const;
+
+  const Grammar& grammar_;
+  Lowering& lowering_;
+  Patterns& patterns_;
+  Lexer& lexer_;
+  std::vector<Node> terminals_;  // Those that are only ignored come last.
+  size_t named_by_rules_ = 0;
+  std::vector<Boundary> boundaries_;
+  // For each terminal, for each boundary, the indices of the boundaries at which it can end.
+  std::unordered_map<Node, std::vector<std::vector<Id>>> exits_;
+  std::unordered_map<Node, Relation> symbols_;  // With any ignored text in front.
+  std::unordered_map<Pattern, Relation> bodies_;
+  std::vector<Row> goals_{Row::all(), Row{}};
+  IdMap before_;
+  bool restricts_ = false;
+  Goal end_of_text_ = kAnyGoal;
+};
+
+}  // namespace ost

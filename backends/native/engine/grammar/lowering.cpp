@@ -1,0 +1,81 @@
+#include "grammar/lowering.h"
+
+namespace ost {
+
+Pattern Lowering::terminal(Node node) {
+  if (grammar_.kind(node) == Grammar::kText)
+    return lower(node, alphabet_.is_complete() ? kUnrestricted : kRestricted);
+  const bool json = grammar_.encoding(node) == Encoding::kJsonString;
+  const bool writes_all = alphabet_.is_complete() || (json && alphabet_.has_json_escapes());
+  const Pattern pattern = lower(grammar_.child(node), writes_all ? kUnrestricted : kRestricted);
+  // In such a grammar the lexer reads every terminal in its context.
+  const bool must_not_see = grammar_.is_contextual() && grammar_.encoding(node) != Encoding::kInContext;
+  return must_not_see ? patterns_.isolate(pattern) : pattern;
+}
+
+// In runs, so that whatever recurses along a long sequence stays shallow.
+Pattern Lowering::sequence(std::vector<Pattern>& items) {
+  constexpr size_t kRun = 64;
+  while (items.size() > 1) {
+    size_t runs = 0;
+    for (size_t first = 0; first < items.size(); first += kRun) {
+      Pattern run = Patterns::kEmpty;
+      for (size_t i = std::min(first + kRun, items.size()); i-- > first;)
+        run = patterns_.concat(items[i], run);
+      items[runs++] = run;
+    }
+    items.resize(runs);
+  }
+  return items.empty() ? Patterns::kEmpty : items[0];
+}
+
+Pattern Lowering::lower(Node node, Level level) {
+  const Grammar::Kind kind = grammar_.kind(node);
+  const Ids args = grammar_.args(node);
+  if (level == kSymbols && (grammar_.is_terminal(node) || kind == Grammar::kRule)) {
+    // A symbol that can only be empty would keep a finished rule open, and right recursion quadratic.
+    if (args.empty() || (grammar_.length(node) == 0 && !grammar_.first(node).any())) return Patterns::kEmpty;
+    return grammar_.is_productive(node) ? patterns_.one(node) : Patterns::kNothing;
+  }
+  return memo_.memo({node, level}, [&] {
+    if (kind == Grammar::kText) {
+      std::vector<Pattern> chars;
+      chars.reserve(args.size());
+      for (Char c : args)
+        chars.push_back(level != kRestricted || alphabet_.has(c) ? patterns_.one(c) : Patterns::kNothing);
+      return sequence(chars);
+    }
+    if (kind == Grammar::kChars)
+      return patterns_.set((level == kRestricted ? alphabet_ : Alphabet{}).restrict(args));
+    const Pattern pattern = lower_parent(node, level);
+    if (level != kRestricted || (kind != Grammar::kNot && kind != Grammar::kMultiple)) return pattern;
+    return patterns_.both(pattern, patterns_.repeat(patterns_.set(alphabet_.ranges), 0, kUnbounded));
+  });
+}
+
+Pattern Lowering::lower_parent(Node node, Level level) {
+  Meter::Nested nested(patterns_.meter());
+  const Grammar::Kind kind = grammar_.kind(node);
+  const Ids args = grammar_.args(node);
+  // What is only looked at or excluded need not be writable.
+  if (kind == Grammar::kNot || kind == Grammar::kAhead || kind == Grammar::kBehind) level = kUnrestricted;
+  std::vector<Pattern> items;
+  for (Node child : grammar_.children(node)) items.push_back(lower(child, level));
+  switch (kind) {
+    case Grammar::kSeq: return sequence(items);
+    case Grammar::kAlt: return patterns_.any_of(items);
+    case Grammar::kAnd: return patterns_.all_of(items);
+    case Grammar::kRepeat:
+      return patterns_.repeat(
+          items[0],
+          level == kSymbols && args[1] <= args[2] && grammar_.length(grammar_.child(node)) == 0 ? 0 : args[1],
+          args[2]);
+    case Grammar::kNot: return patterns_.negate(items[0]);
+    case Grammar::kAhead: return patterns_.ahead(items[0]);
+    case Grammar::kBehind: return patterns_.behind(items[0]);
+    case Grammar::kMultiple: return patterns_.multiple(args[0], args[1]);
+    default: throw std::invalid_argument("a terminal or a rule stands inside a pattern");
+  }
+}
+
+}  // namespace ost

@@ -1,0 +1,74 @@
+// A JSON object (ir.Members) as a state machine that is never unrolled.
+//
+// An object has *named* members, one for each declared key, each of which may come once. Its *other*
+// members stand for families of keys, such as additionalProperties, and may come many times. Members are
+// numbered with the named ones first. With n optional keys in any order there are 2^n states, so a state
+// is just a `Progress`, and `choices` and `take` work out the moves when they are needed.
+//
+// The *supply* is the number of different keys that the optional other members have between them. It
+// matters only for reaching the minimum number of members.
+#pragma once
+
+#include "grammar/grammar.h"
+
+namespace ost {
+
+class Members {
+ public:
+  // The arguments of the node. A key, a value and whether it is required follow for each member.
+  enum Field : Id {
+    kOrdered,
+    kMin,
+    kMax,
+    kSupply,
+    kNamedCount,
+    kEmpty,
+    kOpen,
+    kColon,
+    kComma,
+    kClose,
+    kFieldCount
+  };
+
+  // What an object holds so far. A field stays 0 or empty where it could not change what may follow, so
+  // that objects with the same future have the same progress.
+  struct Progress {
+    uint32_t position = 0;    // In an ordered object, the first named member that can still come.
+    uint32_t count = 0;       // The members so far. Without a maximum, it stops at the minimum.
+    uint32_t others = 0;      // How much of the supply is used, until the minimum is reached.
+    std::vector<Id> taken{};  // Sorted: the required others that came, and if unordered the named ones.
+  };
+
+  Members(const Grammar& grammar, Node node) : grammar_(grammar), args_(grammar.args(node)) {}
+
+  Id named_count() const { return args_[kNamedCount]; }
+  // For the fields from kEmpty on.
+  Node punctuation(Field field) const { return Node(args_[field]); }
+  Id size() const { return Id((args_.size() - kFieldCount) / 3); }
+  Node key(Id member) const { return Node(args_[kFieldCount + 3 * member]); }
+  Node value(Id member) const { return Node(args_[kFieldCount + 3 * member + 1]); }
+  bool is_named(Id member) const { return member < args_[kNamedCount]; }
+
+  bool is_made_of_symbols() const;
+
+  // The members that can come next and leave a way to finish.
+  std::vector<Id> choices(const Progress& progress) const;
+  void take(Progress& progress, Id member) const;
+  // The fewest bytes for the members that are still needed, a comma before each; kUnbounded if they
+  // cannot be had. It is 0 just when the object may close.
+  uint32_t remaining_length(const Progress& progress) const;
+  // The fewest bytes of a whole object.
+  uint32_t length() const;
+
+ private:
+  bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }
+  bool is_available(const Progress& progress, Id member) const;
+  bool is_needed(const Progress& progress, Id member) const;
+  uint64_t supply_left(const Progress& progress) const;
+  uint32_t member_length(Id member) const;
+
+  const Grammar& grammar_;
+  Ids args_;
+};
+
+}  // namespace ost

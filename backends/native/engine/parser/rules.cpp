@@ -1,0 +1,317 @@
+#include "parser/rules.h"
+
+namespace ost {
+namespace {
+
+// Calls `take(symbol, derivative)` for each way on from a body.
+template <class Take>
+void for_each_symbol(Patterns& patterns, Pattern body, Take take) {
+  const Moves<Pattern> moves = patterns.moves(body);
+  for (size_t i = 0; i + 1 < moves.size(); ++i) {
+    if (moves[i].target == Patterns::kNothing) continue;
+    for (Char node = moves[i].first; node < moves[i + 1].first; ++node) take(Node(node), moves[i].target);
+  }
+}
+
+bool is_numeral(std::string_view text) {
+  return text.find_first_not_of("-.0123456789") == text.npos && text.find_first_not_of("-.") != text.npos;
+}
+
+}  // namespace
+
+Rules::Rules(const Grammar& grammar, Patterns& patterns, Lexer& lexer, const Alphabet& alphabet,
+             uint32_t reach)
+    : grammar_(grammar),
+      patterns_(patterns),
+      lexer_(lexer),
+      lowering_(grammar, patterns, alphabet),
+      lookahead_(grammar, lowering_, patterns, lexer),
+      reach_(reach),
+      top_(intern_symbol(grammar.start, Patterns::kNothing, lookahead_.end_of_text())),
+      nothing_(intern_symbol(grammar.start, Patterns::kNothing, kAnyGoal, true)) {}
+
+LexerState Rules::first_state() {
+  const Encoding encoding = grammar_.is_contextual() ? Encoding::kInContext : Encoding::kPlain;
+  return lexer_.start(Patterns::kEmpty, lexer_.mode(encoding, ByteSet::all()), lookahead_.first_boundary());
+}
+
+Symbol Rules::intern_symbol(Node node, Pattern used, Goal goal, bool ignored) {
+  return symbol_ids_.memo({node, used, goal * 2 + ignored}, [&] {
+    const bool is_rule = grammar_.kind(node) == Grammar::kRule;
+    int16_t first_byte = -1;
+    if (grammar_.kind(node) == Grammar::kText) {
+      if (!grammar_.args(node).empty()) first_byte = int16_t(lead_of(grammar_.args(node)[0]));
+    } else if (!is_rule && grammar_.encoding(node) == Encoding::kJsonString) {
+      first_byte = '"';
+    }
+    symbols_.push_back({node, used, goal, kNone, first_byte, is_rule, grammar_.length(node) == 0,
+                        grammar_.is_distinct(node), ignored});
+    return Symbol(symbols_.size() - 1);
+  });
+}
+
+Rules::Field Rules::used_field(Node terminal) const {
+  return grammar_.encoding(terminal) == Encoding::kJsonString ? kUsedStrings : kUsedPlain;
+}
+
+Symbol Rules::symbol_at(Ids dot_key, Node node, Goal goal) {
+  return intern_symbol(
+      node, grammar_.is_distinct(node) ? Pattern(dot_key[used_field(node)]) : Patterns::kNothing, goal);
+}
+
+Pattern Rules::pattern_of(Symbol terminal) {
+  return patterns_.both(lowering_.terminal(symbols_[terminal].node),
+                        patterns_.negate(symbols_[terminal].used));
+}
+
+LexerState Rules::start(Symbol terminal, Boundary boundary) {
+  const auto compute = [&] {
+    return lexer_.start(pattern_of(terminal),
+                        lookahead_.mode(symbols_[terminal].node, symbols_[terminal].goal), boundary);
+  };
+  if (boundary != Lexer::kFree) return memo_.memo({kStartMemo, terminal, boundary}, compute);
+  if (symbols_[terminal].start == kNone) symbols_[terminal].start = compute();
+  return symbols_[terminal].start;
+}
+
+void Rules::add_ignored(std::vector<Symbol>& terminals, bool may_end) {
+  Goal goal = kAnyGoal;
+  if (lookahead_.restricts()) {
+    goal = may_end ? lookahead_.end_of_text() : kNoGoal;
+    for (Symbol terminal : terminals) {
+      goal = lookahead_.either(
+          goal, lookahead_.before(patterns_.one(symbols_[terminal].node), symbols_[terminal].goal));
+    }
+  }
+  if (goal == kNoGoal) return;
+  for (Node node : grammar_.ignored) terminals.push_back(intern_symbol(node, Patterns::kNothing, goal, true));
+}
+
+Dot Rules::intern_dot(Ids key) {
+  const Dot dot = dot_keys_.intern(key);
+  if (dot == dots_.size()) dots_.emplace_back();
+  return dot;
+}
+
+Dot Rules::first_dot(Symbol rule) {
+  return memo_.memo({kFirstDotMemo, rule}, [&] {
+    const Node body = grammar_.body(symbols_[rule].node);
+    constexpr Pattern kUnused = Patterns::kNothing;
+    if (grammar_.kind(body) != Grammar::kMembers)
+      return intern_dot({rule, kUnused, kUnused, lowering_.body(body)});
+    return intern_dot({rule, kUnused, kUnused, kBeforeOpen, kNone, 0, 0, 0});
+  });
+}
+
+Members Rules::members_of(Ids dot_key) const {
+  return {grammar_, grammar_.body(symbols_[dot_key[kRule]].node)};
+}
+
+Members::Progress Rules::progress_of(Ids dot_key) {
+  const Ids fields = dot_key.subspan(kProgress);
+  return {fields[0], fields[1], fields[2], {fields.begin() + 3, fields.end()}};
+}
+
+bool Rules::is_used_up(Ids dot_key, Node node) {
+  return grammar_.is_distinct(node) && dot_key[used_field(node)] != Patterns::kNothing &&
+         start(symbol_at(dot_key, node, kAnyGoal), Lexer::kFree) == Lexer::kDead;
+}
+
+// Whether a body has a distinct terminal that can run out of values, or of ways to go on.
+bool Rules::can_run_out(Node node) {
+  return memo_.memo({kRunOutMemo, node}, [&]() -> Id {
+    Meter::Nested nested(patterns_.meter());
+    if (grammar_.is_terminal(node)) {
+      return grammar_.is_distinct(node) &&
+             (grammar_.encoding(node) != Encoding::kJsonString ||
+              patterns_.without_exceptions(lowering_.terminal(node)) != Patterns::kAnything);
+    }
+    if (grammar_.kind(node) != Grammar::kMembers) {
+      return std::ranges::any_of(grammar_.children(node), [&](Node child) { return can_run_out(child); });
+    }
+    const Members members(grammar_, node);
+    for (Id member = members.named_count(); member < members.size(); ++member) {
+      if (can_run_out(members.key(member))) return true;
+    }
+    return false;
+  });
+}
+
+void Rules::expand(Dot dot) {
+  const Ids key = dot_keys_[dot];
+  DotFacts facts;
+  edges_.clear();
+  is_object(key) ? expand_object(key, facts, edges_) : expand_regular(key, facts, edges_);
+  facts.edges = pool_.copy(edges_);
+  facts.has_nullable_edge =
+      std::ranges::any_of(edges_, [&](DotEdge edge) { return symbols_[edge.symbol].is_nullable; });
+  facts.expanded = true;
+  dots_[dot] = facts;
+  patterns_.meter().charge(2 + edges_.size());
+}
+
+void Rules::expand_regular(Ids key, DotFacts& facts, std::vector<DotEdge>& edges) {
+  const SymbolFacts rule = symbols_[key[kRule]];
+  facts.accepts = patterns_.nullable(derivative(key));
+  facts.can_run_out = grammar_.has_distinct() && can_run_out(grammar_.body(rule.node));
+  for_each_symbol(patterns_, derivative(key), [&](Node node, Pattern rest) {
+    if (facts.can_run_out) {
+      bool goes_on = patterns_.nullable(rest);
+      for_each_symbol(patterns_, rest,
+                      [&](Node next, Pattern) { goes_on = goes_on || !is_used_up(key, next); });
+      if (!goes_on || is_used_up(key, node)) return;
+    }
+    const Goal goal = lookahead_.before(rest, rule.goal);
+    if (goal != kNoGoal) edges.push_back({symbol_at(key, node, goal), rest});
+  });
+}
+
+void Rules::expand_object(Ids key, DotFacts& facts, std::vector<DotEdge>& edges) {
+  const Members members = members_of(key);
+  const auto add = [&](Node node, Id choice) {
+    if (grammar_.is_productive(node)) edges.push_back({symbol_at(key, node, kAnyGoal), choice});
+  };
+  const Id phase = key[kPhase];
+  facts.accepts = phase == kClosed;
+  if (phase == kBeforeColon) add(members.punctuation(Members::kColon), kBeforeValue);
+  if (phase == kBeforeValue) add(Node(key[kValue]), kAfterValue);
+  if (phase != kBeforeOpen && phase != kBeforeKey && phase != kAfterValue) return;
+
+  const Members::Progress progress = progress_of(key);
+  std::vector<Id> choices = members.choices(progress);
+  patterns_.meter().charge(members.size() / 4);
+  facts.can_run_out = phase != kBeforeOpen && can_run_out(grammar_.body(symbols_[key[kRule]].node));
+  if (facts.can_run_out)
+    std::erase_if(choices, [&](Id member) { return is_used_up(key, members.key(member)); });
+  if (phase == kBeforeKey) {
+    for (Id member : choices) add(members.key(member), member);
+    return;
+  }
+  if (!choices.empty())
+    add(members.punctuation(phase == kBeforeOpen ? Members::kOpen : Members::kComma), kBeforeKey);
+  if (members.remaining_length(progress) == 0) {
+    add(members.punctuation(phase == kBeforeOpen ? Members::kEmpty : Members::kClose), kClosed);
+  }
+}
+
+Dot Rules::after(Dot dot, DotEdge edge, Lexeme lexeme) {
+  const Ids key = dot_keys_[dot];
+  key_.assign(key.begin(), key.end());
+  if (const SymbolFacts& symbol = symbols_[edge.symbol]; symbol.is_distinct && lexeme != kNone) {
+    key_[used_field(symbol.node)] = with_lexeme(symbol.used, symbol.node, lexeme);
+  }
+  if (!is_object(key)) {
+    key_[kDerivative] = edge.choice;
+  } else if (key[kPhase] == kBeforeKey) {
+    const Members members = members_of(key);
+    Members::Progress progress = progress_of(key);
+    members.take(progress, edge.choice);
+    key_.resize(kPhase);
+    key_.insert(key_.end(), {kBeforeColon, members.value(edge.choice), progress.position, progress.count,
+                             progress.others});
+    key_.insert(key_.end(), progress.taken.begin(), progress.taken.end());
+  } else if (edge.choice == kClosed) {
+    key_.assign({key[kRule], Patterns::kNothing, Patterns::kNothing, kClosed, kNone, 0, 0, 0});
+  } else {
+    key_[kPhase] = edge.choice;
+    if (edge.choice == kAfterValue) key_[kValue] = kNone;
+  }
+  return intern_dot(key_);
+}
+
+Lexeme Rules::extend(Lexeme lexeme, uint8_t byte) {
+  return lexeme_ids_.memo({lexeme, byte}, [&] {
+    lexemes_.emplace_back(lexeme, byte);
+    return Lexeme(lexemes_.size() - 1);
+  });
+}
+
+// Adds every way to write the lexeme's value.
+Pattern Rules::with_lexeme(Pattern used, Node terminal, Lexeme lexeme) {
+  std::string text;
+  for (; lexeme != kEmptyLexeme; lexeme = lexemes_[lexeme].first) text += char(lexemes_[lexeme].second);
+  std::ranges::reverse(text);
+  if (grammar_.encoding(terminal) == Encoding::kJsonString) {
+    return patterns_.with_text(used, decode_json_string(text), Patterns::kEmpty);
+  }
+  if (!is_numeral(text)) return patterns_.with_text(used, decode_utf8(text), Patterns::kEmpty);
+
+  if (text.find('.') != text.npos) text.erase(text.find_last_not_of('0') + 1);
+  if (text.back() == '.') text.pop_back();
+  Pattern padding = patterns_.repeat(patterns_.one('0'), 0, kUnbounded);
+  if (text.find('.') == text.npos)
+    padding = patterns_.repeat(patterns_.concat(patterns_.one('.'), padding), 0, 1);
+  if (text == "0" || text == "-0")
+    used = patterns_.with_text(used, decode_utf8(text == "0" ? "-0" : "0"), padding);
+  return patterns_.with_text(used, decode_utf8(text), padding);
+}
+
+bool Rules::is_skipped(Dot dot, DotEdge edge) {
+  // Otherwise a loop with a large count would be skipped through once for each round.
+  const Ids key = dot_keys_[dot];
+  return symbols_[edge.symbol].is_nullable &&
+         (is_object(key) || !patterns_.is_one_round_less(derivative(key), Pattern(edge.choice)));
+}
+
+Dot Rules::representative(Dot dot) {
+  const Ids key = dot_keys_[dot];
+  if (is_object(key) || lookahead_.restricts()) return dot;
+  const Pattern clamped = patterns_.clamp(derivative(key), reach_);
+  return clamped == key[kDerivative] ? dot
+                                     : intern_dot({key[kRule], key[kUsedStrings], key[kUsedPlain], clamped});
+}
+
+uint64_t Rules::fingerprint(Dot dot) const {
+  const Ids key = dot_keys_[dot];
+  Fingerprint whole;
+  whole.add(symbols_[key[kRule]].node).add(lookahead_.fingerprint(symbols_[key[kRule]].goal));
+  for (size_t i = kUsedStrings; i < key.size(); ++i) {
+    whole.add(i < kPhase || !is_object(key) ? patterns_.fingerprint(Pattern(key[i])) : key[i]);
+  }
+  return whole.value;
+}
+
+uint32_t Rules::body_length(Pattern body) {
+  return memo_.memo({kLengthMemo, body}, [&] {
+    Meter::Nested nested(patterns_.meter());
+    const Ids args = patterns_.args(body);
+    uint64_t length = 0;
+    switch (patterns_.kind(body)) {
+      case Patterns::kSet: return finite(grammar_.length(Node(args[0])));
+      case Patterns::kRepeat: return finite(uint64_t(args[1]) * body_length(patterns_.child(body)));
+      case Patterns::kConcat:
+        for (Pattern part : patterns_.children(body)) length += body_length(part);
+        return finite(length);
+      default:
+        length = kUnbounded;
+        for (Pattern option : patterns_.children(body))
+          length = std::min<uint64_t>(length, body_length(option));
+        return finite(length);
+    }
+  });
+}
+
+uint32_t Rules::remaining_length(Dot at) {
+  const Ids key = dot_keys_[at];
+  if (!is_object(key)) return body_length(derivative(key));
+  const Members members = members_of(key);
+  if (key[kPhase] == kClosed) return 0;
+  if (key[kPhase] == kBeforeOpen) return members.length();
+  if (key[kPhase] == kAfterValue) {
+    return finite(uint64_t(members.remaining_length(progress_of(key))) +
+                  grammar_.length(members.punctuation(Members::kClose)));
+  }
+  uint64_t best = kUnbounded;
+  for (const DotEdge edge : dot(at).edges) {
+    const uint64_t first = grammar_.length(symbols_[edge.symbol].node);
+    if (first < best) best = std::min(best, first + remaining_length(after(at, edge, kNone)));
+  }
+  return finite(best);
+}
+
+size_t Rules::bytes() const {
+  return lowering_.bytes() + lookahead_.bytes() + bytes_of(symbols_) + dot_keys_.bytes() + bytes_of(dots_) +
+         bytes_of(lexemes_) + symbol_ids_.bytes() + lexeme_ids_.bytes() + memo_.bytes() + pool_.bytes();
+}
+
+}  // namespace ost

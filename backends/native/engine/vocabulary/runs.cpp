@@ -1,0 +1,109 @@
+#include "vocabulary/runs.h"
+
+namespace ost {
+namespace {
+
+constexpr unsigned kMinRunLeads = 12;  // A narrower class reaches few tokens anyway.
+constexpr uint32_t kMinOpenRun = 10;   // Few tokens are longer.
+constexpr size_t kMaxRunStates = 160;  // Checking more would cost as much as the walk.
+
+// The lead bytes of the characters that move to a state for which `test` holds.
+template <class Test>
+ByteSet leads_where(StateMoves moves, Test test) {
+  ByteSet leads;
+  for (size_t i = 0; i < moves.size(); ++i) {
+    if (test(moves[i].target)) leads.add(lead_of(moves[i].first), lead_of(last_of(moves, i)));
+  }
+  return leads;
+}
+
+// The lead bytes all of whose characters stand for themselves and move to a state for which `test` holds.
+template <class Test>
+ByteSet whole_leads(Lexer& lexer, LexerState state, Test test) {
+  ByteSet refused = leads_where(lexer.char_moves(state), [&](LexerState target) { return !test(target); });
+  refused.add(0x80, 0xC1);
+  refused.add(0xF5, 0xFF);
+  if (lexer.in_json_string(state)) {
+    refused.add(0, ' ' - 1);
+    refused.add('"');
+    refused.add('\\');
+  }
+  return ~refused;
+}
+
+bool is_alive(LexerState state) { return state != Lexer::kDead; }
+
+// Goes breadth first through the states that runs reach, until one of them refuses a character.
+std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& leads, uint32_t reach) {
+  if (leads.count() < kMinRunLeads) return {};
+  std::vector<CharRange> ranges;
+  leads.for_each([&](unsigned lead) { ranges.push_back(chars_of_lead(lead)); });
+  normalize(ranges);
+  Run run{leads, kUnbounded, kUnbounded, {}};
+  ByteSet others;
+  IdMap seen;
+  size_t visited = 0;
+  bool has_rejoined = false;
+  std::vector<LexerState> layer{start}, next;
+  for (uint32_t length = 0; length <= reach && !layer.empty(); ++length, layer.swap(next)) {
+    next.clear();
+    for (LexerState state : layer) {
+      if (length > 0 && (lexer.follow(state) & leads).any()) return {};
+      if (length > 0) others |= lexer.follow(state);
+      const StateMoves moves = lexer.char_moves(state);
+      others |= leads_where(moves, is_alive);
+      for (const CharRange range : ranges) {
+        for (size_t i = move_index(moves, range.first); i < moves.size() && moves[i].first <= range.last;
+             ++i) {
+          next.push_back(moves[i].target);
+        }
+      }
+    }
+    sort_unique(next);
+    if (next[0] == Lexer::kDead || (visited += next.size()) > kMaxRunStates) {
+      run.max_chars = length;
+      if (next.back() == Lexer::kDead && !has_rejoined) break;  // Every longer run dies.
+      if (length < kMinOpenRun) return {};
+      run.max_bytes = length;
+      break;
+    }
+    has_rejoined |= std::erase_if(next, [&](LexerState state) { return !seen.add({state}); }) > 0;
+  }
+  if (lexer.in_json_string(start)) {
+    ByteSet controls;
+    controls.add(0, ' ' - 1);
+    others = others & ~controls;
+    others.add('"');
+    others.add('\\');
+  }
+  run.others = digest_touching(others & ~leads);
+  return run;
+}
+
+}  // namespace
+
+std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach) {
+  if (!lexer.between_chars(state) ||
+      (lexer.edges(state).size() == 1 && lexer.edges(state)[0].first == lexer.edges(state)[0].last))
+    return {};
+  const ByteSet live = whole_leads(lexer, state, is_alive);
+  if (auto run = check_run(lexer, state, live, reach)) return run;
+  // Letters are what most tokens are made of, so try the characters that go where they go.
+  ByteSet tried = live;
+  for (const uint8_t letter : {'e', 'q'}) {
+    const LexerState target = lexer.step(state, letter);
+    if (target == Lexer::kDead) continue;
+    const ByteSet alike = whole_leads(lexer, state, [&](LexerState other) { return other == target; });
+    if (alike == live || alike == tried) continue;
+    if (auto run = check_run(lexer, state, tried = alike, reach)) return run;
+  }
+  return {};
+}
+
+Digest find_loop(Lexer& lexer, LexerState state) {
+  if (std::ranges::none_of(lexer.edges(state), [&](Edge edge) { return edge.target == state; })) return {};
+  return digest_within(whole_leads(lexer, state, [&](LexerState target) { return target == state; }) &
+                       ~lexer.follow(state));
+}
+
+}  // namespace ost

@@ -1,0 +1,28 @@
+// Finds a class of characters of which a lexer state takes any run, so that the tokens made of that
+// class need no walk.
+#pragma once
+
+#include <optional>
+
+#include "lexer/lexer.h"
+#include "vocabulary/vocabulary.h"
+
+namespace ost {
+
+struct Run {
+  // Any run of up to `max_chars` characters that begin with `leads` stays inside the terminal.
+  ByteSet leads;
+  uint32_t max_chars = kUnbounded;
+  // A run of more bytes than this is left to the walk.
+  uint32_t max_bytes = kUnbounded;
+  // The bytes by which a token can leave a run and live.
+  Digest others;
+};
+
+// `reach` is the length of the longest token.
+std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach);
+
+// The bytes that leave a state as it is, with no chance to end the terminal before them.
+Digest find_loop(Lexer& lexer, LexerState state);
+
+}  // namespace ost

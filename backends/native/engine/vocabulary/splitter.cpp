@@ -1,0 +1,251 @@
+#include "vocabulary/splitter.h"
+
+#include <numeric>
+
+namespace ost {
+namespace {
+
+constexpr size_t kMaxMergedEntries = 20000;   // A larger leftover is cheaper to walk where it lies.
+constexpr uint64_t kMergedTrie = UINT32_MAX;  // Sets a merged trie's fingerprint apart from its leftover's.
+constexpr uint32_t kMinLoopEntries = 6;       // A smaller subtree is walked sooner than it is tested.
+
+}  // namespace
+
+Splitter::Splitter(const Vocabulary& vocabulary, Lexer& lexer, TokenSets& token_sets, Meter& meter)
+    : vocabulary_(vocabulary),
+      lexer_(lexer),
+      token_sets_(token_sets),
+      meter_(meter),
+      tries_{&vocabulary.trie()} {
+  std::vector<Id> heads(vocabulary.trie().nodes[0].child_count);
+  std::iota(heads.begin(), heads.end(), 1);
+  intern_leftover(0, heads);
+  intern_split(kNoTokens, false, {});
+}
+
+std::vector<Trie::Entry> Splitter::entries(const Suffixes& suffixes) const {
+  const Trie& trie = *tries_[suffixes.trie];
+  std::vector<Trie::Entry> entries;
+  for (Id head : suffixes.heads) {
+    const Trie::Node& node = trie.nodes[head];
+    for (uint32_t i = node.first_entry; i < node.entry_end; ++i) {
+      entries.push_back({trie.entries[i].token, trie.entries[i].skipped + node.depth - 1});
+    }
+  }
+  return entries;
+}
+
+Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
+  const Trie& trie = *tries_[trie_id];
+  std::ranges::sort(heads, {}, [&](Id head) { return uint64_t(trie.label[head]) << 32 | head; });
+  heads.push_back(trie_id);
+  const Leftover leftover = leftover_keys_.intern(heads);
+  heads.pop_back();
+  if (leftover < leftovers_.size()) return leftover;
+
+  Suffixes suffixes{trie_id, leftover_keys_[leftover].first(heads.size()), {}, 0};
+  Fingerprint fingerprint = trie_fingerprints_[trie_id];
+  size_t size = 0;
+  for (Id head : heads) {
+    fingerprint.add(head);
+    suffixes.first_bytes.add(trie.label[head]);
+    size += trie.nodes[head].entry_end - trie.nodes[head].first_entry;
+  }
+  suffixes.fingerprint = fingerprint.value;
+  // Many heads with the same label would be walked again and again, so they get a trie of their own.
+  if (heads.size() > 2 * suffixes.first_bytes.count() + 4 && size <= kMaxMergedEntries) {
+    const Trie& merged = *own_tries_.emplace_back(std::make_unique<Trie>(vocabulary_, entries(suffixes)));
+    const std::span<Id> children = pool_.make<Id>(merged.nodes[0].child_count);
+    std::iota(children.begin(), children.end(), 1);
+    suffixes.trie = Id(tries_.size());
+    suffixes.heads = children;
+    tries_.push_back(&merged);
+    trie_fingerprints_.push_back(fingerprint.add(kMergedTrie));
+    trie_bytes_ += merged.bytes();
+  }
+  leftovers_.push_back(suffixes);
+  return leftover;
+}
+
+Id Splitter::intern_split(TokenSet stay, bool finishes, std::span<const Exit> exits) {
+  key_.assign({stay, finishes});
+  for (const Exit exit : exits) key_.insert(key_.end(), {exit.leftover, exit.boundary});
+  const Id id = split_keys_.intern(key_);
+  if (id == splits_.size()) splits_.push_back({stay, finishes, pool_.copy(exits)});
+  return id;
+}
+
+Id Splitter::split_id(Leftover leftover, LexerState state) {
+  return memo_.memo({leftover, state}, [&] {
+    const LexerState clamped = lexer_.clamp(state, vocabulary_.reach());
+    if (clamped != state && lexer_.clamp(clamped, vocabulary_.reach()) == clamped)
+      return split_id(leftover, clamped);
+    const LexerState base = lexer_.without_exceptions(state);
+    return base != state ? subtract(leftover, state, base) : walk(leftover, state);
+  });
+}
+
+template <class Take>
+void Splitter::for_each_head(const Suffixes& suffixes, LexerState state, Take take) {
+  const std::vector<uint8_t>& label = tries_[suffixes.trie]->label;
+  auto head = suffixes.heads.begin();
+  for (const Edge edge : lexer_.edges(state)) {
+    head = std::partition_point(head, suffixes.heads.end(), [&](Id id) { return label[id] < edge.first; });
+    for (; head != suffixes.heads.end() && label[*head] <= edge.last; ++head) take(*head, edge.target);
+  }
+}
+
+Id Splitter::walk(Leftover leftover, LexerState start) {
+  const Suffixes suffixes = leftovers_[leftover];
+  const Trie& trie = *tries_[suffixes.trie];
+  const std::optional<Run> run =
+      leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt;
+  bool finishes = run.has_value();
+  pending_.clear();
+  stay_.clear();
+  finished_.clear();
+  const auto enter = [&](Id node, LexerState state, bool in_run) {
+    in_run = in_run && (run->leads.has(trie.label[node]) || is_continuation(trie.label[node]));
+    if (!in_run || (trie.below[node] & run->others).any() || trie.nodes[node].longest > run->max_bytes)
+      pending_.push_back({node, state, in_run});
+  };
+  for_each_head(suffixes, start, [&](Id head, LexerState state) { enter(head, state, run.has_value()); });
+
+  size_t steps = 0;
+  for (; !pending_.empty(); ++steps) {
+    const auto [id, state, in_run, base] = pending_.back();
+    pending_.pop_back();
+    const Trie::Node& node = trie.nodes[id];
+    const Boundary boundary = lexer_.exit(state);
+    finishes |= boundary != kNone;
+    const bool loops = !in_run && node.entry_end - node.own_end >= kMinLoopEntries &&
+                       lexer_.edges(state).size() > 1 && !(trie.below[id] & ~loop_digest(state)).any() &&
+                       lexer_.between_chars(state);
+    for (uint32_t i = node.first_entry; i < (loops ? node.entry_end : node.own_end); ++i) {
+      stay_.push_back(trie.entries[i].token);
+    }
+    if (loops || node.child_count == 0) continue;
+
+    const Id end = node.first_child + node.child_count;
+    if (boundary != kNone) {
+      const ByteSet& follow = lexer_.follow(state);
+      for (Id child = node.first_child; child < end; ++child) {
+        if (follow.has(trie.label[child])) finished_.push_back({boundary, child});
+      }
+    }
+    if (const Edges edges = lexer_.edges(state); edges.size() <= 2) {
+      const uint8_t* labels = trie.label.data();
+      for (const Edge edge : edges) {
+        Id child = Id(std::lower_bound(labels + node.first_child, labels + end, edge.first) - labels);
+        for (; child < end && labels[child] <= edge.last; ++child) enter(child, edge.target, in_run);
+      }
+    } else {
+      for (Id child = end; child-- > node.first_child;) {
+        if (const LexerState next = lexer_.step(state, trie.label[child])) enter(child, next, in_run);
+      }
+    }
+    if (steps % 1024 == 1023) meter_.charge(512);
+  }
+  meter_.charge(1 + steps % 1024 / 2 + finished_.size());
+  if (steps == 0 && !run) return kEmptySplit;
+
+  TokenSet stay;
+  if (run) {
+    stay = token_sets_.made_of(run->leads, run->max_chars);
+    std::vector<Id> mask(token_sets_[stay].begin(), token_sets_[stay].end());
+    for (Token token : stay_) set_bit(mask.data(), token);
+    stay = token_sets_.of_mask(mask);
+    meter_.charge(mask.size() / 8);
+  } else {
+    stay = token_sets_.of_tokens(stay_);
+  }
+  std::vector<Exit> exits;
+  std::vector<Id> heads;
+  std::ranges::sort(finished_, {}, [](const auto& pair) { return pair.first; });
+  for (size_t i = 0; i < finished_.size(); ++i) {
+    heads.push_back(finished_[i].second);
+    if (i + 1 < finished_.size() && finished_[i + 1].first == finished_[i].first) continue;
+    exits.push_back({intern_leftover(suffixes.trie, heads), finished_[i].first});
+    heads.clear();
+  }
+  return intern_split(stay, finishes, exits);
+}
+
+Digest Splitter::loop_digest(LexerState state) {
+  return loop_digests_[loop_memo_.memo({state}, [&] {
+    loop_digests_.push_back(find_loop(lexer_, state));
+    return Id(loop_digests_.size() - 1);
+  })];
+}
+
+// `state` allows a subset of what `base` does, and the two meet again as soon as the text leaves the
+// exceptions.
+Id Splitter::subtract(Leftover leftover, LexerState state, LexerState base) {
+  const Id whole = split_id(leftover, base);
+  const Suffixes suffixes = leftovers_[leftover];
+  const Trie& trie = *tries_[suffixes.trie];
+  // Any string can go on in other ways, so it differs from its exceptions only at the closing quote.
+  const bool only_quotes = lexer_.is_any_json_string(base);
+  ByteSet quote;
+  quote.add('"');
+  const Digest needed = digest_touching(quote);
+  std::vector<Id> removed;
+  pending_.clear();
+  const auto compare = [&](Id node, LexerState from, LexerState base_next) {
+    if (only_quotes && trie.label[node] != '"' && !(trie.below[node] & needed).any()) return;
+    const LexerState next = lexer_.step(from, trie.label[node]);
+    if (next == base_next) return;
+    if (next == Lexer::kDead) return removed.push_back(node);
+    pending_.push_back({node, next, false, base_next});
+  };
+  for_each_head(suffixes, base, [&](Id head, LexerState base_next) { compare(head, state, base_next); });
+  while (!pending_.empty()) {
+    const auto [id, from, in_run, base_from] = pending_.back();
+    pending_.pop_back();
+    meter_.charge(1 + trie.nodes[id].child_count / 4);
+    for (Id child = trie.nodes[id].first_child, end = child + trie.nodes[id].child_count; child < end;
+         ++child) {
+      if (const LexerState base_next = lexer_.step(base_from, trie.label[child]))
+        compare(child, from, base_next);
+    }
+  }
+  if (removed.empty()) return whole;
+  sort_unique(removed);
+  return removal_memo_.memo({leftover, whole, removals_.intern(removed)},
+                            [&] { return remove_subtrees(leftover, whole, removed); });
+}
+
+Id Splitter::remove_subtrees(Leftover leftover, Id split, Ids nodes) {
+  const Id trie_id = leftovers_[leftover].trie;
+  const Trie& trie = *tries_[trie_id];
+  std::vector<Token> tokens;
+  for (Id node : nodes) {
+    for (uint32_t i = trie.nodes[node].first_entry; i < trie.nodes[node].entry_end; ++i) {
+      tokens.push_back(trie.entries[i].token);
+    }
+  }
+  const auto is_removed = [&](Id head) {
+    return std::ranges::any_of(nodes, [&](Id node) {
+      const uint32_t entry = trie.nodes[head].first_entry;
+      return entry >= trie.nodes[node].first_entry && entry < trie.nodes[node].entry_end;
+    });
+  };
+  const Split whole = splits_[split];
+  std::vector<Exit> exits;
+  for (const Exit exit : whole.exits) {
+    const Ids key = leftover_keys_[exit.leftover];
+    std::vector<Id> heads(key.begin(), key.end() - 1);
+    meter_.charge(heads.size() * nodes.size() / 8);
+    std::erase_if(heads, is_removed);
+    if (!heads.empty()) exits.push_back({intern_leftover(trie_id, heads), exit.boundary});
+  }
+  return intern_split(token_sets_.without(whole.stay, tokens), whole.finishes, exits);
+}
+
+size_t Splitter::bytes() const {
+  return trie_bytes_ + leftover_keys_.bytes() + split_keys_.bytes() + removals_.bytes() +
+         bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + memo_.bytes() +
+         removal_memo_.bytes() + loop_memo_.bytes() + pool_.bytes();
+}
+
+}  // namespace ost

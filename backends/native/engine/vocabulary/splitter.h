@@ -1,0 +1,96 @@
+// What one lexer state does to the vocabulary, computed once and shared by every grammar.
+//
+// A *leftover* is a set of token suffixes; the whole vocabulary is one. Splitting a leftover by a state
+// gives the tokens that stay inside the terminal, and, for those that finish it and go on, a smaller
+// leftover for each boundary. That one is split in turn by whatever terminal the parser offers next,
+// so tokens end up grouped by the sequence of terminals that they hold.
+//
+// The plain way is to walk the trie. Three short cuts keep new states cheap:
+// - A state that takes any run of some class of characters (up to some length) takes those tokens
+//   from a bitmap, and walks only towards tokens that have other live bytes.
+// - "A string but not these texts" is the split of the string, less what a walk along them finds.
+// - Counts beyond the reach of a token are clamped.
+#pragma once
+
+#include "vocabulary/runs.h"
+#include "vocabulary/token_sets.h"
+
+namespace ost {
+
+enum Leftover : Id {};
+
+class Splitter {
+ public:
+  static constexpr Leftover kWholeTokens{0};
+
+  struct Exit {
+    Leftover leftover;
+    Boundary boundary;
+  };
+  struct Split {
+    TokenSet stay = kNoTokens;
+    bool finishes = false;  // Whether any token reaches the end of the terminal.
+    std::span<const Exit> exits;
+  };
+
+  Splitter(const Vocabulary& vocabulary, Lexer& lexer, TokenSets& token_sets, Meter& meter);
+
+  // Ending the terminal before the first byte is the caller's business.
+  Split split(Leftover leftover, LexerState state) { return splits_[split_id(leftover, state)]; }
+  const ByteSet& first_bytes(Leftover leftover) const { return leftovers_[leftover].first_bytes; }
+  uint64_t fingerprint(Leftover leftover) const { return leftovers_[leftover].fingerprint; }
+  std::vector<Trie::Entry> entries(Leftover leftover) const { return entries(leftovers_[leftover]); }
+  size_t bytes() const;
+
+ private:
+  static constexpr Id kEmptySplit = 0;
+
+  // The suffixes are the subtrees of `heads`, each with the head's own label in front.
+  struct Suffixes {
+    Id trie;
+    Ids heads;  // In the order of their labels.
+    ByteSet first_bytes;
+    uint64_t fingerprint;
+  };
+  struct Visit {
+    Id node;
+    LexerState state;         // After the node's label.
+    bool in_run;              // In a walk: whether the path is still a run.
+    LexerState base = kNone;  // In a comparison: the other state.
+  };
+
+  Id split_id(Leftover leftover, LexerState state);
+  Id walk(Leftover leftover, LexerState state);
+  Id subtract(Leftover leftover, LexerState state, LexerState base);
+  Id remove_subtrees(Leftover leftover, Id split, Ids nodes);
+
+  std::vector<Trie::Entry> entries(const Suffixes& suffixes) const;
+  Digest loop_digest(LexerState state);
+  template <class Take>
+  void for_each_head(const Suffixes& suffixes, LexerState state, Take take);
+  Leftover intern_leftover(Id trie, std::vector<Id>& heads);
+  Id intern_split(TokenSet stay, bool finishes, std::span<const Exit> exits);
+
+  const Vocabulary& vocabulary_;
+  Lexer& lexer_;
+  TokenSets& token_sets_;
+  Meter& meter_;
+  std::vector<const Trie*> tries_;
+  std::vector<Fingerprint> trie_fingerprints_{{}};
+  std::vector<std::unique_ptr<Trie>> own_tries_;
+  size_t trie_bytes_ = 0;
+  Interner<Leftover> leftover_keys_;
+  Interner<> split_keys_, removals_;
+  std::vector<Suffixes> leftovers_;
+  std::vector<Split> splits_;
+  std::vector<Digest> loop_digests_;
+  IdMap memo_, removal_memo_, loop_memo_;
+  Pool pool_;
+  // Scratch.
+  std::vector<Visit> pending_;
+  std::vector<Token> stay_;
+  std::vector<std::pair<Boundary, Id>> finished_;  // Each with a head.
+  std::vector<Id> key_;
+};
+
+}  // namespace ost
