@@ -14,6 +14,7 @@ constexpr size_t kMoves = 32;
 struct NoHost final : Host {
   void checkpoint() override {}
   void resume() override {}
+  bool has_company() const override { return false; }
 };
 
 // The same as VOCABULARY in engine_seeds.py.

@@ -46,6 +46,24 @@ def test_terminals_take_the_syntax_of_other_dialects(byte_backend, fitting):
     assert len(notes) == 4 and all(note.startswith("in the regex of A, ") for note in notes)
 
 
+def test_lazy_strings_of_many_kinds_beside_a_comment(fitting):
+    # A string can end at an escaped quote if no later one could close it, and such guards pile up.
+    grammar = r"""
+start: (SHORT | LONG | NAME | RAW) ("," start)?
+SHORT: /"(\\["'\\]|.)*?"/ | /'(\\["'\\]|.)*?'/ | /`(\\[`\\]|.)*?`/
+LONG: /"{3}(\\["'\\]|\n|.)*?"{3}/ | /'{3}(\\["'\\]|\n|.)*?'{3}/
+RAW: "r" LONG | "r" SHORT
+NAME: /[a-z]+/ | /[0-9]+(\.[0-9]+)?/
+%ignore /[ \n]+/
+%ignore /#.*/
+"""
+    pieces = ['"a"', '"\\"', "'\\'", '"""\\"""', '"""a\n\'"""', '"', "a", 'a#"', "a#\n"]
+    candidates = [first + comma + second for first in pieces for comma in (",", "\n,") for second in pieces]
+    expected = list(filter(lark_oracle(grammar), candidates))
+    assert 0 < len(expected) < len(candidates)
+    assert fitting(ost.Lark(grammar), candidates) == expected
+
+
 def test_any_rule_can_start(fitting):
     assert fitting(ost.Lark('start: "a" b\nb: "b"', start="b"), ["ab", "b"]) == ["b"]
 

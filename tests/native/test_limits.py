@@ -53,12 +53,46 @@ def test_an_ambiguous_grammar_stops_at_the_step_limit_and_harms_no_other(byte_vo
     backend = ost.get_backend("native", byte_vocabulary, limits=ost.Limits(step_work=20_000))
     bystander = backend.compile(ost.JsonObject()).matcher()
     assert feed(bystander, '{"a":[')
+    tables = backend.compile(ost.JsonObject()).stats.bytes
     matcher = backend.compile(ost.Lark('start: e\ne: e e | "x"')).matcher()
     with pytest.raises(ost.MatcherError, match=r"after \d+ tokens.*Limits\.step_work"):
         feed(matcher, "x" * 5000)
     matcher.rollback(20)
     assert matcher.is_complete
+    assert backend.compile(ost.JsonObject()).stats.bytes == tables > 0
     assert feed(bystander, "]}") and bystander.is_complete
+
+
+def feed_through_forks(matcher, text):
+    return all(matcher.fork().accept_token(byte) and matcher.accept_token(byte) for byte in text.encode())
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        feed,
+        feed_through_forks,
+        lambda matcher, text: matcher._accept_bytes(text.encode()),
+        lambda matcher, text: all(matcher._accept_bytes(char.encode()) for char in text),
+    ],
+    ids=["tokens", "tokens tried on a fork", "bytes at once", "bytes one by one"],
+)
+def test_the_mean_work_is_limited_on_every_path(byte_vocabulary, take):
+    def matcher(mean):
+        ambiguous = ost.Lark('start: e\ne: e e | "x"')
+        return compile_with(byte_vocabulary, ambiguous, step_work=2_000_000, mean_step_work=mean).matcher()
+
+    assert take(matcher(2_000_000), "x" * 300)
+    with pytest.raises(ost.MatcherError, match=r"Limits\.mean_step_work"):
+        take(matcher(1_000), "x" * 300)
+
+
+def test_a_token_that_can_be_cut_in_very_many_ways_is_tried_on_the_parser():
+    tokens = [b"a", b"b", b"c", b"ab" * 20, b"ab" * 20 + b"c", b"ab" * 20 + b"cc", b"ca"]
+    vocabulary = ost.Vocabulary(tokens, len(tokens))
+    grammar = ost.Gbnf('root ::= x "c"\nx ::= "a" x | "b" x | "ab" x x | "ba" x x x | "aba" x "b" | ""')
+    compiled = compile_with(vocabulary, grammar)
+    assert mask(compiled.matcher(), vocabulary).tolist() == [True] * 5 + [False] * 3
 
 
 @pytest.mark.parametrize("regex", [r"(\w+\s?){1,100}", r"(\w+\W*){20,100}", r"(?:\b\w+\b\s*){1,100}"])

@@ -34,17 +34,33 @@ class PythonHost : public Host {
     let_go();
   }
   void resume() final {
-    if (thread_) PyEval_RestoreThread(std::exchange(thread_, nullptr));
+    if (!thread_) return;
+    // Another thread that steps a grammar lets go again within microseconds. To sleep on the GIL and be
+    // woken would take longer than its step.
+    for (const Clock::time_point end = Clock::now() + kLongestSpin; is_resumed_ && Clock::now() < end;) {
+    }
+    PyEval_RestoreThread(std::exchange(thread_, nullptr));
+    is_resumed_ = true;
+    --calls_outside_;
   }
+  bool has_company() const final { return calls_outside_ > (thread_ != nullptr); }
 
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kSignalPeriod{50};
+  static constexpr std::chrono::microseconds kLongestSpin{50};
   static constexpr size_t kBytesWorthTheGil = 4 << 20;
 
   void let_go() {
-    if (!thread_) thread_ = PyEval_SaveThread();
+    if (thread_) return;
+    ++calls_outside_;
+    thread_ = PyEval_SaveThread();
+    is_resumed_ = false;
   }
+
+  // Both are only hints.
+  static inline std::atomic<int> calls_outside_ = 0;
+  static inline std::atomic<bool> is_resumed_ = false;
 
   PyThreadState* thread_ = nullptr;
   Clock::time_point last_signal_check_{};

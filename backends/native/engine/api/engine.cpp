@@ -28,11 +28,16 @@ size_t Engine::budget() const {
   return limits_.cache_bytes == 0 ? 0 : std::max<size_t>(limits_.cache_bytes, 2 * needed_bytes_);
 }
 
-void Engine::trim(CompiledGrammar& latest, Host& host) {
+void Engine::trim(Host& host) {
   const auto total = [&] { return shared_bytes_ + table_bytes_; };
   if (total() <= budget()) return;
-  if (latest.bytes_ > budget() / 2) latest.evict(host);
-  if (total() <= budget()) return;
+  const auto hog =
+      std::ranges::find_if(in_use_, [&](CompiledGrammar* user) { return user->bytes_ > budget() / 2; });
+  if (hog != in_use_.end()) {
+    if ((*hog)->claim_.is_held()) return;  // It comes here itself when its turn ends.
+    (*hog)->evict(host);
+    if (total() <= budget()) return;
+  }
   if (shared_bytes_ > limits_.cache_bytes / 2) retire_shared(host);
   // Well below the budget, so that the next step does not have to evict again.
   for (auto next = in_use_.end(); next != in_use_.begin() && total() > limits_.cache_bytes / 4 * 3;) {

@@ -65,7 +65,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   friend class Turn;
 
   size_t budget() const;
-  void trim(CompiledGrammar& latest, Host& host);
+  void trim(Host& host);
   void retire_shared(Host& host);
 
   const Vocabulary vocabulary_;

@@ -19,6 +19,8 @@ class Host : public Observer {
  public:
   // Takes the lock back, if it was let go.
   virtual void resume() = 0;
+  // Whether another thread is in a call that has let go of the lock, and so will want it back.
+  virtual bool has_company() const = 0;
 
   // Freeing large tables takes long, so the host does it when the call is over, without the lock.
   void discard(std::shared_ptr<void> tables, size_t bytes) {

@@ -5,12 +5,16 @@
 namespace ost {
 namespace {
 
-// A grammar may keep others waiting for this many more slices than it works alone: a millisecond or two.
-constexpr uint32_t kPatience = 8;
+// A slice or a turn counts two if another thread waits for it, and takes one off if not. So a grammar can
+// keep others waiting for a millisecond or two.
+constexpr uint32_t kPatience = 16;
 // It may add this part of `cache_bytes` to the shared lexicon, and always kSmallShare.
 constexpr size_t kShares = 16, kSmallShare = 4 << 20;
 // A table that doubles does so for everyone, so no more than this is blamed on one slice.
 constexpr size_t kLargestGrowth = 256 << 10;
+
+// Even the short steps of a grammar with more tables than this are worth running beside another thread's.
+constexpr size_t kLargeTables = 256 << 10;
 
 }  // namespace
 
@@ -42,6 +46,7 @@ void Turn::begin(uint64_t build_work) {
   meter().allow(build_work, "compile_work");
   tables_ = grammar_.tables_ ? grammar_.tables_
                              : std::make_shared<Tables>(grammar_.grammar_, lexicon_, grammar_.snapshot_);
+  if (grammar_.bytes_ > kLargeTables && host_.has_company()) checkpoint();
 }
 
 void Turn::count_growth() {
@@ -49,14 +54,18 @@ void Turn::count_growth() {
   grammar_.shared_growth_ += std::min(lexicon_bytes_ - before, kLargestGrowth);
 }
 
+void Turn::count_waiting() {
+  uint32_t& slices = grammar_.slices_in_the_way_;
+  slices = lexicon_->claim.is_wanted() ? slices + 2 : slices - (slices > 0);
+}
+
 void Turn::checkpoint() {
   host_.checkpoint();
   if (grammar_.has_own_lexicon_) return;
   count_growth();
-  uint32_t& slices = grammar_.slices_in_the_way_;
-  slices = lexicon_->claim.is_wanted() ? slices + 1 : slices - (slices > 0);
+  count_waiting();
   const size_t share = std::max<size_t>(engine_.limits().cache_bytes / kShares, kSmallShare);
-  if (slices > kPatience || grammar_.shared_growth_ > share) throw Crowded{};
+  if (grammar_.slices_in_the_way_ > kPatience || grammar_.shared_growth_ > share) throw Crowded{};
 }
 
 void Turn::release() {
@@ -64,6 +73,7 @@ void Turn::release() {
   grammar_.claim_.release();
   if (!lexicon_) return;
   count_growth();
+  count_waiting();
   if (lexicon_ == engine_.shared_) engine_.shared_bytes_ = lexicon_bytes_;
   lexicon_->claim.release();
 }
@@ -82,7 +92,7 @@ void Turn::finish() {
   grammar_.needed_bytes_ += needed_bytes_;
   engine_.needed_bytes_ += needed_bytes_;
   if (!grammar_.has_own_lexicon_ && lexicon_ != engine_.shared_) grammar_.evict(host_);
-  engine_.trim(grammar_, host_);
+  engine_.trim(host_);
 }
 
 void Turn::fail() {
@@ -92,7 +102,7 @@ void Turn::fail() {
   grammar_.drop_tables(host_);
   if (tables_) host_.discard(tables_, tables_->bytes());
   if (lexicon_ != engine_.shared_) host_.discard(lexicon_, lexicon_bytes_);
-  engine_.trim(grammar_, host_);
+  engine_.trim(host_);
 }
 
 }  // namespace ost

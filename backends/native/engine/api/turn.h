@@ -31,6 +31,7 @@ class Turn final : Observer {
   void claim_lexicon();
   void checkpoint() override;
   void count_growth();
+  void count_waiting();
   void release();
   void finish();
   void fail();

@@ -8,11 +8,7 @@ Lookahead::Lookahead(const Grammar& grammar, Lowering& lowering, Patterns& patte
   explore();
   restricts_ = !always_escapes();
   if (!restricts_) return;
-  if (boundaries_.size() > sizeof(Row) * 8) {
-    throw LimitError(
-        "the terminals of this grammar can end in too many different ways; simplify them or pass "
-        "lexer=\"complete\"");
-  }
+  merge_equivalent();
   relate();
   if (!goals_[before(lowering_.body(grammar.body(grammar.start)), end_of_text_)].has(0)) refuse();
 }
@@ -87,8 +83,49 @@ bool Lookahead::always_escapes() const {
   return true;
 }
 
+// Partition refinement, as in minimizing a DFA whose letters are the terminals. Conditions that outlive their
+// terminal, like those of lazy strings, multiply the boundaries, but few of these differ in what can follow.
+void Lookahead::merge_equivalent() {
+  std::vector<Id> class_of(boundaries_.size()), signature;
+  const auto classes_of = [&](std::vector<Id> indices) {
+    patterns_.meter().charge(1 + indices.size() / 8);
+    for (Id& index : indices) index = class_of[index];
+    sort_unique(indices);
+    return indices;
+  };
+  std::vector<Id> firsts;  // The first boundary of each class.
+  for (size_t count = 0; firsts.empty() || firsts.size() > count;) {
+    count = firsts.size();
+    firsts.clear();
+    Interner<> signatures;
+    std::vector<Id> refined;
+    for (Id from = 0; from < boundaries_.size(); ++from) {
+      signature.assign(1, lexer_.may_end_text(boundaries_[from]));
+      for (Node terminal : terminals_) {
+        append(signature, classes_of(exits_.at(terminal)[from]));
+        signature.push_back(kNone);
+      }
+      refined.push_back(signatures.intern(signature));
+      if (refined.back() == firsts.size()) firsts.push_back(from);
+    }
+    if (firsts.size() > sizeof(Row) * 8) {
+      throw LimitError(
+          "the terminals of this grammar can end in too many different ways; simplify them or pass "
+          "lexer=\"complete\"");
+    }
+    class_of = std::move(refined);
+  }
+  classes_.resize(firsts.size());
+  for (Id i = 0; i < boundaries_.size(); ++i) classes_[class_of[i]].push_back(boundaries_[i]);
+  for (auto& [terminal, exits] : exits_) {
+    std::vector<std::vector<Id>> merged;
+    for (Id first : firsts) merged.push_back(classes_of(exits[first]));
+    exits = std::move(merged);
+  }
+}
+
 Lookahead::Relation Lookahead::identity() const {
-  Relation relation(boundaries_.size());
+  Relation relation(classes_.size());
   for (Id i = 0; i < relation.size(); ++i) relation[i].add(i);
   return relation;
 }
@@ -114,7 +151,7 @@ Lookahead::Relation Lookahead::power(Relation base, uint32_t exponent) {
 }
 
 void Lookahead::relate() {
-  const uint32_t count = uint32_t(boundaries_.size());
+  const uint32_t count = uint32_t(classes_.size());
   for (Node terminal : terminals_) {
     Relation& relation = symbols_[terminal] = Relation(count);
     for (Id from = 0; from < count; ++from) {
@@ -127,7 +164,7 @@ void Lookahead::relate() {
   for (Node terminal : terminals_) symbols_[terminal] = compose(skip, symbols_[terminal]);
   Row ends;
   for (Id i = 0; i < count; ++i) {
-    if (lexer_.may_end_text(boundaries_[i])) ends.add(i);
+    if (lexer_.may_end_text(classes_[i][0])) ends.add(i);
   }
   end_of_text_ = intern(sources(skip, ends));
 
@@ -152,9 +189,9 @@ void Lookahead::relate() {
 const Lookahead::Relation& Lookahead::relation(Pattern body) {
   if (const auto known = bodies_.find(body); known != bodies_.end()) return known->second;
   Meter::Nested nested(patterns_.meter());
-  patterns_.meter().charge(2 + boundaries_.size());
+  patterns_.meter().charge(2 + classes_.size());
   const Ids args = patterns_.args(body);
-  Relation result(boundaries_.size());
+  Relation result(classes_.size());
   switch (patterns_.kind(body)) {
     case Patterns::kSet: result = symbols_.at(Node(args[0])); break;
     case Patterns::kOr:
@@ -166,7 +203,7 @@ const Lookahead::Relation& Lookahead::relation(Pattern body) {
       break;
     default: {
       const Relation& item = relation(patterns_.child(body));
-      const uint32_t optional = std::min(args[2] - args[1], uint32_t(boundaries_.size()));
+      const uint32_t optional = std::min(args[2] - args[1], uint32_t(classes_.size()));
       result = compose(power(item, args[1]), power(unite(identity(), item), optional));
     }
   }
@@ -182,7 +219,7 @@ Lookahead::Row Lookahead::sources(const Relation& relation, const Row& targets) 
 }
 
 Goal Lookahead::intern(const Row& row) {
-  if (row.count() == boundaries_.size()) return kAnyGoal;
+  if (row.count() == classes_.size()) return kAnyGoal;
   const auto known = std::ranges::find(goals_, row);
   if (known != goals_.end()) return Goal(known - goals_.begin());
   goals_.push_back(row);
@@ -202,7 +239,9 @@ Goal Lookahead::either(Goal a, Goal b) {
 uint64_t Lookahead::fingerprint(Goal goal) const {
   uint64_t sum = 0;
   if (goal != kAnyGoal)
-    goals_[goal].for_each([&](unsigned index) { sum += lexer_.fingerprint(boundaries_[index]); });
+    goals_[goal].for_each([&](unsigned index) {
+      for (Boundary boundary : classes_[index]) sum += lexer_.fingerprint(boundary);
+    });
   return sum;
 }
 
@@ -212,7 +251,8 @@ LexerMode Lookahead::mode(Node terminal, Goal goal) {
     return std::ranges::any_of(exits, [&](Id exit) { return !goals_[goal].has(exit); });
   };
   if (goal != kAnyGoal && std::ranges::any_of(exits_.at(terminal), misses_goal)) {
-    goals_[goal].for_each([&](unsigned index) { allowed.push_back(boundaries_[index]); });
+    goals_[goal].for_each([&](unsigned index) { append(allowed, classes_[index]); });
+    patterns_.meter().charge(1 + allowed.size() / 16);
     sort_unique(allowed);
   }
   return lexer_.mode(encoding(terminal), grammar_.follow(terminal), allowed);
@@ -236,8 +276,9 @@ void Lookahead::refuse() const {
 }
 
 size_t Lookahead::bytes() const {
-  return (symbols_.size() + bodies_.size() + exits_.size()) * boundaries_.size() * sizeof(Row) +
-         before_.bytes();
+  return (symbols_.size() + bodies_.size() + exits_.size()) *
+             (restricts_ ? classes_.size() : boundaries_.size()) * sizeof(Row) +
+         2 * bytes_of(boundaries_) + before_.bytes();
 }
 
 }  // namespace ost

@@ -33,12 +33,13 @@ class Lookahead {
   size_t bytes() const;
 
  private:
-  using Row = Bits<4>;  // A set of indices into `boundaries_`.
+  using Row = Bits<4>;  // A set of indices into `classes_`.
   using Relation = std::vector<Row>;
 
   Encoding encoding(Node terminal) const;
   void explore();
   bool always_escapes() const;
+  void merge_equivalent();
   void relate();
   const Relation& relation(Pattern body);
   Relation compose(const Relation& a, const Relation& b);
@@ -56,7 +57,10 @@ class Lookahead {
   std::vector<Node> terminals_;  // Those that are only ignored come last.
   size_t named_by_rules_ = 0;
   std::vector<Boundary> boundaries_;
-  // For each terminal, for each boundary, the indices of the boundaries at which it can end.
+  // Boundaries after which the same sequences of terminals can come. Only made if goals are needed.
+  std::vector<std::vector<Boundary>> classes_;
+  // For each terminal, for each boundary, the indices of the boundaries at which it can end. Once there
+  // are classes, it goes from class to classes.
   std::unordered_map<Node, std::vector<std::vector<Id>>> exits_;
   std::unordered_map<Node, Relation> symbols_;  // With any ignored text in front.
   std::unordered_map<Pattern, Relation> bodies_;
