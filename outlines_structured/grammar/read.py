@@ -24,7 +24,7 @@ def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -
         case Regex(pattern):
             from .regex import read_python_regex
 
-            return _one_terminal(read_python_regex(pattern, budget), "the regex")
+            return _one_terminal(read_python_regex(pattern, budget), "the regex", *budget.take_notes())
         case Choice():
             return _one_terminal(_read_choice(constraint.options), "one of the choices")
         case Lark():
@@ -39,8 +39,8 @@ def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -
                 return read_gbnf(text, budget)
 
 
-def _one_terminal(pattern: ir.Node, name: str) -> ir.Grammar:
-    return ir.Grammar(ir.Rule("root", ir.Terminal(pattern, name=name)))
+def _one_terminal(pattern: ir.Node, name: str, *notes: str) -> ir.Grammar:
+    return ir.Grammar(ir.Rule("root", ir.Terminal(pattern, name=name)), notes=notes)
 
 
 def _read_choice(options: tuple[str, ...]) -> ir.Node:

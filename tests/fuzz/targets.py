@@ -118,7 +118,8 @@ def compare(compiled, source, oracle):
 def regex(data):
     source = data.decode(errors="ignore")
     with within_reach():
-        if compiled := compiled_or_none(ost.Regex(source)):
+        compiled = compiled_or_none(ost.Regex(source))
+        if compiled and not any("read as the POSIX class" in note for note in compiled.notes):  # unlike `re`
             compare(compiled, source, lambda text: re.fullmatch(source, text))
 
 

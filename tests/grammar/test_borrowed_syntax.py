@@ -164,3 +164,10 @@ def test_what_only_looks_borrowed_gets_no_note(read):
     spent = budget()
     read(r"(a)[:;]\\p\\1\[:digit:](?<=a)", spent)
     assert not spent.take_notes()
+
+
+def test_the_notes_reach_the_compiled_grammar(byte_backend):
+    (note,) = byte_backend.compile(ost.Regex("[[:digit:]]")).notes
+    assert "POSIX class" in note
+    (note,) = byte_backend.compile(ost.JsonSchema({"type": "string", "pattern": "[[:digit:]]"})).notes
+    assert "#/pattern" in note and "POSIX class" in note

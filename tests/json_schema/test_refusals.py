@@ -65,7 +65,7 @@ def test_strict_false_drops_only_what_it_lists_however_it_is_negated(language, s
 
 
 def test_dropping_a_key_pattern_frees_the_additional_keys(language):
-    schema = {"properties": {"n": False}, "patternProperties": {r"(a)\1": {}}, "additionalProperties": False}
+    schema = {"properties": {"n": False}, "patternProperties": {r"(a+)\1": {}}, "additionalProperties": False}
     compiled = language(schema, strict=False)
     assert compiled.has({"aa": 1})
     assert not compiled.has({"n": 1})

@@ -119,8 +119,11 @@ class Reader:
             except LimitError as error:
                 raise limit_at(place, f"in the pattern, {error}") from error
             except ConstraintError as error:
+                self.context.budget.take_notes()  # they do not hold for a pattern that is dropped
                 self.drop(place, f"in the pattern, {error}")
                 return None
+            for note in self.context.budget.take_notes():
+                self.context.note(place, f"in the pattern, {note}")
         return self._patterns[source]
 
     def drop(self, place: Place, cause: str) -> None:
