@@ -1,4 +1,4 @@
-"""The cases of data/pitfalls.jsonl: faults that users of other engines reported."""
+"""The cases of data/pitfalls.jsonl and data/reported.jsonl: faults that users reported of engines."""
 
 import json
 from pathlib import Path
@@ -16,4 +16,7 @@ def constraint_of(case):
     return KINDS[case["kind"]](case["constraint"], **case.get("options", {}))
 
 
-PITFALLS = read_cases((Path(__file__).parent / "data" / "pitfalls.jsonl").read_bytes())
+_DATA = Path(__file__).parent / "data"
+PITFALLS = read_cases((_DATA / "pitfalls.jsonl").read_bytes())
+REPORTED = read_cases((_DATA / "reported.jsonl").read_bytes())
+"""Input as people write it, which no oracle need take."""

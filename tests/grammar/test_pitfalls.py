@@ -1,11 +1,11 @@
-"""The regex, Lark and GBNF pitfalls, and the real grammars of the shared corpus where it is present."""
+"""The regex, Lark and GBNF pitfalls, the reported cases, and the shared corpus where it is present."""
 
 import lzma
 from pathlib import Path
 
 import pytest
 
-from ..pitfalls import PITFALLS, constraint_of, read_cases
+from ..pitfalls import PITFALLS, REPORTED, constraint_of, read_cases
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "grammars.jsonl.xz"
 
@@ -16,6 +16,11 @@ def cases(parsed):
 
 @pytest.mark.parametrize("case", cases(PITFALLS))
 def test_a_pitfall(case, fitting):
+    assert fitting(constraint_of(case), case["accept"] + case["reject"]) == case["accept"]
+
+
+@pytest.mark.parametrize("case", REPORTED, ids=lambda case: case["id"])
+def test_a_reported_case(case, fitting):
     assert fitting(constraint_of(case), case["accept"] + case["reject"]) == case["accept"]
 
 
