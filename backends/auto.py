@@ -7,7 +7,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
-from outlines_structured.backend import BaseBackend, CompiledGrammar
+from outlines_structured.backend.base import BaseBackend, CompiledGrammar
 from outlines_structured.constraints import Constraint, JsonSchema
 from outlines_structured.errors import ConstraintError, LimitError, MissingExtraError
 from outlines_structured.limits import Limits

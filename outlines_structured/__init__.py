@@ -5,7 +5,8 @@ from pkgutil import extend_path
 # Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from .backend import BaseBackend, CompiledGrammar, Matcher
+from .backend.base import BaseBackend, CompiledGrammar, Matcher
+from .backend.registry import get_backend
 from .constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from .convert import to_gbnf
 from .errors import (
@@ -19,12 +20,11 @@ from .errors import (
     SavedGrammarError,
     VocabularyError,
 )
+from .generation.loading import from_mlxlm, from_transformers, load
+from .generation.model import Model, Stream
+from .generation.result import Result, Stats
 from .limits import Limits
-from .processor import LogitsProcessor
-from .registry import get_backend
-from .runtimes import from_mlxlm, from_transformers, load
-from .runtimes.model import Model, Stream
-from .runtimes.result import Result, Stats
+from .processor.processor import LogitsProcessor
 from .tensors import TensorAdapter
 from .vocabulary import Vocabulary
 

@@ -18,8 +18,8 @@ def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
 
 
 def gbnf_with_notes(constraint: Constraint, limits: Limits) -> tuple[str, list[str]]:
-    from .grammar.gbnf.writer import write_gbnf
-    from .grammar.read import read_constraint
+    from .grammar.export.gbnf import write_gbnf
+    from .grammar.readers.constraint import read_constraint
 
     solver = import_module(".backends.native", __package__).solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict

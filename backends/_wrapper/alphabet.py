@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.graph import Usable, finishable, reachable
-from outlines_structured.grammar.plain.nodes import clip, scalar_ranges
-from outlines_structured.grammar.plain.prune import prune
+from outlines_structured.grammar.analysis.graph import Usable, finishable, reachable
+from outlines_structured.grammar.export.plain.nodes import clip, scalar_ranges
+from outlines_structured.grammar.export.plain.prune import prune
 from outlines_structured.vocabulary import Vocabulary
 
 _UTF8_BYTES = frozenset(range(0xF5)) - {0xC0, 0xC1}

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from outlines_structured._schema_text import load_json, unwrapped
-from outlines_structured.backend import BaseBackend, CompiledGrammar
+from outlines_structured.backend.base import BaseBackend, CompiledGrammar
 from outlines_structured.constraints import Constraint, JsonSchema
+from outlines_structured.constraints.schema_text import load_json, unwrapped
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.plain import InexpressibleError, to_plain
-from outlines_structured.grammar.read import read_constraint
+from outlines_structured.grammar.export.plain import InexpressibleError, to_plain
+from outlines_structured.grammar.readers.constraint import read_constraint
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from outlines_structured.backend import Bitmask, Matcher
+from outlines_structured.backend.base import Bitmask, Matcher
 from outlines_structured.errors import MatcherError
 from outlines_structured.vocabulary import Vocabulary
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from outlines_structured.backend import Bitmask
+from outlines_structured.backend.base import Bitmask
 from outlines_structured.grammar import ir
 
 TABLES_VERSION: int

@@ -9,7 +9,7 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from outlines_structured.backend import BaseBackend
+from outlines_structured.backend.base import BaseBackend
 from outlines_structured.constraints import Constraint, Lark, source_text
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.limits import Limits

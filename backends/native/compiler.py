@@ -8,7 +8,7 @@ from typing import Any
 from outlines_structured.constraints import Constraint
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.read import read_constraint
+from outlines_structured.grammar.readers.constraint import read_constraint
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

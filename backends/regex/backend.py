@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from outlines_structured._extras import import_extra
-from outlines_structured.backend import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.backend.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from outlines_structured.errors import ConstraintError
+from outlines_structured.extras import import_extra
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.plain import InexpressibleError
-from outlines_structured.grammar.plain.nodes import CycleError
+from outlines_structured.grammar.export.plain import InexpressibleError
+from outlines_structured.grammar.export.plain.nodes import CycleError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

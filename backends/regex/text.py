@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.graph import Part, through_rules
-from outlines_structured.grammar.plain.ebnf import write_count
-from outlines_structured.grammar.plain.nodes import fold, scalar_ranges
+from outlines_structured.grammar.analysis.graph import Part, through_rules
+from outlines_structured.grammar.export.plain.ebnf import write_count
+from outlines_structured.grammar.export.plain.nodes import fold, scalar_ranges
 
 
 def unrolled_size(node: ir.Node) -> int:

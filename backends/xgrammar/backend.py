@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
-from outlines_structured._extras import import_extra
-from outlines_structured.backend import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.backend.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import JsonSchema
+from outlines_structured.extras import import_extra
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.graph import reachable
-from outlines_structured.grammar.plain import InexpressibleError
-from outlines_structured.grammar.plain.ebnf import write_ebnf
+from outlines_structured.grammar.analysis.graph import reachable
+from outlines_structured.grammar.export.plain import InexpressibleError
+from outlines_structured.grammar.export.plain.ebnf import write_ebnf
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

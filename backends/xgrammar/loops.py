@@ -15,11 +15,11 @@ from __future__ import annotations
 from functools import cache
 
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.budget import stack_as_limit
+from outlines_structured.grammar.analysis.graph import Part, above_terminals
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.graph import Part, above_terminals
-from outlines_structured.grammar.plain.ebnf import NegatedChars
-from outlines_structured.grammar.plain.nodes import fold, rewrite, with_children
+from outlines_structured.grammar.export.plain.ebnf import NegatedChars
+from outlines_structured.grammar.export.plain.nodes import fold, rewrite, with_children
+from outlines_structured.grammar.meter import stack_as_limit
 
 from .._wrapper import is_wide
 

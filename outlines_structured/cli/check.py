@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from ..backend import CompiledGrammar
+from ..backend.base import CompiledGrammar
+from ..backend.registry import get_backend
 from ..errors import locate
-from ..registry import get_backend
 from ..vocabulary import Vocabulary
 from .files import read_text, with_plain_line_ends
 from .options import (

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._extras import import_extra
+from ..backend.registry import get_backend
 from ..errors import VocabularyError
+from ..extras import import_extra
 from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
-from ..registry import get_backend
 from ..vocabulary import Vocabulary
 from .options import (
     EXIT_OK,

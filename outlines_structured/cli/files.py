@@ -7,9 +7,9 @@ import re
 import sys
 from pathlib import Path
 
-from .._schema_text import load_json
+from ..constraints.schema_text import load_json
 from ..errors import ConstraintError, Error, error_in_text
-from ..grammar.budget import Budget
+from ..grammar.meter import Meter
 from ..limits import Limits
 
 _LARGEST_FILE = 256 << 20
@@ -62,7 +62,7 @@ def read_schema(path: str) -> str:
 
 def _check_json(text: str) -> None:
     """Finds a mistake while the name of the file is still known."""
-    Budget(Limits()).check_size(text)
+    Meter(Limits()).check_size(text)
     if not text.strip():
         raise error_in_text(text, 0, "the file is empty")
     load_json(text)

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..constraints import Constraint
 from ..errors import Error
-from ..runtimes import RUNTIMES, load
-from ..runtimes.job import Job
-from ..runtimes.model import BATCH_SIZE, Compile, Model, Stream, compile_once
-from ..runtimes.options import OPTION_NAMES, Options
-from ..runtimes.result import Result
+from ..generation.job import Job
+from ..generation.loading import RUNTIMES, load
+from ..generation.model import BATCH_SIZE, Compile, Model, Stream, compile_once
+from ..generation.options import OPTION_NAMES, Options
+from ..generation.result import Result
 from .files import read_text
 from .options import (
     EXIT_ERROR,

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..constraints.dialect import grammar_constraint
 from ..errors import Error
-from ..grammar.dialect import grammar_constraint
 from .files import read_schema, read_text
 
 if TYPE_CHECKING:

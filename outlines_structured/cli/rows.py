@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..constraints import Choice, Constraint, JsonSchema, Regex
-from ..grammar.dialect import grammar_constraint
-from ..runtimes.options import OPTION_NAMES, Options
+from ..constraints.dialect import grammar_constraint
+from ..generation.options import OPTION_NAMES, Options
 from .files import read_text
 from .options import UsageError
 

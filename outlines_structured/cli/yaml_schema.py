@@ -13,7 +13,7 @@ from decimal import Decimal, InvalidOperation
 import yaml
 
 from ..errors import ConstraintError, error_in_text
-from ..grammar.budget import NODE_COST, Budget, stack_as_limit
+from ..grammar.meter import NODE_COST, Meter, stack_as_limit
 from ..limits import Limits
 
 _WORDS = {
@@ -33,10 +33,10 @@ class _Loader(yaml.BaseLoader):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        self._budget = Budget(Limits())
+        self._meter = Meter(Limits())
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        self._budget.spend(_PARSING_COST)
+        self._meter.charge(_PARSING_COST)
         return super().compose_node(parent, index)
 
 
@@ -44,8 +44,8 @@ _Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)
 
 
 def yaml_to_json(text: str) -> str:
-    budget = Budget(Limits())
-    budget.check_size(text)
+    meter = Meter(Limits())
+    meter.check_size(text)
     with stack_as_limit():
         try:
             root = yaml.compose(text, _Loader)
@@ -57,16 +57,16 @@ def yaml_to_json(text: str) -> str:
             raise ConstraintError(f"not YAML: {error}") from None
         if root is None:
             raise ConstraintError("the file is empty")
-        return _Writer(text, budget).value(root)
+        return _Writer(text, meter).value(root)
 
 
 class _Writer:
-    def __init__(self, text: str, budget: Budget) -> None:
+    def __init__(self, text: str, meter: Meter) -> None:
         self._text = text
-        self._budget = budget
+        self._meter = meter
 
     def value(self, node: yaml.Node) -> str:
-        self._budget.spend()  # aliases can multiply a document
+        self._meter.charge()  # aliases can multiply a document
         if isinstance(node, yaml.SequenceNode):
             return f"[{', '.join(map(self.value, node.value))}]"
         if isinstance(node, yaml.MappingNode):
@@ -77,13 +77,13 @@ class _Writer:
         return self._scalar(node)
 
     def _string(self, text: str) -> str:
-        self._budget.spend(len(text))
+        self._meter.charge(len(text))
         return json.dumps(text)
 
     def _scalar(self, node: yaml.Node) -> str:
         text: str = node.value
         if node.tag == _PLAIN or node.tag.endswith((":int", ":float", ":bool", ":null")):
-            self._budget.spend(len(text))
+            self._meter.charge(len(text))
             if text in _WORDS:
                 return _WORDS[text]
             if _OTHER_BASE.fullmatch(text):
@@ -105,7 +105,7 @@ class _Writer:
         members: dict[str, yaml.Node] = {}
         written: set[str] = set()
         for key, item in node.value:
-            self._budget.spend()
+            self._meter.charge()
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a string")
             if key.tag == _PLAIN and key.value == "<<":

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._extras import import_extra
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..extras import import_extra
 
 
 @dataclass(frozen=True)

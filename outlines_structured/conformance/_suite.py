@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pytest
 
-from ..backend import BaseBackend, CompiledGrammar
+from ..backend.base import BaseBackend, CompiledGrammar
+from ..backend.registry import get_backend
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from ..errors import ConstraintError
-from ..registry import get_backend
 from ..vocabulary import Vocabulary
 from ._cases import BASIC, TRAPS, Case
 from ._texts import (

@@ -94,7 +94,7 @@ class Multiple:
     scale: int
 
 
-class Spelling(IntEnum):
+class Encoding(IntEnum):
     """How a terminal writes its pattern, and what `Ahead` and `Behind` can see."""
 
     PLAIN = 0
@@ -119,7 +119,7 @@ class Terminal:
     """
 
     pattern: Node
-    spelling: Spelling = Spelling.PLAIN
+    encoding: Encoding = Encoding.PLAIN
     name: str = ""
     distinct: bool = False
 
@@ -181,7 +181,7 @@ class Grammar:
 
 
 class Solver(Protocol):
-    """Exact answers about patterns, which the engine lends to a reader. Past its budget: `LimitError`."""
+    """Exact answers about patterns, which the engine lends to a reader. Past the limit on work: `LimitError`."""
 
     def is_empty(self, pattern: Node) -> bool: ...
 

@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from .bodies import Body, ChatBody, CompletionBody, parse_body
-from .engine import Update
 from .errors import ApiError, as_api_error
 from .replies import Json, Reply, new_reply
+from .scheduler import Update
 from .service import Service
 
 _CLIENT_LEFT = 499  # nginx's status for it
@@ -64,7 +64,7 @@ def create_app(service: Service) -> FastAPI:
 
     @app.get("/health")
     async def health() -> Response:
-        alive = service.engine.is_alive
+        alive = service.scheduler.is_alive
         return JSONResponse({"status": "ok" if alive else "failed"}, 200 if alive else 503)
 
     @app.get("/metrics")

@@ -11,10 +11,10 @@ import pickle
 import sys
 from typing import Any
 
-from ..backend import BaseBackend
+from ..backend.base import BaseBackend
+from ..backend.registry import get_backend
 from ..constraints import Constraint
 from ..errors import ConstraintError
-from ..registry import get_backend
 
 LENGTH_BYTES = 8
 

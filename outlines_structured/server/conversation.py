@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..runtimes.base import Runtime
-from ..runtimes.prompts import checked_ids, encode_text, render
+from ..generation.prompts import checked_ids, encode_text, render
+from ..generation.runtimes.base import Runtime
 from .bodies import Body, ChatBody, CompletionBody, Function, Message, ToolCall
 from .errors import ApiError
 from .tools import callable_tools, instruction

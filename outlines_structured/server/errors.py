@@ -6,7 +6,7 @@ import logging
 from typing import Any
 
 from ..errors import Error, MatcherError
-from ..runtimes.options import RequestError
+from ..generation.options import RequestError
 
 _log = logging.getLogger(__name__)
 _TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..constraints.dialect import grammar_constraint
 from ..errors import ConstraintError
-from ..grammar.dialect import grammar_constraint
 from .bodies import Body, ChatBody, ResponseFormat, StructuredOutputs
 from .errors import ApiError
 from .tools import call_schema, callable_tools

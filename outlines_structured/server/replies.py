@@ -7,9 +7,9 @@ import uuid
 from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
-from ..runtimes.result import Result
+from ..generation.result import Result
 from .bodies import Body, ChatBody
-from .engine import Update
+from .scheduler import Update
 from .tools import CallReader, callable_tools
 
 Json: TypeAlias = dict[str, Any]

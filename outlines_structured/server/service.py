@@ -8,19 +8,19 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 
-from ..backend import CompiledGrammar
+from ..backend.base import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import ConstraintError
-from ..runtimes.base import Runtime
-from ..runtimes.job import Job
-from ..runtimes.options import Options
+from ..generation.job import Job
+from ..generation.options import Options
+from ..generation.runtimes.base import Runtime
 from .bodies import Body, ChatBody, CompletionBody
-from .compiler import Compiler
+from .compile_pool import CompilePool
 from .conversation import encode_prompts, prompts_of
-from .engine import Engine, Update
 from .errors import ApiError, as_api_error
 from .formats import Format, find_format
 from .metrics import Metrics
+from .scheduler import Scheduler, Update
 from .settings import Settings
 
 _COMPLETION_TOKENS = 16  # OpenAI's default; a constraint says for itself where the text ends
@@ -31,21 +31,21 @@ class Service:
 
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self.settings = settings
-        self.engine = Engine(runtime, settings.max_batch)
-        self.metrics = Metrics(self.engine)
+        self.scheduler = Scheduler(runtime, settings.max_batch)
+        self.metrics = Metrics(self.scheduler)
         self._runtime = runtime
-        self._compiler = Compiler(runtime.vocabulary, settings)
+        self._compiler = CompilePool(runtime.vocabulary, settings)
         self._longest_token = max(map(len, runtime.vocabulary.tokens))
         self._admitted = 0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._compiler.start()
-        self.engine.start()
+        self.scheduler.start()
         try:
             yield
         finally:
-            await asyncio.to_thread(self.engine.stop)
+            await asyncio.to_thread(self.scheduler.stop)
             await self._compiler.stop()
 
     def check_model(self, name: str | None) -> None:
@@ -99,7 +99,7 @@ class Service:
             return None, None
 
     async def _updates(self, jobs: list[Job]) -> AsyncGenerator[Update, None]:
-        async with aclosing(self.engine.generate(jobs)) as updates:
+        async with aclosing(self.scheduler.generate(jobs)) as updates:
             async for update in updates:
                 if update.result:
                     self.metrics.count(update.result.stats)

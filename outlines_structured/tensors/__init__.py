@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import BackendError
 
 if TYPE_CHECKING:
-    from ..backend import Bitmask
+    from ..backend.base import Bitmask
 
 # As in the package above: in a checkout, the built kernel lives in the installed copy.
 __path__ = extend_path(__path__, __name__)

@@ -7,7 +7,7 @@ import zlib
 from outlines_structured.backends.native import saved
 
 import outlines_structured as ost
-from outlines_structured._schema_keywords import KEYWORDS, PYDANTIC_BOUNDS
+from outlines_structured.constraints.schema_keywords import KEYWORDS, PYDANTIC_BOUNDS
 
 from ..grammar import samples
 from ..native.helpers import ARITHMETIC

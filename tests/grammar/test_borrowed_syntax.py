@@ -10,10 +10,10 @@ import pytest
 import regex
 
 import outlines_structured as ost
-from outlines_structured.grammar.budget import Budget
-from outlines_structured.grammar.regex import read_ecma_pattern, read_python_regex
-from outlines_structured.grammar.regex.lower import Lowering
-from outlines_structured.grammar.regex.python import parse_python
+from outlines_structured.grammar.meter import Meter
+from outlines_structured.grammar.readers.regex import read_ecma_pattern, read_python_regex
+from outlines_structured.grammar.readers.regex.lower import Lowering
+from outlines_structured.grammar.readers.regex.python import parse_python
 
 from .patterns import match_ends, matches
 from .samples import seeds, texts
@@ -23,7 +23,7 @@ TEXTS = list(texts("ab", 5))
 
 
 def budget():
-    return Budget(ost.Limits())
+    return Meter(ost.Limits())
 
 
 @pytest.mark.parametrize("read", [read_python_regex, read_ecma_pattern])

@@ -1,10 +1,10 @@
 import pytest
 
 import outlines_structured as ost
+from outlines_structured.constraints.dialect import grammar_constraint
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.dialect import grammar_constraint
-from outlines_structured.grammar.graph import reachable
-from outlines_structured.grammar.read import read_constraint
+from outlines_structured.grammar.analysis.graph import reachable
+from outlines_structured.grammar.readers.constraint import read_constraint
 
 
 @pytest.mark.parametrize(

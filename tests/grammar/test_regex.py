@@ -7,11 +7,11 @@ import pytest
 
 import outlines_structured as ost
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.budget import Budget
-from outlines_structured.grammar.graph import has_assertion, reachable
-from outlines_structured.grammar.regex import read_ecma_pattern, read_python_regex
-from outlines_structured.grammar.regex.lower import Lowering
-from outlines_structured.grammar.regex.python import parse_python
+from outlines_structured.grammar.analysis.graph import has_assertion, reachable
+from outlines_structured.grammar.meter import Meter
+from outlines_structured.grammar.readers.regex import read_ecma_pattern, read_python_regex
+from outlines_structured.grammar.readers.regex.lower import Lowering
+from outlines_structured.grammar.readers.regex.python import parse_python
 
 from .patterns import match_ends, matches
 from .samples import random_regex, seeds
@@ -20,7 +20,7 @@ LIMITS = ost.Limits()
 
 
 def preferred(regex, **options):
-    budget = Budget(LIMITS)
+    budget = Meter(LIMITS)
     return Lowering(budget).preferred_match(parse_python(regex, budget), **options)
 
 
@@ -32,7 +32,7 @@ def test_python_patterns_match_what_fullmatch_does():
     for seed in seeds(200):
         rng = random.Random(seed)
         regex = random_regex(rng)
-        pattern = read_python_regex(regex, Budget(LIMITS))
+        pattern = read_python_regex(regex, Meter(LIMITS))
         for text in random_texts(rng):
             assert matches(pattern, text) == bool(re.fullmatch(regex, text)), (regex, text)
 
@@ -61,7 +61,7 @@ def test_ecma_patterns_match_where_a_search_succeeds():
         regex = random_regex(rng, atoms=["a", "b", "[^a]", ".", r"\w", "^", "$"])
         if "(?<" in regex:
             regex = regex.replace("(?<", "(?")
-        pattern = read_ecma_pattern(regex, Budget(LIMITS))
+        pattern = read_ecma_pattern(regex, Meter(LIMITS))
         for text in random_texts(rng, "aab ") - {""}:
             assert matches(pattern, text) == bool(re.search(regex, text)), (regex, text)
 
@@ -87,7 +87,7 @@ def test_ecma_patterns_match_where_a_search_succeeds():
 def test_a_class_holds_exactly_the_characters_of_re(regex):
     everything = "".join(map(chr, range(0x20000)))
     expected = [(run.start(), run.end() - 1) for run in re.finditer(regex + "+", everything)]
-    ranges = read_python_regex(regex, Budget(LIMITS)).ranges
+    ranges = read_python_regex(regex, Meter(LIMITS)).ranges
     assert [(low, min(high, 0x1FFFF)) for low, high in ranges if low < 0x20000] == expected
 
 
@@ -112,7 +112,7 @@ def test_guards_are_left_out_where_they_change_nothing(regex, guards):
 @pytest.mark.parametrize("read", [read_python_regex, read_ecma_pattern])
 @pytest.mark.parametrize("regex", ["^a$", "^a$|^b$", "(^a|b)c(d$|e)", "^$", "(^a)?b"])
 def test_outer_anchors_need_no_assertion(read, regex):
-    assert not has_assertion(read(regex, Budget(LIMITS)))
+    assert not has_assertion(read(regex, Meter(LIMITS)))
 
 
 @pytest.mark.parametrize(
@@ -136,13 +136,13 @@ def test_outer_anchors_need_no_assertion(read, regex):
     ],
 )
 def test_the_ecma_dialect(regex, accepted, rejected):
-    pattern = read_ecma_pattern(regex, Budget(LIMITS))
+    pattern = read_ecma_pattern(regex, Meter(LIMITS))
     assert [text for text in accepted + rejected if matches(pattern, text)] == accepted
 
 
 def test_scripts_come_from_the_regex_package():
     pytest.importorskip("regex")
-    pattern = read_ecma_pattern(r"^\p{Script=Greek}$", Budget(LIMITS))
+    pattern = read_ecma_pattern(r"^\p{Script=Greek}$", Meter(LIMITS))
     assert matches(pattern, "λ") and not matches(pattern, "l")
 
 
@@ -179,5 +179,5 @@ def test_scripts_come_from_the_regex_package():
 )
 def test_errors_name_the_place_and_the_cause(read, regex, column, cause):
     with pytest.raises(ost.ConstraintError, match=cause) as caught:
-        read(regex, Budget(LIMITS))
+        read(regex, Meter(LIMITS))
     assert (caught.value.line, caught.value.column) == (1, column)

@@ -13,9 +13,9 @@ import pytest
 
 import outlines_structured as ost
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.budget import Budget
-from outlines_structured.grammar.gbnf.parser import Parser
-from outlines_structured.grammar.graph import children, reachable
+from outlines_structured.grammar.analysis.graph import children, reachable
+from outlines_structured.grammar.meter import Meter
+from outlines_structured.grammar.readers.gbnf.parser import Parser
 
 from ..reference import EarleyReference, JsonReference, random_sentence, small_vocabulary
 from .samples import (
@@ -46,7 +46,7 @@ PERSON = {
 
 def assert_llama_cpp_can_follow(gbnf):
     """Expands each rule as llama.cpp does, up to the first character."""
-    parser = Parser(gbnf, Budget(ost.Limits()))
+    parser = Parser(gbnf, Meter(ost.Limits()))
     parser.parse()
 
     def may_be_empty(node, expanding):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import outlines_structured as ost
-from outlines_structured._schema_wrappers import tool_declaration
+from outlines_structured.constraints.schema_wrappers import tool_declaration
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 ABOUT = {"name": "f", "description": "Finds"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import outlines_structured as ost
-from outlines_structured._start_after import StartAfter
+from outlines_structured.backend.start_after import StartAfter
 
 from .toy import ToyBackend, allowed, expected
 

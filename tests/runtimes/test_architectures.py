@@ -14,9 +14,9 @@ import torch
 import transformers
 
 import outlines_structured as ost
-from outlines_structured.runtimes.job import Job
-from outlines_structured.runtimes.loop import _PROMPT_CHUNK, Loop
-from outlines_structured.runtimes.options import Options
+from outlines_structured.generation.job import Job
+from outlines_structured.generation.loop import _PROMPT_CHUNK, Loop
+from outlines_structured.generation.options import Options
 
 from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
 

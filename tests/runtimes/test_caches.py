@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from outlines_structured.runtimes.transformers import TransformersRuntime
+from outlines_structured.generation.runtimes.transformers import TransformersRuntime
 
 from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
 
@@ -83,7 +83,7 @@ def test_mlx(tokenizer, kind, settings, is_plain):
     model = mlx_model(kind, tokenizer, settings)
     import mlx.core as mx
 
-    from outlines_structured.runtimes.mlx import MlxRuntime
+    from outlines_structured.generation.runtimes.mlx import MlxRuntime
 
     runtime = MlxRuntime(model, tokenizer)
     assert runtime.can_drop == runtime.can_batch == is_plain

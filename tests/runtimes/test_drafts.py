@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import outlines_structured as ost
-from outlines_structured.runtimes.drafts import Style, guess
+from outlines_structured.generation.drafts import Style, guess
 
 from ..tiny_model import ANSWERS, RECORD
 from .records import Person

@@ -11,7 +11,7 @@ import transformers
 from pydantic import field_validator
 
 import outlines_structured as ost
-from outlines_structured.runtimes.prompts import encode_prompt
+from outlines_structured.generation.prompts import encode_prompt
 
 from ..tiny_model import ANSWERS, CONTEXT_LENGTH, RECORD
 from .records import Person, Year

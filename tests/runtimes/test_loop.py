@@ -3,8 +3,8 @@
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.runtimes.loop import Loop
-from outlines_structured.runtimes.options import Options
+from outlines_structured.generation.loop import Loop
+from outlines_structured.generation.options import Options
 
 from ..tiny_model import ANSWERS
 from .records import Person

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.server.compiler import Compiler
+from outlines_structured.server.compile_pool import CompilePool
 from outlines_structured.server.settings import Settings
 
 # Seconds and tens of MiB to read. The readers' own limit on work is lifted, so that the budget must stop it.
@@ -15,7 +15,7 @@ HARD = ost.Lark(
 
 def run(vocabulary, scenario, **settings):
     async def main():
-        compiler = Compiler(
+        compiler = CompilePool(
             vocabulary, Settings(model_name="", limits=ost.Limits(compile_work=10**12), **settings)
         )
         await compiler.start()

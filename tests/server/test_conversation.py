@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from outlines_structured.runtimes import load_runtime
+from outlines_structured.generation.loading import load_runtime
 from outlines_structured.server.bodies import ChatBody, parse_body
 from outlines_structured.server.conversation import encode_prompts
 

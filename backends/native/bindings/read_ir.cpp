@@ -23,7 +23,7 @@ struct Ir {
 
   std::vector<PyObject*> types;
   PyObject *text = name("text"), *ranges = name("ranges"), *items = name("items"), *item = name("item"),
-           *min = name("min"), *max = name("max"), *pattern = name("pattern"), *encoding = name("spelling"),
+           *min = name("min"), *max = name("max"), *pattern = name("pattern"), *encoding = name("encoding"),
            *label = name("name"), *distinct = name("distinct"), *body = name("body"), *named = name("named"),
            *others = name("others"), *key = name("key"), *value = name("value"), *required = name("required"),
            *ordered = name("ordered"), *supply = name("supply");

@@ -14,12 +14,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...backend import BaseBackend, CompiledGrammar, Matcher
-from ...constraints import Choice, Constraint, JsonObject, JsonSchema, Regex
-from ...errors import MatcherError
-from ...grammar.dialect import grammar_constraint
-from ...registry import get_backend
-from ...vocabulary import Vocabulary
+from outlines_structured.backend.base import BaseBackend, CompiledGrammar, Matcher
+from outlines_structured.backend.registry import get_backend
+from outlines_structured.constraints import Choice, Constraint, JsonObject, JsonSchema, Regex
+from outlines_structured.constraints.dialect import grammar_constraint
+from outlines_structured.errors import MatcherError
+from outlines_structured.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
 

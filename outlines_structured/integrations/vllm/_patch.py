@@ -14,7 +14,8 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-from ...errors import BackendError, ConstraintError, VocabularyError
+from outlines_structured.errors import BackendError, ConstraintError, VocabularyError
+
 from ._adapter import Backend, Grammar, compile_request
 
 _PACKAGE = "vllm.v1.structured_output"

@@ -1,0 +1,1 @@
+"""What a backend supplies, and how one is found by name."""

@@ -1,0 +1,209 @@
+"""What a user can ask for. Constraints are frozen, hashable values that know no backend."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from typing import Any, Literal, TypeAlias
+
+from ..errors import ConstraintError
+from ..extras import import_extra
+from .schema_text import document_text, schema_text
+
+DEFAULT_MAX_DIGITS = 40
+_MOST_DIGITS = 1_000_000
+_WIDEST_INDENT = 16
+_SCHEMA_VALUES = (str, dict, bool, bytes, Mapping)
+_MODULES_OF_TYPE_HINTS = ("types", "typing", "typing_extensions", "collections.abc")
+
+
+def _require_text(value: object, what: str) -> None:
+    if not isinstance(value, str):
+        raise ConstraintError(f"{what} must be a string, not {type(value).__name__}")
+
+
+@dataclass(frozen=True, init=False)
+class JsonSchema:
+    """A JSON document that fits a schema.
+
+    Args:
+        schema: JSON text, a dict, or a Python type that Pydantic knows. A response format or a tool's
+            declaration stands for the schema in it.
+        key_order: "schema" for the order in which the schema mentions the keys, or "any".
+        whitespace: "flexible" for a bounded amount between tokens, "compact" for none, or the width of
+            a fixed indent as in `json.dumps`.
+        strict: With False, a keyword that cannot be enforced is dropped and listed in the notes.
+        references: Other documents that a `$ref` may name, by URI. None is ever fetched.
+        max_digits: How many digits a number may have on each side of its point, or None for no bound.
+            A number gets more where its own keywords need more.
+    """
+
+    text: str
+    key_order: Literal["schema", "any"]
+    whitespace: Literal["flexible", "compact"] | int
+    strict: bool
+    references: tuple[tuple[str, str], ...]
+    _type: Any = field(compare=False, repr=False)
+    max_digits: int | None = DEFAULT_MAX_DIGITS  # an older pickle has none of its own
+
+    def __init__(
+        self,
+        schema: Any,
+        *,
+        key_order: Literal["schema", "any"] = "schema",
+        whitespace: Literal["flexible", "compact"] | int = "flexible",
+        strict: bool = True,
+        references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
+        max_digits: int | None = DEFAULT_MAX_DIGITS,
+    ) -> None:
+        if key_order not in ("schema", "any"):
+            raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
+        is_indent = type(whitespace) is int and 0 <= whitespace <= _WIDEST_INDENT
+        if not is_indent and whitespace not in ("flexible", "compact"):
+            raise ConstraintError(
+                f"whitespace must be 'flexible', 'compact' or an indent from 0 to {_WIDEST_INDENT}, "
+                f"not {whitespace!r}"
+            )
+        if not isinstance(strict, bool):
+            raise ConstraintError(f"strict must be True or False, not {strict!r}")
+        if max_digits is not None and not (type(max_digits) is int and 1 <= max_digits <= _MOST_DIGITS):
+            raise ConstraintError(
+                f"max_digits must be None or from 1 to {_MOST_DIGITS:,}, not {max_digits!r}"
+            )
+        is_type = not isinstance(schema, _SCHEMA_VALUES)
+        vars(self).update(
+            text=_read_type(schema)[1] if is_type else schema_text(schema),
+            key_order=key_order,
+            whitespace=whitespace,
+            strict=strict,
+            references=_reference_texts(references) if references else (),
+            _type=schema if is_type else None,
+            max_digits=max_digits,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A class that pickle cannot find by name stays behind. The text alone says what to generate."""
+        try:
+            pickle.dumps(self._type)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return vars(self) | {"_type": None}
+        return vars(self)
+
+    def _parse(self, text: str) -> Any:
+        """The value of a finished text. Raises `ValueError` if the Python type's own validators refuse it."""
+        return json.loads(text) if self._type is None else _read_type(self._type)[0].validate_json(text)
+
+
+def _read_type(schema: Any) -> tuple[Any, str]:
+    if not isinstance(schema, type) and type(schema).__module__ not in _MODULES_OF_TYPE_HINTS:
+        raise ConstraintError(
+            f"a schema must be JSON text, a dict or a Python type, not a {type(schema).__name__} value"
+        )
+    import_extra("pydantic", "pydantic")
+    from .python_types import read_type
+
+    return read_type(schema)
+
+
+def _reference_texts(references: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        documents = dict(references)
+    except (TypeError, ValueError):
+        raise ConstraintError("references must be a mapping from URIs to schemas") from None
+    for uri, document in documents.items():
+        _require_text(uri, "a URI in references")
+        if not isinstance(document, _SCHEMA_VALUES):
+            raise ConstraintError(f"references[{uri!r}] must be JSON text or a dict")
+    return tuple(sorted((uri, document_text(document)) for uri, document in documents.items()))
+
+
+@dataclass(frozen=True)
+class JsonObject:
+    """Any JSON object: JSON mode. It equals `JsonSchema({"type": "object"})`, which takes options."""
+
+
+@dataclass(frozen=True)
+class Regex:
+    """A text that Python's `re.fullmatch(pattern, text)` matches."""
+
+    pattern: str
+
+    def __post_init__(self) -> None:
+        _require_text(self.pattern, "a regex")
+
+
+@dataclass(frozen=True, init=False)
+class Choice:
+    """Exactly one of the given texts."""
+
+    options: tuple[str, ...]
+
+    def __init__(self, options: Iterable[str]) -> None:
+        if isinstance(options, str) or not isinstance(options, Iterable):
+            raise ConstraintError(f"Choice takes a list of strings, not {options!r}")
+        vars(self).update(options=tuple(options))
+        if not self.options:
+            raise ConstraintError("Choice needs at least one option")
+        for number, option in enumerate(self.options):
+            _require_text(option, f"option {number} of a Choice")
+
+
+@dataclass(frozen=True, init=False)
+class Lark:
+    """A sentence of a Lark grammar.
+
+    With `lexer="greedy"` a terminal matches as `re.match` does; "complete" allows every split.
+    `%import` reads Lark's own `common` library, and files only under `import_paths`.
+    """
+
+    text: str
+    start: str
+    lexer: Literal["greedy", "complete"]
+    import_paths: tuple[str, ...]
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        start: str = "start",
+        lexer: Literal["greedy", "complete"] = "greedy",
+        import_paths: Iterable[str | PathLike[str]] = (),
+    ) -> None:
+        _require_text(text, "a Lark grammar")
+        _require_text(start, "the start rule")
+        if lexer not in ("greedy", "complete"):
+            raise ConstraintError(f"lexer must be 'greedy' or 'complete', not {lexer!r}")
+        paths = [import_paths] if isinstance(import_paths, str | PathLike) else import_paths
+        vars(self).update(
+            text=text, start=start, lexer=lexer, import_paths=tuple(fspath(path) for path in paths)
+        )
+
+
+@dataclass(frozen=True)
+class Gbnf:
+    """A sentence of a grammar in llama.cpp's GBNF, from its rule `root`."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        _require_text(self.text, "a GBNF grammar")
+
+
+Constraint: TypeAlias = JsonSchema | JsonObject | Regex | Choice | Lark | Gbnf
+
+
+def source_text(constraint: Constraint) -> str:
+    """All the text that a constraint was given, which is what `Limits.source_bytes` measures."""
+    match constraint:
+        case JsonObject():
+            return ""
+        case JsonSchema():
+            return "".join([constraint.text, *(document for _, document in constraint.references)])
+        case Choice():
+            return "|".join(constraint.options)
+        case Regex(pattern):
+            return pattern
+    return constraint.text

@@ -1,0 +1,1 @@
+"""`Model`, and one decoding loop for every runtime."""

@@ -1,0 +1,134 @@
+"""`close_by_limit`: makes sure that the text is a whole sentence when the tokens run out.
+
+Invariant: `_ending` holds tokens that finish the sentence from the present place, checked on a matcher,
+and there is room for all of them. A sampled token is taken if it is the first of those, or if an ending
+from its own place fits. Otherwise it is forbidden and another is drawn, so the ending is always in reach.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from ..backend.base import Matcher
+from ..vocabulary import Vocabulary
+from .drafts import ByteMatcher
+from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
+from .options import RequestError
+from .runtimes.base import Logits, Sampler
+
+# Inside a string nearly the whole vocabulary would be drawn and refused, one token after another.
+_MOST_DRAWS = 12
+_PREFIX = -1
+
+
+class Closer(Enforcer):
+    def __init__(
+        self, matcher: Matcher, start: ByteMatcher, vocabulary: Vocabulary, marker: str, room: int
+    ) -> None:
+        """`start` is a matcher of the constraint itself, at the empty text."""
+        super().__init__(matcher, vocabulary)
+        self._spelling = _spelling(vocabulary)
+        text = start._completion()
+        shortest = self._spelling.fewest_tokens(text)
+        if text and drops_next_space(matcher):
+            ways = (shortest, self._spelling.fewest_tokens(b" " + text))
+            shortest = min(
+                (way for way in ways if way and _finishes(matcher.fork(), way)), key=len, default=None
+            )
+        if shortest is None:
+            raise RequestError(
+                "close_by_limit found no way to write this constraint with the model's tokens",
+                "close_by_limit",
+            )
+        self._after_reasoning = _marker_tokens(marker, vocabulary) + shortest
+        self._ending = self._after_reasoning
+        if len(self._ending) > room:
+            raise RequestError(
+                f"close_by_limit needs {len(self._ending)} tokens for the shortest text that fits, "
+                f"and max_tokens or the context leaves {room}",
+                "max_tokens",
+            )
+        self._last_completion: tuple[bytes, list[int] | None] = (b"", [])
+
+    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+        return text if self._matcher.is_complete else None
+
+    def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
+        safe = self._ending[0] if self._ending else self._vocabulary.eos_token_ids[0]
+        for _ in range(_MOST_DRAWS):
+            token = super()._pick(logits, sample, room)
+            ending = self._ending_after(token, room)
+            if ending is not None:
+                self._ending = ending
+                return token
+            if token == safe:
+                break
+            self.closed_early = True
+            forbid(self._allowed(), token)
+        self._ending = self._ending[1:]
+        return safe
+
+    def _ending_after(self, token: int, room: int) -> list[int] | None:
+        """An ending of at most `room` tokens, if one is found."""
+        matcher = self._matcher.fork()
+        if not matcher.accept_token(token):
+            return None
+        if matcher.is_complete:
+            return []
+        inner = grammar_matcher(matcher)
+        ending = self._spell(inner._completion()) if isinstance(inner, ByteMatcher) else self._after_reasoning
+        return ending if ending is not None and len(ending) <= room and _finishes(matcher, ending) else None
+
+    def _spell(self, completion: bytes) -> list[int] | None:
+        if completion != self._last_completion[0]:  # it stays the same all through a string
+            self._last_completion = completion, self._spelling.fewest_tokens(completion)
+        return self._last_completion[1]
+
+
+def _finishes(matcher: Matcher, ending: list[int]) -> bool:
+    return all(map(matcher.accept_token, ending)) and matcher.is_complete
+
+
+class _Spelling:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._ids = {token[:end]: _PREFIX for token in vocabulary.tokens for end in range(1, len(token))}
+        self._ids.update((token, id_) for id_, token in enumerate(vocabulary.tokens) if token)
+
+    def fewest_tokens(self, data: bytes) -> list[int] | None:
+        """The shortest split of `data`, which is not always the tokenizer's own. None if there is none."""
+        # For each offset, the best way on from there: how many tokens, the first of them, and where it ends.
+        best = {len(data): (0, _PREFIX, len(data))}
+        for start in reversed(range(len(data))):
+            ways = []
+            end = start + 1
+            while end <= len(data) and (id_ := self._ids.get(data[start:end])) is not None:
+                if id_ != _PREFIX and end in best:
+                    ways.append((best[end][0] + 1, id_, end))
+                end += 1
+            if ways:
+                best[start] = min(ways)
+        if 0 not in best:
+            return None
+        ids, at = [], 0
+        while at < len(data):
+            _, id_, at = best[at]
+            ids.append(id_)
+        return ids
+
+
+_spelling = lru_cache(maxsize=2)(_Spelling)
+
+
+def _marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
+    special = {
+        name: id_
+        for name, id_ in vocabulary._special_ids.items()
+        if name and name in marker and id_ not in vocabulary.eos_token_ids
+    }
+    parts = re.split(f"({'|'.join(map(re.escape, special))})", marker) if special else [marker]
+    return [
+        id_
+        for part in parts
+        for id_ in ([special[part]] if part in special else vocabulary._encode(part.encode()))
+    ]

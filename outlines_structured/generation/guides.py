@@ -1,0 +1,144 @@
+"""What a grammar does for one generation: nothing, enforce itself, or only offer drafts."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ..backend.base import Bitmask, Matcher
+from ..backend.first_token import FirstTokenMatcher
+from ..backend.start_after import StartAfterMatcher
+from ..errors import GenerationError, MatcherError
+from ..tensors import adapter_for
+from ..vocabulary import Vocabulary
+from .drafts import BLANKS, ByteMatcher, Style, guess
+from .runtimes.base import Logits, Sampler
+
+_FENCED = re.compile(r"```[^`\n]*\n(.*?)```", re.DOTALL)
+
+
+class Guide:
+    """Leaves the model free. For each token `choose` is called, and then `read`."""
+
+    is_over = False
+    """Only the end of the sequence can come next, so the model need not be asked."""
+    closed_early = False
+
+    def choose(self, logits: Logits, sample: Sampler, room: int) -> int:
+        """The next token. After it, there is room for `room` more."""
+        return sample(logits)
+
+    def read(self, data: bytes) -> None:
+        """Take note of the bytes that the chosen token adds to the answer."""
+
+    def draft(self, history: list[int]) -> list[int]:
+        return []
+
+    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+        """What of the finished text is known to fit the constraint."""
+        return None
+
+
+class Enforcer(Guide):
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary) -> None:
+        self._matcher = matcher
+        self._vocabulary = vocabulary
+        self._style = Style()
+        self._mask: Bitmask | None = None  # of the matcher's present place, once it is needed
+
+    def choose(self, logits: Logits, sample: Sampler, room: int) -> int:
+        token = self._pick(logits, sample, room)
+        if not self._matcher.accept_token(token):
+            raise GenerationError(f"token {token} does not fit the grammar; are the model's logits NaN?")
+        self._mask = None
+        if self._matcher.is_complete:
+            others = self._allowed().copy()
+            for eos in self._vocabulary.eos_token_ids:
+                forbid(others, eos)
+            self.is_over = not others.any()
+        return token
+
+    def read(self, data: bytes) -> None:
+        self._style.read(data)
+
+    def draft(self, history: list[int]) -> list[int]:
+        matcher = grammar_matcher(self._matcher)
+        if not isinstance(matcher, ByteMatcher):
+            return self._matcher.forced_tokens()
+        text = guess(matcher, self._style)
+        if text and drops_next_space(self._matcher):
+            text = b" " + text
+        return self._vocabulary._encode(text, history)
+
+    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+        return None if cut_off else text
+
+    def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
+        return sample(adapter_for(logits).apply_bitmask(logits[None], self._allowed())[0])
+
+    def _allowed(self) -> Bitmask:
+        if self._mask is None:
+            self._mask = np.zeros((1, (self._vocabulary.vocab_size + 31) // 32), np.int32)
+            self._matcher.fill_bitmask(self._mask)
+        return self._mask
+
+
+class Follower(Guide):
+    """Walks the grammar along a free text for its drafts, and starts anew wherever the text strays."""
+
+    def __init__(self, matcher: ByteMatcher, vocabulary: Vocabulary) -> None:
+        self._start = matcher
+        self._vocabulary = vocabulary
+        self._matcher: ByteMatcher | None = matcher.fork()  # None after it ran into a limit
+        self._style = Style()
+        self._in_prose = False
+
+    def read(self, data: bytes) -> None:
+        try:
+            for byte in data:
+                if not self._step(bytes([byte])) and self._matcher:
+                    self._matcher, self._style, self._in_prose = self._start.fork(), Style(), True
+                    self._step(bytes([byte]))
+        except MatcherError:
+            self._matcher = None
+
+    def _step(self, byte: bytes) -> bool:
+        if self._matcher is None or not self._matcher._accept_bytes(byte):
+            return False
+        self._style.read(byte)
+        self._in_prose = self._in_prose and byte in BLANKS
+        return True
+
+    def draft(self, history: list[int]) -> list[int]:
+        if self._matcher is None or self._in_prose:
+            return []
+        return self._vocabulary._encode(guess(self._matcher, self._style), history)
+
+    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+        """The whole text, or else a block of code in it, if that is a sentence."""
+        if self._matcher is None:
+            return None
+        candidates = [] if cut_off else [text, text.strip()]
+        candidates += [part for block in _FENCED.findall(text) for part in (block, block.strip())]
+        return next(filter(self._fits, candidates), None)
+
+    def _fits(self, text: str) -> bool:
+        matcher, data = self._start.fork(), text.encode()
+        try:
+            return matcher._accept_bytes(data) == len(data) and matcher.is_complete
+        except MatcherError:
+            return False
+
+
+def grammar_matcher(matcher: Matcher) -> Matcher | None:
+    """The matcher of the constraint itself; None while the model is still reasoning."""
+    return matcher.inner if isinstance(matcher, StartAfterMatcher | FirstTokenMatcher) else matcher
+
+
+def drops_next_space(matcher: Matcher) -> bool:
+    return isinstance(matcher, FirstTokenMatcher) and not matcher.has_started
+
+
+def forbid(mask: Bitmask, token: int) -> None:
+    mask.view(np.uint32)[0, token >> 5] &= ~np.uint32(1 << (token & 31))

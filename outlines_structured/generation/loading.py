@@ -1,0 +1,74 @@
+"""Generation without writing a loop: transformers and mlx-lm behind one small interface."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from importlib.util import find_spec
+from typing import Any, Literal
+
+from ..backend.registry import backend_class
+from ..errors import Error, GenerationError
+from ..extras import import_extra
+from ..limits import Limits
+from .model import Model
+from .options import RequestError
+from .runtimes.base import Runtime
+
+RUNTIMES = ("transformers", "mlx")
+"""Each is also the name of a module here, and of the extra that it needs."""
+
+
+def load(
+    name: str | os.PathLike[str],
+    *,
+    runtime: Literal["transformers", "mlx"] | None = None,
+    backend: str = "auto",
+    limits: Limits | None = None,
+    **options: Any,
+) -> Model:
+    """Load a model by its Hugging Face name, or from a folder.
+
+    The default runtime is MLX on Apple Silicon, if mlx-lm is installed, and otherwise transformers.
+    `options` go to `from_pretrained` or to `mlx_lm.load`; with transformers, `device` says where to run.
+    """
+    backend_class(backend)  # a wrong name should not cost a download
+    return Model(load_runtime(os.fspath(name), runtime, **options), backend, limits)
+
+
+def from_transformers(
+    model: Any, tokenizer: Any, *, backend: str = "auto", limits: Limits | None = None
+) -> Model:
+    """Wrap a causal or encoder-decoder transformers model. It is put in evaluation mode."""
+    return Model(_module("transformers").TransformersRuntime(model, tokenizer), backend, limits)
+
+
+def from_mlxlm(model: Any, tokenizer: Any, *, backend: str = "auto", limits: Limits | None = None) -> Model:
+    """Wrap the pair that `mlx_lm.load` returns."""
+    return Model(_module("mlx").MlxRuntime(model, tokenizer), backend, limits)
+
+
+def load_runtime(name: str, runtime: str | None, **options: Any) -> Runtime:
+    runtime = runtime or _default_runtime()
+    if runtime not in RUNTIMES:
+        raise RequestError(
+            f"unknown runtime {runtime!r}; the known ones are {', '.join(RUNTIMES)}", "runtime"
+        )
+    module = _module(runtime)
+    try:
+        loaded: Runtime = module.load(name, **options)
+    except Error:
+        raise
+    except Exception as error:  # the libraries and the hub have no common error
+        raise GenerationError(f"cannot load {name!r} with {runtime}: {error}") from error
+    return loaded
+
+
+def _default_runtime() -> str:
+    on_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
+    return "mlx" if find_spec("mlx_lm") and (on_apple_silicon or not find_spec("torch")) else "transformers"
+
+
+def _module(runtime: str) -> Any:
+    return import_extra(f"{__name__}.{runtime}", runtime)

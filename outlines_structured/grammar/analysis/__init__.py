@@ -1,0 +1,1 @@
+"""Questions about a grammar that several readers and writers ask."""

@@ -1,0 +1,1 @@
+"""From the `ir` to the grammars of other engines."""

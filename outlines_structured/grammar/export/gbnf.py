@@ -1,0 +1,88 @@
+"""Writes any grammar as GBNF that llama.cpp can follow, never adding a sentence unasked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from outlines_structured.limits import Limits
+
+from .. import charset, ir
+from ..analysis.graph import Part, above_terminals, reachable
+from ..meter import Meter, stack_as_limit
+from .plain import InexpressibleError, to_plain
+from .plain.ebnf import escape, write_ebnf
+from .plain.nodes import fold, with_children
+from .plain.recursion import without_left_recursion
+from .tidy import tidy
+
+_ONE_KEY = (
+    "GBNF cannot keep keys from repeating, so an object takes at most one key of each kind that the schema "
+    "does not name; strict=False (--no-strict) allows any number, repeats included"
+)
+_REPEATS = "keys that the schema does not name may repeat"
+
+
+def write_gbnf(
+    grammar: ir.Grammar, solver: ir.Solver, limits: Limits, *, keys_may_repeat: bool
+) -> tuple[str, list[str]]:
+    """The text, and the notes on where its language differs. They also open the text, as comments."""
+    notes = []
+    if any(isinstance(node, ir.Members) and node.others for node in reachable(grammar.start)):
+        notes.append(_REPEATS if keys_may_repeat else _ONE_KEY)
+        if not keys_may_repeat:
+            grammar = replace(grammar, start=_with_single_keys(grammar.start))
+    with stack_as_limit():
+        try:
+            plain = to_plain(grammar, solver, limits)
+        except InexpressibleError as error:
+            raise InexpressibleError(f"GBNF cannot say this: {error}") from None
+        start = without_left_recursion(plain.start, Meter(limits))
+    notes += plain.notes
+    comments = "".join(f"# {line}\n" for note in notes for line in f"note: {note}".splitlines())
+    return comments + write_ebnf(tidy(start), _write_class), notes
+
+
+def _with_single_keys(start: ir.Rule) -> ir.Rule:
+    """A copy of the rules in which each family of keys counts as one more named key."""
+    copies = {rule: ir.Rule(rule.name, rule.body) for rule in reachable(start) if isinstance(rule, ir.Rule)}
+    done: dict[Part, ir.Node] = dict(copies.items())
+
+    def relink(node: Part, parts: list[ir.Node]) -> ir.Node:
+        return node if isinstance(node, ir.Terminal) else with_children(node, parts)
+
+    def member(old: ir.Member) -> ir.Member:
+        return replace(old, value=copies[old.value]) if isinstance(old.value, ir.Rule) else old
+
+    for copy in copies.values():
+        body = copy.body
+        if not isinstance(body, ir.Members):
+            copy.body = fold(body, relink, above_terminals, done)
+            continue
+        # The keys of a required family may belong to any other family too.
+        required = [other for other in body.others if other.required]
+        if len(required) > 1:
+            raise InexpressibleError("GBNF cannot keep two required keys apart that the schema does not name")
+        copy.body = replace(body, named=[*map(member, (*body.named, *(required or body.others)))], others=())
+    return copies[start]
+
+
+def _write_class(chars: ir.Chars) -> str:
+    """Negated if it reaches the end of Unicode. llama.cpp has no short escape for `-`, so that goes last."""
+    members = charset.subtract(charset.normalize(chars.ranges), charset.SURROGATES)
+    others = charset.complement(charset.normalize(members + charset.SURROGATES))
+    if not others:
+        return "."
+    negated = others[-1][1] < ir.MAX_CHAR
+    ranges = others if negated else members
+    dash = "-" if (ord("-"), ord("-")) in ranges else ""
+    written = [
+        ("" if last == first + 1 else "-").join(_class_member(code) for code in dict.fromkeys((first, last)))
+        for first, last in ranges
+        if (first, last) != (ord("-"), ord("-"))
+    ]
+    return f"[{'^' * negated}{''.join(written)}{dash}]"
+
+
+def _class_member(code: int) -> str:
+    char = chr(code)
+    return {"[": "\\[", "]": "\\]", '"': '"'}.get(char) or escape(char, special="^-")

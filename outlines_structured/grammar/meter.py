@@ -1,0 +1,68 @@
+"""Holds a reader to the `Limits`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+from ..errors import LimitError, locate
+from ..limits import Limits
+
+NODE_COST = 20
+"""The elementary steps that making or visiting one node takes in Python."""
+
+
+class Meter:
+    """What is left of the limits while one constraint is read, and the notes that its regexes leave."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.work_left = limits.compile_work
+        self._paid: set[Hashable] = set()
+        self.notes: list[str] = []
+
+    def take_notes(self) -> list[str]:
+        """The notes since the last call. Whoever had a regex read takes them, and adds the place."""
+        notes, self.notes = self.notes, []
+        return list(dict.fromkeys(notes))
+
+    def charge(self, steps: int = NODE_COST) -> None:
+        self.work_left -= steps
+        if self.work_left < 0:
+            raise LimitError(
+                f"the constraint takes more than {self.limits.compile_work:,} steps to read; "
+                "simplify it or raise Limits.compile_work"
+            )
+
+    def charge_once(self, key: Hashable, steps: int) -> None:
+        """For work whose result is cached."""
+        if key not in self._paid:
+            self._paid.add(key)
+            self.charge(steps)
+
+    def check_size(self, text: str) -> None:
+        limit = self.limits.source_bytes
+        if len(text) > limit or len(text.encode(errors="surrogatepass")) > limit:
+            raise LimitError(
+                f"the constraint has over {limit:,} bytes; shorten it or raise Limits.source_bytes"
+            )
+
+    def check_depth(self, depth: int, text: str, offset: int) -> None:
+        """For the bracket at `offset`, which opens level `depth`."""
+        if depth > self.limits.nesting:
+            line, column, excerpt = locate(text, offset)
+            error = LimitError(
+                f"line {line}, column {column}: brackets nest more than {self.limits.nesting} deep; "
+                f"flatten them or raise Limits.nesting\n{excerpt}"
+            )
+            error.line, error.column = line, column
+            raise error
+
+
+@contextmanager
+def stack_as_limit() -> Iterator[None]:
+    """Python's stack can run out before `Limits.nesting` does, since `re` and `lark` recurse."""
+    try:
+        yield
+    except RecursionError:
+        raise LimitError("the constraint nests too deeply for Python's stack; flatten it") from None

@@ -1,0 +1,1 @@
+"""From each kind of constraint to the `ir`."""

@@ -1,0 +1,147 @@
+"""Intersection and difference of the shapes of objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from outlines_structured.grammar import ir
+
+from ..context import Context
+from ..shapes import ALL_KEYS, FALSE, TRUE, Keys, Objects, Term, Witness, lesser
+
+
+def has_key(context: Context, keys: Keys, name: str) -> bool:
+    if keys is ALL_KEYS:
+        return True
+    context.meter.charge(4 + 2 * len(keys.unless))
+    return context.matches(keys.pattern, name) and not any(context.matches(one, name) for one in keys.unless)
+
+
+def value_at(context: Context, shape: Objects, name: str) -> Term:
+    term = shape.properties.get(name)
+    if term is None:
+        term = TRUE
+        for keys, value in shape.families:
+            if has_key(context, keys, name):
+                term = context.both(term, value)
+    return term
+
+
+def meet_objects(context: Context, first: Objects, second: Objects) -> Objects | None:
+    required = first.required | second.required
+    context.charge(60 + 15 * (len(first.properties) + len(second.properties)))
+    properties = {}
+    for name in {**first.properties, **second.properties}:
+        ours, theirs = value_at(context, first, name), value_at(context, second, name)
+        properties[name] = term = context.both(ours, theirs)
+        if name in required:
+            known = (term is ours and name in first.required) or (term is theirs and name in second.required)
+            if term is FALSE or (not known and context.is_empty(term)):
+                return None
+            properties[name] = context.folded(term)
+    shape = Objects(
+        properties,
+        required,
+        tuple(dict.fromkeys(first.families + second.families)),
+        tuple(dict.fromkeys(first.declared + second.declared)),
+        tuple(dict.fromkeys(first.listed + second.listed)),
+        max(first.min, second.min),
+        lesser(first.max, second.max),
+        tuple(dict.fromkeys(first.witnesses + second.witnesses)),
+        tuple(dict.fromkeys(first.evaluated + second.evaluated)),
+        first.location or second.location,
+        first.restated or second.restated,
+    )
+    return shape if has_room(shape) else None
+
+
+def has_room(shape: Objects) -> bool:
+    """False if no number of members fits."""
+    most = shape.max
+    if shape.min and (ALL_KEYS, FALSE) in shape.families:
+        most = lesser(most, sum(term is not FALSE for term in shape.properties.values()))
+    return most is None or max(shape.min, len(shape.required)) <= most
+
+
+def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]) -> int | None:
+    """The index of a choice of a union that a shape plainly lies within, if the others add nothing to it."""
+    context.charge(sum(10 + 10 * len(choice.properties) for choice in choices))
+    placed = set(shape.declared)
+    if any(choice.evaluated or not placed.issuperset(choice.declared + choice.listed) for choice in choices):
+        return None
+    for index, choice in enumerate(choices):
+        is_simple = not (choice.families or choice.witnesses or choice.min) and choice.max is None
+        breaches = (
+            context.without(value_at(context, shape, name), term) for name, term in choice.properties.items()
+        )
+        if is_simple and choice.required <= shape.required and all(map(context.is_empty, breaches)):
+            return index
+    return None
+
+
+def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) -> Objects | None:
+    """The objects of a shape that have these members. FALSE stands for a member that is absent."""
+    context.charge(60 + len(shape.properties) + 10 * len(terms))
+    context.meter.charge(len(shape.properties) + len(shape.required))
+    changed = {}
+    for name, term in terms.items():
+        changed[name] = context.both(value_at(context, shape, name), term)
+        if name in shape.required if term is FALSE else context.is_empty(changed[name]):
+            return None
+    required = shape.required.union(name for name, term in terms.items() if term is not FALSE)
+    shape = replace(shape, properties={**shape.properties, **changed}, required=required)
+    return shape if has_room(shape) else None
+
+
+def objects_without(context: Context, shape: Objects, other: Objects) -> Iterator[Objects | None]:
+    """A piece of `shape` for each way to break `other`. The names of `other` stay out of the key order."""
+    for name in sorted(other.required - shape.required):
+        yield with_members(context, shape, {name: FALSE})
+        present = with_members(context, shape, {name: TRUE})
+        if present is None:
+            return
+        shape = present
+    for name, term in other.properties.items():
+        if term is not TRUE:
+            yield with_members(context, shape, {name: context.negation(term)})
+    for keys, term in other.families:
+        yield from with_witness(
+            context, shape, Witness(keys, frozenset(other.properties), context.negation(term))
+        )
+    if other.min:
+        yield meet_objects(context, shape, Objects(max=other.min - 1))
+    if other.max is not None:
+        yield meet_objects(context, shape, Objects(min=other.max + 1))
+    for witness in other.witnesses:
+        family = (witness.keys, context.negation(witness.term))
+        yield meet_objects(
+            context, shape, Objects(dict.fromkeys(sorted(witness.names), TRUE), families=(family,))
+        )
+
+
+def with_witness(context: Context, shape: Objects, witness: Witness) -> list[Objects | None]:
+    """The objects with a witness: a piece for each name that can be it, and one for the other keys."""
+    pieces = []
+    for name, term in shape.properties.items():
+        if name not in witness.names and term is not FALSE and has_key(context, witness.keys, name):
+            if name in shape.required and context.is_empty(context.without(term, witness.term)):
+                return [shape]
+            pieces.append(with_members(context, shape, {name: witness.term}))
+    value = witness.term
+    for keys, term in shape.families:
+        if keys in (ALL_KEYS, witness.keys):
+            value = context.both(term, value)
+    if not context.is_empty(value):
+        unnamed = replace(witness, names=witness.names.union(shape.properties))
+        pieces.append(replace(shape, witnesses=(*shape.witnesses, unnamed)))
+    return pieces
+
+
+def limit_unevaluated_keys(context: Context, shape: Objects, term: Term) -> Objects | None:
+    if ir.ANYTHING in shape.evaluated:
+        return shape
+    names = {entry: TRUE for entry in shape.evaluated if isinstance(entry, str)}
+    patterns = tuple(entry for entry in shape.evaluated if not isinstance(entry, str))
+    families = () if term is TRUE else ((Keys(unless=patterns) if patterns else ALL_KEYS, term),)
+    return meet_objects(context, shape, Objects(names, families=families, evaluated=(ir.ANYTHING,)))

@@ -1,0 +1,42 @@
+"""Where a subschema stands. Most places are never shown, so a pointer is spelled out only on demand."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from outlines_structured.errors import ConstraintError, LimitError, error_at_pointer
+
+Location: TypeAlias = "str | tuple[Location, str | int]"
+"""The URI of a document ("" for the schema itself), or a parent with a key or an index."""
+
+ROOT: Location = ""
+
+
+def path_to(location: Location | None) -> tuple[str, list[str]]:
+    """The document, and the steps from its top."""
+    steps = []
+    while isinstance(location, tuple):
+        location, step = location
+        steps.append(str(step))
+    return location or "", steps[::-1]
+
+
+def _locate(location: Location | None) -> tuple[str, str]:
+    document, steps = path_to(location)
+    return document, "".join(["/" + step.replace("~", "~0").replace("/", "~1") for step in steps])
+
+
+def describe(location: Location | None, text: str) -> str:
+    document, pointer = _locate(location)
+    return f"at {document}#{pointer}: {text}"
+
+
+def error_at(location: Location | None, cause: str) -> ConstraintError:
+    document, pointer = _locate(location)
+    return error_at_pointer(pointer, f"in {document}, {cause}" if document else cause)
+
+
+def limit_at(location: Location | None, cause: str) -> LimitError:
+    error = LimitError(describe(location, cause))
+    error.pointer = _locate(location)[1]
+    return error

@@ -1,0 +1,146 @@
+"""Gives each form a symbol. Containers become rules whose bodies are filled in from a queue."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from outlines_structured.grammar import ir
+
+from ..context import Context
+from ..costs import charge_spelling
+from ..locations import ROOT, Location, error_at
+from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Term
+from .arrays import array_body
+from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
+from .multiples import within_reach
+from .numerals import with_max_digits
+from .objects import object_body
+from .pruning import (
+    Supplies,
+    WrittenObject,
+    first_dead_end,
+    note_dead_keys,
+    productive_rules,
+    settle_supplies,
+)
+from .scalars import constants_symbol, scalar_symbol
+from .shared import Symbol, shared_symbols
+from .unique import unique_array_body
+
+
+class Writer:
+    def __init__(
+        self, context: Context, *, ordered: bool, whitespace: str | int, max_digits: int | None
+    ) -> None:
+        self.context = context
+        self.ordered = ordered
+        self.max_digits = max_digits
+        self.supplies: Supplies = {}
+        self._whitespace = whitespace
+        self._levels = [dict(shared_symbols(whitespace, max_digits))]
+        """The symbols for each depth. Only a fixed indent has more than one."""
+        self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
+        self._objects: list[WrittenObject] = []
+        self._rule_name = ""
+        self._suspects: dict[ir.Rule, Location | None] = {}
+        """The rules that cannot finish, or may not, for a reason of their own."""
+
+    def grammar(self, root: Term) -> ir.Grammar:
+        symbol = self.symbol(root, 0, "root")
+        start = symbol if isinstance(symbol, ir.Rule) else ir.Rule("root", symbol)
+        while self._queue:
+            rule, shape, depth = self._queue.popleft()
+            self.context.location = shape.location or ROOT
+            self._rule_name = rule.name
+            rule.body = self._body(shape, depth, rule.name)
+            if rule.body is ir.NOTHING or rule.body in self.supplies:
+                self._suspects[rule] = shape.location
+        productive = self._prune(start) if self._suspects or self.supplies else None
+        if productive or any(len(members.named) < len(shape.declared) for _, shape, members in self._objects):
+            note_dead_keys(self.context, self._objects, productive)
+        return ir.Grammar(start, notes=tuple(self.context.notes))
+
+    def symbol(self, term: Term, depth: int, name: str) -> Symbol:
+        """For the values of a term. Where it has none, that is a rule which cannot finish."""
+        form = term.inner or self.context.form(term)
+        symbol = self._levels[depth].get(form)
+        if symbol is not None:
+            return symbol
+        if form:
+            return self.form_symbol(form, depth, name)
+        rule = ir.Rule(name, ir.NOTHING)
+        self._suspects[rule] = term.location
+        return rule
+
+    def form_symbol(self, form: Form, depth: int, name: str) -> Symbol:
+        """For a form that is not empty."""
+        symbols = self._levels[depth]
+        symbol = symbols.get(form)
+        if symbol is None:
+            symbol = self._shape(form[0], depth, name) if len(form) == 1 else self._union(form, depth, name)
+            symbols[form] = symbol
+        return symbol
+
+    def record(self, shape: Objects, members: ir.Members) -> None:
+        self._objects.append((self._rule_name, shape, members))
+
+    def punctuation(self, depth: int) -> Punctuation:
+        return punctuation(self._whitespace, depth)
+
+    def inside(self, depth: int) -> int:
+        """The depth of the values in a container."""
+        if isinstance(self._whitespace, str):
+            return 0
+        if depth + 1 == len(self._levels):
+            self._levels.append(dict(shared_symbols(self._whitespace, self.max_digits)))
+        return depth + 1
+
+    def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
+        if isinstance(shape, CONTAINERS):
+            rule = ir.Rule(name[: ir.LONGEST_NAME], ir.NOTHING)
+            self._queue.append((rule, shape, depth))
+            return rule
+        if isinstance(shape, Numbers):
+            self.context.charge(500 + (500 if shape.integer else 3000) * len(shape.excluded))
+            shape = within_reach(self.context, with_max_digits(shape, self.max_digits))
+        charge_spelling(self.context.meter, shape)
+        return scalar_symbol(shape)
+
+    def _union(self, form: Form, depth: int, name: str) -> Symbol:
+        self.context.charge(10 * len(form))
+        constants = [shape for shape in form if isinstance(shape, Constants)]
+        if len(constants) == len(form):
+            for shape in constants:
+                charge_spelling(self.context.meter, shape)
+            return constants_symbol(constants)
+        return ir.Rule(name, ir.Alt([self.form_symbol((shape,), depth, name) for shape in form]))
+
+    def _body(self, shape: Arrays | Objects, depth: int, name: str) -> ir.Node | ir.Members:
+        self.context.charge(200)
+        if depth >= MAX_INDENT_DEPTH:
+            self.context.narrow(ROOT, f"with a fixed indent, containers nest at most {depth} deep")
+            return ir.NOTHING
+        if isinstance(shape, Objects):
+            return object_body(self, shape, depth, name)
+        if shape.repeats:
+            self.context.narrow(shape.location, "no arrays that fit only by breaking this uniqueItems")
+            return ir.NOTHING
+        if shape.unique and (shape.max is None or shape.max > 1):
+            return unique_array_body(self, shape, depth, name)
+        return array_body(self, shape, depth, name)
+
+    def _prune(self, start: ir.Rule) -> set[ir.Rule]:
+        """The rules that can finish. Raises if `start` is not one."""
+        solver = self.context.solver if self.supplies else None
+        # Under uniqueItems, the rule of a member's value may be out of the start's reach.
+        values = [member.value for _, _, members in self._objects for member in members.named]
+        productive = productive_rules(ir.Rule("", ir.Alt([start, *values])), self.supplies, solver)
+        if start in productive:
+            settle_supplies(self.supplies, productive, self.context.solver)
+            return productive
+        location = first_dead_end(start, productive, self._suspects)
+        if narrowing := self.context.first_narrowing:
+            raise error_at(
+                location, f"no document that can be enforced fits; loosen the schema ({narrowing})"
+            )
+        raise error_at(location, "no value fits here, and every document needs one; loosen the schema")

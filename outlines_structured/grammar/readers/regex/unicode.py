@@ -1,0 +1,120 @@
+"""Unicode classes, worked out on first use by asking `re` and `unicodedata`, so that they agree with them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from importlib import import_module
+from itertools import groupby
+
+import numpy as np
+
+from outlines_structured.grammar import charset
+from outlines_structured.grammar.charset import CharSet
+from outlines_structured.grammar.ir import MAX_CHAR
+
+_CATEGORY_ALIASES = {
+    "Letter": "L",
+    "Uppercase_Letter": "Lu",
+    "Lowercase_Letter": "Ll",
+    "Mark": "M",
+    "Number": "N",
+    "Decimal_Number": "Nd",
+    "digit": "Nd",
+    "Punctuation": "P",
+    "punct": "P",
+    "Symbol": "S",
+    "Separator": "Z",
+}
+_BLOCK = 256
+CASE_FOLD_COST = 2000
+"""The steps that `ignoring_case` takes."""
+
+
+def _every_character() -> str:
+    return np.arange(MAX_CHAR + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def _ranges(runs: Iterable[re.Match[str]]) -> CharSet:
+    return tuple((run.start(), run.end() - 1) for run in runs)
+
+
+@cache
+def shorthand(letter: str, ascii_only: bool) -> CharSet:
+    r"""What `\d`, `\s`, `\w` or one of their capitals means to `re`."""
+    if letter.isupper():
+        return charset.complement(shorthand(letter.lower(), ascii_only))
+    characters = bytes(range(128)).decode() if ascii_only else _every_character()
+    return _ranges(re.finditer(rf"\{letter}+", characters, re.ASCII if ascii_only else 0))
+
+
+@cache
+def _cased() -> tuple[str, CharSet]:
+    """The characters that have another case, as a text and as a set."""
+    everything = _every_character()
+    blocks = (everything[start : start + _BLOCK] for start in range(0, len(everything), _BLOCK))
+    candidates = "".join(block for block in blocks if block.lower() != block.upper())
+    cased = "".join(char for char in candidates if char.lower() != char.upper())
+    return cased, charset.of(cased)
+
+
+@lru_cache(maxsize=1024)
+def ignoring_case(source: str, chars: CharSet, ascii_only: bool) -> CharSet:
+    """What the class `source`, which means `chars`, means to `re` under IGNORECASE."""
+    cased_text, cased = _cased()
+    matched = re.findall(source, cased_text, re.IGNORECASE | (re.ASCII if ascii_only else 0))
+    return charset.normalize(charset.subtract(chars, cased) + charset.of(matched))
+
+
+def character_ignoring_case(code: int, ascii_only: bool) -> CharSet:
+    return _cases_of(code, ascii_only) if chr(code).lower() != chr(code).upper() else ((code, code),)
+
+
+@cache  # only some thousands of characters have cases
+def _cases_of(code: int, ascii_only: bool) -> CharSet:
+    return ignoring_case(range_source(code, code), ((code, code),), ascii_only)
+
+
+def range_source(first: int, last: int) -> str:
+    """A range as it is written inside a class."""
+    return rf"\U{first:08x}" if first == last else rf"\U{first:08x}-\U{last:08x}"
+
+
+@cache
+def _categories() -> dict[str, list[tuple[int, int]]]:
+    """The ranges of each general category, under its two letters and under the first alone."""
+    categories: dict[str, list[tuple[int, int]]] = {}
+    start = 0
+    for name, run in groupby(map(unicodedata.category, _every_character())):
+        end = start + len(list(run))
+        for key in (name, name[0]):
+            categories.setdefault(key, []).append((start, end - 1))
+        start = end
+    return categories
+
+
+def _category(name: str) -> str:
+    name = name.removeprefix("General_Category=").removeprefix("gc=")
+    return _CATEGORY_ALIASES.get(name, name)
+
+
+def is_category(name: str) -> bool:
+    """Any other property takes a search through all characters."""
+    return _category(name) in _categories()
+
+
+@lru_cache(maxsize=256)
+def property_chars(name: str) -> CharSet:
+    r"""What `\p{name}` means. Raises `LookupError` with the cause."""
+    if is_category(name):
+        return charset.normalize(_categories()[_category(name)])
+    try:
+        regex = import_module("regex")
+    except ImportError:
+        raise LookupError(f"the Unicode property {name!r} needs a package: pip install regex") from None
+    try:
+        return _ranges(regex.finditer(rf"\p{{{name}}}+", _every_character()))
+    except regex.error:
+        raise LookupError(f"unknown Unicode property {name!r}") from None

@@ -1,0 +1,1 @@
+"""The logits processor, and how it follows the rows of a batch."""

@@ -1,0 +1,169 @@
+"""Finds the matcher for each row of a batch from nothing but the row's token ids.
+
+A host never says where its prompt ends, which beam a row came from, or that it has dropped a draft. So
+each sequence is remembered as a `_Track`: its ids, and a matcher that stands at their end. A row
+
+- that is a track plus one token advances that track: the usual step;
+- that is, but for its last token, the beginning of a track forks it and rolls the fork back: a beam that
+  splits, or a rewind. The old track stays, since another row may yet continue it;
+- that is neither starts a new generation, with all of its ids as the prompt.
+
+A last token that breaks the grammar starts a new generation too. Hosts send such rows for drafts and
+beams that they are about to discard, where any mask will do, and for a new prompt that happens to be one
+token longer than an old history, where this is the right one.
+
+Where tracks with different prompts fit a row, the one used last wins. Tracks change only after the
+matchers have moved, so all rows of a call see the same past.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backend.base import Bitmask, CompiledGrammar, Matcher
+from ..vocabulary import Vocabulary
+
+_ID = np.dtype(np.int32).itemsize
+_NO_TOKEN = -1
+
+# No host says that a sequence is over, so a track is freed once it has been idle for a while. A host that
+# passes one row a call may interleave many sequences; a batch holds all that are alive, and ages the rest
+# faster. The few tracks that were used last are kept however old, for a stream that is only paused.
+_MAX_IDLE_CALLS = 512
+_CALLS_PER_BATCH = 64
+_ALWAYS_KEPT = 4
+
+
+@dataclass(eq=False, slots=True)
+class _Track:
+    grammar: CompiledGrammar
+    matcher: Matcher
+    ids: bytes
+    prompt_end: int
+    """An offset into `ids`, as is `matched_end`."""
+    matched_end: int
+    """How far the matcher has read. Only the padding after the end of the sequence lies beyond."""
+
+    def fits(self, ids: bytes) -> bool:
+        """Whether `ids` is this track's prompt, or one token longer than a history on this track."""
+        if len(ids) <= self.prompt_end:
+            return len(ids) == self.prompt_end and self.ids.startswith(ids)
+        # Rows tend to share their beginnings, so the latest tokens tell them apart sooner.
+        recent = max(0, len(ids) - 16 * _ID)
+        return self.ids.startswith(ids[recent:-_ID], recent) and self.ids.startswith(memoryview(ids)[:-_ID])
+
+    def ends_at(self, ids: bytes) -> bool:
+        """Whether this track, which fits `ids`, reaches them with no rollback."""
+        return len(self.ids) == len(ids) - _ID or self.ids == ids
+
+    def fork(self, ids: bytes) -> _Track:
+        """A track like this one, which fits `ids`, that stands just before their last generated token."""
+        end = max(self.prompt_end, len(ids) - _ID)
+        matcher = self.matcher.fork()
+        if self.matched_end > end:
+            matcher.rollback((self.matched_end - end) // _ID)
+        return _Track(self.grammar, matcher, ids[:end], self.prompt_end, min(end, self.matched_end))
+
+
+class History:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._clock = 0
+        self._last_used: OrderedDict[_Track, int] = OrderedDict()
+        """Oldest first."""
+        self._previous: dict[int, _Track] = {}
+        """The track of each row in the last call, which most rows continue."""
+
+    def fill_bitmask(
+        self, grammars: Sequence[CompiledGrammar | None], input_ids: NDArray[Any], bitmask: Bitmask
+    ) -> None:
+        """Move to each row of `input_ids` and write its mask. Rows with no grammar are left alone."""
+        input_ids = input_ids.astype(np.int32, copy=False)
+        last_tokens = input_ids[:, -1].tolist() if input_ids.size else []
+        rows: dict[int, bytes] = {}
+        tracks: dict[int, _Track] = {}
+        taken: set[_Track] = set()
+        for row, grammar in enumerate(grammars):
+            if grammar is not None:
+                rows[row] = input_ids[row].tobytes()
+                tracks[row] = self._claim(grammar, rows[row], self._previous.get(row), taken)
+
+        moving = {
+            row: last_tokens[row]
+            for row, track in tracks.items()
+            if len(rows[row]) > len(track.ids) and not track.matcher.is_terminated
+        }
+        try:
+            for row in _step(tracks, moving, bitmask):
+                del moving[row]
+                tracks[row] = self._start(tracks[row].grammar, rows[row])
+                tracks[row].matcher.fill_bitmask(bitmask, row)
+        except BaseException:
+            # Some matchers have moved and some have not. Put them back, so that no track is lost.
+            for track in tracks.values():
+                self._replay(track)
+            raise
+        for row, track in tracks.items():
+            track.ids = rows[row]
+            if row in moving:
+                track.matched_end += _ID
+        self._remember(tracks, calls=1 if len(grammars) == 1 else _CALLS_PER_BATCH)
+
+    def _claim(
+        self, grammar: CompiledGrammar, ids: bytes, likely: _Track | None, taken: set[_Track]
+    ) -> _Track:
+        """A track at `ids` or one token before, which no other row of this call will move."""
+        for nearest in chain((likely,) if likely else (), reversed(self._last_used)):
+            if nearest.grammar is grammar and nearest.fits(ids):
+                break
+        else:
+            return self._start(grammar, ids)
+        for track in chain((nearest,), reversed(self._last_used)):
+            if track in taken or track.prompt_end != nearest.prompt_end or not track.ends_at(ids):
+                continue
+            if track is nearest or (track.grammar is grammar and track.fits(ids)):
+                taken.add(track)
+                return track
+        return nearest.fork(ids)
+
+    def _remember(self, tracks: dict[int, _Track], calls: int) -> None:
+        self._clock += calls
+        self._previous = tracks
+        for track in tracks.values():
+            self._last_used[track] = self._clock
+            self._last_used.move_to_end(track)
+        while len(self._last_used) > len(tracks) + _ALWAYS_KEPT:
+            if self._clock - next(iter(self._last_used.values())) <= _MAX_IDLE_CALLS:
+                break
+            self._last_used.popitem(last=False)
+
+    def _start(self, grammar: CompiledGrammar, prompt: bytes) -> _Track:
+        return _Track(grammar, grammar._text_matcher(self._vocabulary), prompt, len(prompt), len(prompt))
+
+    def _replay(self, track: _Track) -> None:
+        track.matcher = track.grammar._text_matcher(self._vocabulary)
+        for token_id in np.frombuffer(track.ids[track.prompt_end : track.matched_end], np.int32).tolist():
+            track.matcher.accept_token(token_id)
+
+
+def _step(tracks: dict[int, _Track], moving: dict[int, int], bitmask: Bitmask) -> set[int]:
+    """Accept the tokens and fill the rows, in one call for each class of matcher. Returns refused rows."""
+    refused = {row for row, token_id in moving.items() if token_id < 0}
+    by_class: dict[type[Matcher], list[int]] = {}
+    for row, track in tracks.items():
+        if row not in refused:
+            by_class.setdefault(type(track.matcher), []).append(row)
+    for matcher_class, rows in by_class.items():
+        matchers = [tracks[row].matcher for row in rows]
+        accepted = matcher_class._step_batch(
+            matchers, [moving.get(row, _NO_TOKEN) for row in rows], bitmask, rows
+        )
+        refused.update(row for row, ok in zip(rows, accepted, strict=True) if not ok)
+    return refused

@@ -1,0 +1,169 @@
+"""The bytes that each token stands for."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from ..errors import VocabularyError
+from .encoding import TextEncoder
+from .readers import read_model, read_tokenizer
+from .table import Encoder, TokenTable
+
+# For the tokenizers that do not say which of their special tokens end a sequence.
+_USUAL_EOS_NAMES = (
+    "</s>",
+    "<eos>",
+    "<end_of_turn>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|eot_id|>",
+    "<|eot|>",
+    "<|im_end|>",
+    "<|return|>",
+    "<｜end▁of▁sentence｜>",
+    "[EOS]",
+)
+
+
+class Vocabulary:
+    """The tokens of a model, as bytes.
+
+    `tokens` has one entry for each of the `vocab_size` logits. It is empty for a special, unused or
+    end-of-sequence id, which the constructor also takes as None.
+    """
+
+    tokens: tuple[bytes, ...]
+    eos_token_ids: tuple[int, ...]
+    vocab_size: int
+
+    _special_ids: Mapping[str, int] = {}
+    _encoder: Encoder | None = None
+    _first_texts: Mapping[int, bytes] = {}
+    """For each token whose space the decoder drops at the start of a text, what is left of it there."""
+    _min_width: int
+    """Narrower logits belong to another model; these at most lack tokens that were added later."""
+
+    def __init__(
+        self,
+        tokens: Sequence[bytes | None],
+        eos_token_ids: int | Iterable[int],
+        *,
+        vocab_size: int | None = None,
+    ) -> None:
+        for id_, token in enumerate(tokens):
+            if token is not None and not isinstance(token, bytes):
+                raise VocabularyError(f"token {id_} must be bytes or None, not {type(token).__name__}")
+        self._fill(TokenTable([token or b"" for token in tokens]), vocab_size, eos_token_ids)
+
+    @classmethod
+    def from_tokenizer(
+        cls,
+        tokenizer: Any,
+        *,
+        vocab_size: int | None = None,
+        eos_token_ids: int | Iterable[int] | None = None,
+    ) -> Vocabulary:
+        """Read anything that `get_backend` takes. The two options replace what the tokenizer says."""
+        known = getattr(tokenizer, "vocabulary", tokenizer)
+        if not isinstance(known, Vocabulary):
+            table = read_tokenizer(tokenizer)
+        elif vocab_size is None and eos_token_ids is None:
+            return known
+        else:
+            table = TokenTable(
+                known.tokens,
+                known._special_ids,
+                known.eos_token_ids,
+                known._encoder,
+                known._min_width,
+                first_texts=known._first_texts,
+            )
+        return cls.__new__(cls)._fill(table, vocab_size, eos_token_ids)
+
+    @classmethod
+    def _from_model(cls, model: Any, tokenizer: Any) -> Vocabulary:
+        """With the logits width and the end-of-sequence ids of a transformers or mlx-lm model."""
+        return cls.__new__(cls)._fill(read_model(model, tokenizer), None, None)
+
+    def _fill(self, table: TokenTable, vocab_size: Any, eos_token_ids: Any) -> Vocabulary:
+        vocab_size = table.vocab_size if vocab_size is None else _whole_number(vocab_size, "vocab_size")
+        if eos_token_ids is not None:
+            table = replace(table, eos_token_ids=_token_ids(eos_token_ids))
+        elif table.eos_token_ids:
+            # A model's settings may name an id that it has no logit for, and so can never write.
+            usable = (id_ for id_ in table.eos_token_ids if 0 <= id_ < (vocab_size or len(table.tokens)))
+            table = replace(table, eos_token_ids=tuple(usable))
+        else:
+            usual = (table.special_ids[name] for name in _USUAL_EOS_NAMES if name in table.special_ids)
+            table = replace(table, eos_token_ids=tuple(usual))
+        if not table.eos_token_ids:
+            raise VocabularyError("no end-of-sequence token is known; give its id as eos_token_ids")
+
+        self.eos_token_ids = tuple(dict.fromkeys(table.eos_token_ids))
+        last_eos = max(self.eos_token_ids)
+        self.vocab_size = max(len(table.tokens), last_eos + 1) if vocab_size is None else vocab_size
+        if last_eos >= self.vocab_size:
+            raise VocabularyError(f"end-of-sequence id {last_eos} is past vocab_size={self.vocab_size}")
+        last_text = next((id_ for id_ in reversed(range(len(table.tokens))) if table.tokens[id_]), -1)
+        self._min_width = last_text + 1 if table.min_width is None else table.min_width
+        self._check_width(self.vocab_size)
+
+        tokens = [*table.tokens[: self.vocab_size], *[b""] * (self.vocab_size - len(table.tokens))]
+        for id_ in self.eos_token_ids:
+            tokens[id_] = b""
+        self.tokens = tuple(tokens)
+        self._special_ids = table.special_ids
+        self._encoder = table.encoder
+        self._first_texts = {
+            id_: text for id_, text in table.first_texts.items() if id_ < len(tokens) and tokens[id_]
+        }
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {self.vocab_size} tokens, eos_token_ids={self.eos_token_ids}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_text_encoder"}
+
+    def _check_width(self, width: int) -> None:
+        if width < self._min_width:
+            raise VocabularyError(
+                f"the tokenizer needs at least {self._min_width} logits, and there are {width}; "
+                "is it the tokenizer of another model?"
+            )
+
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        return TextEncoder(self.tokens, self._encoder)
+
+    def _encode(self, data: bytes, history: Sequence[int] = ()) -> list[int]:
+        """The tokenizer's split of `data` after `history`, with no space added and no special token.
+
+        It stops short at a byte that no token has.
+        """
+        return self._text_encoder.split(data, history)
+
+    def _forced_tokens(
+        self, history: Sequence[int], forced: bytes, can_continue: Callable[[bytes], bool]
+    ) -> list[int]:
+        """The split of the bytes that a grammar dictates, less the last tokens if they could merge onward.
+
+        `can_continue` says whether the grammar allows some bytes, counted from the start of `forced`.
+        """
+        return self._text_encoder.split_forced(forced, history, can_continue) if forced else []
+
+
+def _token_ids(value: Any) -> tuple[int, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return tuple(_whole_number(id_, "an end-of-sequence id") for id_ in (value if many else [value]))
+
+
+def _whole_number(value: Any, what: str) -> int:
+    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 1 << 24:
+        raise VocabularyError(f"{what} must be an integer from 0 to 2**24, not {value!r}")
+    return operator.index(value)
