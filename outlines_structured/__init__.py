@@ -7,7 +7,20 @@ __path__ = extend_path(__path__, __name__)
 
 from .backend.base import BaseBackend, CompiledGrammar, Matcher
 from .backend.registry import get_backend
-from .constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from .constraints import (
+    Choice,
+    Concat,
+    Constraint,
+    FreeText,
+    Gbnf,
+    JsonObject,
+    JsonSchema,
+    Lark,
+    OneOf,
+    Regex,
+    Repeat,
+    Token,
+)
 from .convert import to_gbnf
 from .errors import (
     BackendError,
@@ -33,9 +46,11 @@ __all__ = [
     "BaseBackend",
     "Choice",
     "CompiledGrammar",
+    "Concat",
     "Constraint",
     "ConstraintError",
     "Error",
+    "FreeText",
     "Gbnf",
     "GenerationError",
     "JsonObject",
@@ -48,12 +63,15 @@ __all__ = [
     "MatcherError",
     "MissingExtraError",
     "Model",
+    "OneOf",
     "Regex",
+    "Repeat",
     "Result",
     "SavedGrammarError",
     "Stats",
     "Stream",
     "TensorAdapter",
+    "Token",
     "Vocabulary",
     "VocabularyError",
     "from_mlxlm",

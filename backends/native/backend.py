@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from outlines_structured.backend.base import BaseBackend
-from outlines_structured.constraints import Constraint, Lark, source_text
+from outlines_structured.constraints import Constraint, Lark
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
@@ -63,8 +63,7 @@ class NativeBackend(BaseBackend):
 
     def _remember(self, constraint: Constraint, compiled: NativeGrammar) -> None:
         size = (
-            _CACHE_BYTES_PER_SOURCE_CHAR * (len(source_text(constraint)) + 1)
-            + compiled.stats.precomputed_bytes
+            _CACHE_BYTES_PER_SOURCE_CHAR * (len(constraint._source()) + 1) + compiled.stats.precomputed_bytes
         )
         self._recent[constraint] = compiled, size
         entries = self._recent.copy()

@@ -48,7 +48,7 @@ class Compiler:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
-        grammar = read_constraint(constraint, solver(self._limits), self._limits)
+        grammar = read_constraint(constraint, solver(self._limits), self._limits, self.vocabulary)
         compiled = self._engine.compile(grammar)
         if compiled is None:
             raise self._explain_emptiness(grammar)

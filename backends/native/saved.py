@@ -21,7 +21,7 @@ from array import array
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from outlines_structured import grammar
 from outlines_structured.constraints import Constraint
@@ -35,7 +35,7 @@ _FORMAT = 1
 _START = struct.Struct("<8sII")
 _CHECKSUM_BYTES = 32
 _MOST_TABLE_BYTES = 1 << 30
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Constraint)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in Constraint.__subclasses__()}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def vocabulary_digest(vocabulary: Vocabulary) -> str:
     return digest.hexdigest()
 
 
-def describe(constraint: Constraint) -> dict[str, Any]:
+def describe(constraint: Any) -> dict[str, Any]:
     """The constraint as JSON. A Python type stays behind: its schema says what to generate."""
     values = {field.name: getattr(constraint, field.name) for field in fields(constraint) if field.compare}
     return {"kind": next(name for name, kind in _KINDS.items() if isinstance(constraint, kind)), **values}

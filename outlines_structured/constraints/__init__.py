@@ -1,25 +1,23 @@
-"""What a user can ask for. Constraints are frozen, hashable values that know no backend."""
+"""What a user can ask for."""
 
-from .values import (
-    DEFAULT_MAX_DIGITS,
-    Choice,
-    Constraint,
-    Gbnf,
-    JsonObject,
-    JsonSchema,
-    Lark,
-    Regex,
-    source_text,
-)
+from .base import Constraint, Shorthand
+from .composition import Concat, FreeText, OneOf, Repeat, Token
+from .json_schema import DEFAULT_MAX_DIGITS, JsonObject, JsonSchema
+from .texts import Choice, Gbnf, Lark, Regex
 
 __all__ = [
     "DEFAULT_MAX_DIGITS",
     "Choice",
+    "Concat",
     "Constraint",
+    "FreeText",
     "Gbnf",
     "JsonObject",
     "JsonSchema",
     "Lark",
+    "OneOf",
     "Regex",
-    "source_text",
+    "Repeat",
+    "Shorthand",
+    "Token",
 ]

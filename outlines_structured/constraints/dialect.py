@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .values import Gbnf, Lark
+from .texts import Gbnf, Lark
 
 # Only comments can precede the first definition, so no literal is ever mistaken for its `::=`.
 # A Lark comment is skipped too, for the sake of a better message about a GBNF grammar that has one.

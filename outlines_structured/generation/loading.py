@@ -71,4 +71,4 @@ def _default_runtime() -> str:
 
 
 def _module(runtime: str) -> Any:
-    return import_extra(f"{__name__}.{runtime}", runtime)
+    return import_extra(f"{__package__}.runtimes.{runtime}", runtime)

@@ -94,6 +94,13 @@ class Multiple:
     scale: int
 
 
+@dataclass(slots=True, eq=False)
+class TokenIds:
+    """The whole pattern of a `TOKEN` terminal: inclusive ranges. An end-of-sequence id stands alone."""
+
+    ranges: Sequence[tuple[int, int]]
+
+
 class Encoding(IntEnum):
     """How a terminal writes its pattern, and what `Ahead` and `Behind` can see."""
 
@@ -104,7 +111,16 @@ class Encoding(IntEnum):
     """In double quotes, each character in any legal JSON spelling. Assertions see the decoded string."""
 
     IN_CONTEXT = 2
-    """UTF-8. Assertions see the whole text, across terminals. The empty match does not count."""
+    """UTF-8. Assertions see the whole `Scope`, across terminals. The empty match does not count."""
+
+    ESCAPED = 3
+    """As `PLAIN`, but as the characters stand inside a JSON string."""
+
+    ESCAPED_IN_CONTEXT = 4
+    """As `IN_CONTEXT`, but as the characters stand inside a JSON string."""
+
+    TOKEN = 5
+    """One token, by its id and whatever its bytes. An end-of-sequence token ends the text."""
 
 
 @dataclass(slots=True, eq=False)
@@ -116,12 +132,20 @@ class Terminal:
     without an exponent by numeric value, and other plain texts by their bytes. The engine withholds
     a terminal (a comma) when all that could follow it is used up; it looks no further than that, so
     the reader makes sure that enough values remain for whatever else the body demands.
+
+    `max_tokens`, at least 1, bounds the tokens that hold any of the terminal's text. Whatever such a terminal
+    has matched so far, it must be able to end there or after one more ASCII character.
+
+    `runs_on` marks a terminal that can end in many places, such as free text. The engine then works out what
+    can follow it, which it otherwise skips in a grammar with JSON so that schemas share their lexer states.
     """
 
     pattern: Node
     encoding: Encoding = Encoding.PLAIN
     name: str = ""
     distinct: bool = False
+    max_tokens: int | None = None
+    runs_on: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -157,13 +181,30 @@ class Members:
     supply: int | None = None
 
 
+class Scope(IntEnum):
+    """What the assertions of `IN_CONTEXT` terminals under a rule take for the whole text."""
+
+    INHERITED = 0
+    """The same as around the rule."""
+
+    OWN = 1
+    """The rule's own text. Directly within another rule that has such terminals, it is `INHERITED`."""
+
+    NONE = 2
+    """There are no such terminals, but for those in rules with their `OWN` scope. To the terminals around the
+    rule it looks as if the text ended before it and began anew after it. JSON must stand in such a rule."""
+
+
 @dataclass(slots=True, eq=False)
 class Rule:
     name: str
     body: Node | Members = field(repr=False)
+    scope: Scope = Scope.INHERITED
 
 
-Node: TypeAlias = Text | Chars | Seq | Alt | Repeat | And | Not | Ahead | Behind | Multiple | Terminal | Rule
+Node: TypeAlias = (
+    Text | Chars | Seq | Alt | Repeat | And | Not | Ahead | Behind | Multiple | TokenIds | Terminal | Rule
+)
 
 EMPTY = Seq(())
 NOTHING = Alt(())
@@ -173,7 +214,7 @@ ANYTHING = Repeat(ANY_CHAR)
 
 @dataclass(slots=True, eq=False)
 class Grammar:
-    """`ignore` may come any number of times before, between and after the terminals."""
+    """`ignore` may come any number of times before, between and after the terminals, those of every scope."""
 
     start: Rule
     ignore: Sequence[Terminal] = ()
@@ -181,7 +222,7 @@ class Grammar:
 
 
 class Solver(Protocol):
-    """Exact answers about patterns, which the engine lends to a reader. Past the limit on work: `LimitError`."""
+    """Exact answers about patterns, which the engine lends to a reader. Past a limit: `LimitError`."""
 
     def is_empty(self, pattern: Node) -> bool: ...
 

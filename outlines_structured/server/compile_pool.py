@@ -26,7 +26,7 @@ import psutil
 
 from ..backend.base import CompiledGrammar
 from ..backend.registry import get_backend
-from ..constraints import Constraint, source_text
+from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
 from ..vocabulary import Vocabulary
 from . import compile_worker
@@ -62,7 +62,7 @@ class CompilePool:
 
     async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         """`backend` is the one in the settings, or "native"."""
-        size = len(source_text(constraint).encode(errors="surrogatepass"))
+        size = len(constraint._source().encode(errors="surrogatepass"))
         if size > self._settings.limits.source_bytes:
             raise LimitError(f"it has {size} bytes, and the limit is {self._settings.limits.source_bytes}")
         key = backend, constraint

@@ -16,6 +16,25 @@ _OVERRUNS_TO_TRY = 4
 _TEXT_OR_STRAY_BYTES = re.compile("([^\udc80-\udcff]+)|[\udc80-\udcff]+")
 
 
+# Where the native engine takes or gives bytes, a token that a grammar names stands as a *reference*: a byte
+# that UTF-8 never has, and the id in four continuation bytes.
+_REFERENCE = re.compile(rb"(\xff[\x80-\xbf]{4})")
+_SHIFTS = (18, 12, 6, 0)
+
+
+def reference_to(token_id: int) -> bytes:
+    return bytes([0xFF, *(0x80 | token_id >> shift & 0x3F for shift in _SHIFTS)])
+
+
+def split_references(data: bytes) -> Iterator[bytes | int]:
+    """The runs of text, and the id of each reference between them."""
+    for number, piece in enumerate(_REFERENCE.split(data)):
+        if number % 2:
+            yield sum((byte & 0x3F) << shift for byte, shift in zip(piece[1:], _SHIFTS, strict=True))
+        elif piece:
+            yield piece
+
+
 class TextEncoder:
     def __init__(self, tokens: Sequence[bytes], encoder: Encoder | None) -> None:
         self._tokens = tokens
@@ -27,6 +46,18 @@ class TextEncoder:
 
     def split(self, data: bytes, history: Sequence[int] = ()) -> list[int]:
         """Tokens that spell `data` after those of `history`. They stop short at a byte that no token has."""
+        ids: list[int] = []
+        for piece in split_references(data):
+            if isinstance(piece, int):
+                ids.append(piece)
+                continue
+            found = self._split_text(piece, ids or history)
+            ids += found
+            if sum(len(self._tokens[id_]) for id_ in found) < len(piece):
+                break
+        return ids
+
+    def _split_text(self, data: bytes, history: Sequence[int]) -> list[int]:
         context = b"".join(self._tokens[id_] for id_ in history[-_CONTEXT_TOKENS:])
         ids: list[int] = []
         for run in _TEXT_OR_STRAY_BYTES.finditer(data.decode(errors="surrogateescape")):

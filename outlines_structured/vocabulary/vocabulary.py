@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
-from ..errors import VocabularyError
+from ..errors import ConstraintError, VocabularyError
 from .encoding import TextEncoder
 from .readers import read_model, read_tokenizer
 from .table import Encoder, TokenTable
@@ -139,6 +141,40 @@ class Vocabulary:
     @cached_property
     def _text_encoder(self) -> TextEncoder:
         return TextEncoder(self.tokens, self._encoder)
+
+    def _token_id(self, token: str | int) -> int:
+        """Of a token that a constraint names."""
+        if isinstance(token, int):
+            if not 0 <= token < self.vocab_size:
+                raise ConstraintError(f"token id {token} is outside the vocabulary of {self.vocab_size}")
+            return token
+        if token in self._special_ids:
+            return self._token_id(self._special_ids[token])
+        data = token.encode(errors="surrogatepass")
+        id_ = self._text_encoder.longest_match(data)
+        if id_ < 0 or self.tokens[id_] != data:
+            near = get_close_matches(token[:100], self._special_ids, n=1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            raise ConstraintError(f"the tokenizer has no token {token[:100]!r}{hint}")
+        return id_
+
+    @cached_property
+    def _special_names(self) -> re.Pattern[str]:
+        names = [name for name, id_ in self._special_ids.items() if name and id_ < self.vocab_size]
+        return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
+
+    def _split_at_special_names(self, text: str) -> list[tuple[str, int | None]]:
+        """The pieces of a text, each with its id if it is the whole name of a special token."""
+        pieces = enumerate(self._special_names.split(text))
+        return [(piece, self._special_ids[piece] if number % 2 else None) for number, piece in pieces]
+
+    @cached_property
+    def _used_ranges(self) -> list[tuple[int, int]]:
+        """The ids that have bytes or a name, as inclusive ranges."""
+        used = bytearray(map(bool, self.tokens))
+        for id_ in self._special_ids.values():
+            used[id_ : id_ + 1] = b"\1" * (id_ < self.vocab_size)
+        return [(run.start(), run.end() - 1) for run in re.finditer(b"\1+", used)]
 
     def _encode(self, data: bytes, history: Sequence[int] = ()) -> list[int]:
         """The tokenizer's split of `data` after `history`, with no space added and no special token.

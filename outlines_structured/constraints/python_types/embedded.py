@@ -13,7 +13,7 @@ from outlines_structured.grammar.export.plain.nodes import CycleError
 from outlines_structured.grammar.readers.constraint import read_constraint
 from outlines_structured.limits import Limits
 
-from ..values import JsonSchema
+from ..json_schema import JsonSchema
 from .classes import write_char
 from .schemas import NOTES, Schema, all_of, noted, string
 

@@ -14,7 +14,7 @@ Part: TypeAlias = ir.Node | ir.Members
 Children: TypeAlias = Callable[[Part], Sequence[Part]]
 Usable: TypeAlias = Callable[[ir.Text | ir.Chars], bool]
 
-_LEAVES = (ir.Rule, ir.Text, ir.Chars, ir.Multiple)
+_LEAVES = (ir.Rule, ir.Text, ir.Chars, ir.Multiple, ir.TokenIds)
 _LISTS = (ir.Seq, ir.Alt, ir.And)
 _MOST_NAMED = 10
 

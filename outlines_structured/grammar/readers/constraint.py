@@ -2,51 +2,97 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from outlines_structured.constraints import (
     Choice,
+    Concat,
     Constraint,
+    FreeText,
     Gbnf,
     JsonObject,
     JsonSchema,
     Lark,
+    OneOf,
     Regex,
-    source_text,
+    Repeat,
+    Shorthand,
+    Token,
 )
 from outlines_structured.errors import ConstraintError
 from outlines_structured.limits import Limits
+from outlines_structured.vocabulary import Vocabulary
 
 from .. import ir
+from ..analysis.ends import check_ends
 from ..meter import Meter, stack_as_limit
+from .composition import read_composition
+from .parts import json_part, text_part
+from .reading import Reading
 
 
-def read_constraint(constraint: Constraint, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+def read_constraint(
+    constraint: Constraint, solver: ir.Solver, limits: Limits, vocabulary: Vocabulary | None = None
+) -> ir.Grammar:
+    """Without a vocabulary, tokens cannot be known by their names."""
     if not isinstance(constraint, Constraint):
         raise ConstraintError(
-            f"expected a JsonSchema, JsonObject, Regex, Choice, Lark or Gbnf, not {type(constraint).__name__}"
+            f"expected a constraint such as JsonSchema, Regex or Lark, not {type(constraint).__name__}"
         )
-    meter = Meter(limits)
-    meter.check_size(source_text(constraint))
-    match constraint:
-        case JsonSchema() | JsonObject():
-            from .json_schema import read_json_schema
+    reading = _Reading(solver, Meter(limits), vocabulary)
+    with stack_as_limit():
+        reading.meter.check_size(constraint._source())
+        grammar = reading.grammar(constraint)
+    if reading.markers.named_ends:
+        check_ends(grammar.start, reading.markers.named_ends, solver)
+    return grammar
 
-            return read_json_schema(constraint, solver, meter)
-        case Regex(pattern):
-            from .regex import read_python_regex
 
-            return _one_terminal(read_python_regex(pattern, meter), "the regex", *meter.take_notes())
-        case Choice():
-            return _one_terminal(_read_choice(constraint.options), "one of the choices")
-        case Lark():
-            from .lark import read_lark
+class _Reading(Reading):
+    @cached_property
+    def _parts(self) -> dict[Constraint, tuple[ir.Node, list[str]]]:
+        return {}
 
-            with stack_as_limit():
-                return read_lark(constraint, meter)
-        case Gbnf(text):
-            from .gbnf import read_gbnf
+    def grammar(self, constraint: Constraint) -> ir.Grammar:
+        meter = self.meter
+        match constraint:
+            case JsonSchema() | JsonObject():
+                from .json_schema import read_json_schema
 
-            with stack_as_limit():
-                return read_gbnf(text, meter)
+                return read_json_schema(constraint, self)
+            case Regex(pattern):
+                from .regex import read_python_regex
+
+                return _one_terminal(read_python_regex(pattern, meter), "the regex", *meter.take_notes())
+            case Choice():
+                return _one_terminal(_read_choice(constraint.options), "one of the choices")
+            case Lark():
+                from .lark import read_lark
+
+                return read_lark(constraint, self)
+            case Gbnf(text):
+                from .gbnf import read_gbnf
+
+                return read_gbnf(text, self)
+            case Concat() | OneOf() | Repeat() | FreeText() | Token():
+                return read_composition(constraint, self)
+            case Shorthand():
+                return self.grammar(constraint._expand())
+        raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")
+
+    def part(self, constraint: Constraint) -> tuple[ir.Node, list[str]]:
+        if isinstance(constraint, Shorthand):
+            return self.part(constraint._expand())
+        if constraint not in self._parts:
+            grammar = self.grammar(constraint)
+            if isinstance(constraint, JsonSchema | JsonObject):
+                node = json_part(grammar)
+            elif grammar.start.scope == ir.Scope.INHERITED or grammar.ignore:
+                node = text_part(grammar, self.meter)
+            else:
+                node = grammar.start
+            self._parts[constraint] = node, list(grammar.notes)
+        return self._parts[constraint]
 
 
 def _one_terminal(pattern: ir.Node, name: str, *notes: str) -> ir.Grammar:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from outlines_structured.errors import error_in_text
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import check_finishing
-from outlines_structured.grammar.meter import Meter
 
+from ..reading import Reading
 from .lift import lift_terminals
 from .parser import Parser
 
 
-def read_gbnf(text: str, meter: Meter) -> ir.Grammar:
+def read_gbnf(text: str, reading: Reading) -> ir.Grammar:
+    meter = reading.meter
     parser = Parser(text, meter)
     root = parser.parse()
     stuck = check_finishing(root, lambda rule, cause: error_in_text(text, parser.defined[rule], cause))

@@ -14,8 +14,9 @@ from outlines_structured.constraints import JsonObject, JsonSchema
 from outlines_structured.constraints.schema_text import load_schema
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.meter import Meter, stack_as_limit
+from outlines_structured.grammar.meter import stack_as_limit
 
+from ..reading import Reading
 from .algebra.logic import Logic
 from .locations import limit_at
 from .references import Resolver
@@ -26,7 +27,8 @@ _ANY_OBJECT = JsonSchema({"type": "object"})
 _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
-def read_json_schema(constraint: JsonSchema | JsonObject, solver: ir.Solver, meter: Meter) -> ir.Grammar:
+def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> ir.Grammar:
+    solver, meter = reading.solver, reading.meter
     schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
     remote = dict(schema.references)
     texts = [schema.text, *remote.values()]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from outlines_structured.constraints import Lark
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.meter import Meter
 
+from ..reading import Reading
 from .definitions import Loader
 from .rules import RuleBuilder
 
 
-def read_lark(constraint: Lark, meter: Meter) -> ir.Grammar:
+def read_lark(constraint: Lark, reading: Reading) -> ir.Grammar:
+    meter = reading.meter
     loader = Loader(constraint.import_paths, meter)
     scope = loader.load(constraint.text)
     return RuleBuilder(scope, constraint.lexer == "greedy", meter).grammar(constraint.start, loader.ignored)

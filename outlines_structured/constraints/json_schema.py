@@ -1,4 +1,4 @@
-"""What a user can ask for. Constraints are frozen, hashable values that know no backend."""
+"""JSON documents, by their schema."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import json
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from os import PathLike, fspath
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from ..errors import ConstraintError
 from ..extras import import_extra
+from .base import Constraint, require_text
 from .schema_text import document_text, schema_text
 
 DEFAULT_MAX_DIGITS = 40
@@ -20,13 +20,8 @@ _SCHEMA_VALUES = (str, dict, bool, bytes, Mapping)
 _MODULES_OF_TYPE_HINTS = ("types", "typing", "typing_extensions", "collections.abc")
 
 
-def _require_text(value: object, what: str) -> None:
-    if not isinstance(value, str):
-        raise ConstraintError(f"{what} must be a string, not {type(value).__name__}")
-
-
 @dataclass(frozen=True, init=False)
-class JsonSchema:
+class JsonSchema(Constraint):
     """A JSON document that fits a schema.
 
     Args:
@@ -84,6 +79,9 @@ class JsonSchema:
             max_digits=max_digits,
         )
 
+    def _source(self) -> str:
+        return "".join([self.text, *(document for _, document in self.references)])
+
     def __getstate__(self) -> dict[str, Any]:
         """A class that pickle cannot find by name stays behind. The text alone says what to generate."""
         try:
@@ -114,96 +112,12 @@ def _reference_texts(references: Any) -> tuple[tuple[str, str], ...]:
     except (TypeError, ValueError):
         raise ConstraintError("references must be a mapping from URIs to schemas") from None
     for uri, document in documents.items():
-        _require_text(uri, "a URI in references")
+        require_text(uri, "a URI in references")
         if not isinstance(document, _SCHEMA_VALUES):
             raise ConstraintError(f"references[{uri!r}] must be JSON text or a dict")
     return tuple(sorted((uri, document_text(document)) for uri, document in documents.items()))
 
 
 @dataclass(frozen=True)
-class JsonObject:
+class JsonObject(Constraint):
     """Any JSON object: JSON mode. It equals `JsonSchema({"type": "object"})`, which takes options."""
-
-
-@dataclass(frozen=True)
-class Regex:
-    """A text that Python's `re.fullmatch(pattern, text)` matches."""
-
-    pattern: str
-
-    def __post_init__(self) -> None:
-        _require_text(self.pattern, "a regex")
-
-
-@dataclass(frozen=True, init=False)
-class Choice:
-    """Exactly one of the given texts."""
-
-    options: tuple[str, ...]
-
-    def __init__(self, options: Iterable[str]) -> None:
-        if isinstance(options, str) or not isinstance(options, Iterable):
-            raise ConstraintError(f"Choice takes a list of strings, not {options!r}")
-        vars(self).update(options=tuple(options))
-        if not self.options:
-            raise ConstraintError("Choice needs at least one option")
-        for number, option in enumerate(self.options):
-            _require_text(option, f"option {number} of a Choice")
-
-
-@dataclass(frozen=True, init=False)
-class Lark:
-    """A sentence of a Lark grammar.
-
-    With `lexer="greedy"` a terminal matches as `re.match` does; "complete" allows every split.
-    `%import` reads Lark's own `common` library, and files only under `import_paths`.
-    """
-
-    text: str
-    start: str
-    lexer: Literal["greedy", "complete"]
-    import_paths: tuple[str, ...]
-
-    def __init__(
-        self,
-        text: str,
-        *,
-        start: str = "start",
-        lexer: Literal["greedy", "complete"] = "greedy",
-        import_paths: Iterable[str | PathLike[str]] = (),
-    ) -> None:
-        _require_text(text, "a Lark grammar")
-        _require_text(start, "the start rule")
-        if lexer not in ("greedy", "complete"):
-            raise ConstraintError(f"lexer must be 'greedy' or 'complete', not {lexer!r}")
-        paths = [import_paths] if isinstance(import_paths, str | PathLike) else import_paths
-        vars(self).update(
-            text=text, start=start, lexer=lexer, import_paths=tuple(fspath(path) for path in paths)
-        )
-
-
-@dataclass(frozen=True)
-class Gbnf:
-    """A sentence of a grammar in llama.cpp's GBNF, from its rule `root`."""
-
-    text: str
-
-    def __post_init__(self) -> None:
-        _require_text(self.text, "a GBNF grammar")
-
-
-Constraint: TypeAlias = JsonSchema | JsonObject | Regex | Choice | Lark | Gbnf
-
-
-def source_text(constraint: Constraint) -> str:
-    """All the text that a constraint was given, which is what `Limits.source_bytes` measures."""
-    match constraint:
-        case JsonObject():
-            return ""
-        case JsonSchema():
-            return "".join([constraint.text, *(document for _, document in constraint.references)])
-        case Choice():
-            return "|".join(constraint.options)
-        case Regex(pattern):
-            return pattern
-    return constraint.text
