@@ -36,7 +36,8 @@ def read_plain(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits, *, for_regex: bool = False
 ) -> ir.Grammar:
     patterns = solver(limits)
-    plain = to_plain(read_constraint(constraint, patterns, limits), patterns, limits, for_regex=for_regex)
+    grammar = read_constraint(constraint, patterns, limits, vocabulary)
+    plain = to_plain(grammar, patterns, limits, for_regex=for_regex)
     return ir.Grammar(restrict_to_vocabulary(plain.start, vocabulary), notes=plain.notes)
 
 
