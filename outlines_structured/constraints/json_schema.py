@@ -43,6 +43,7 @@ class JsonSchema(Constraint):
     references: tuple[tuple[str, str], ...]
     _type: Any = field(compare=False, repr=False)
     max_digits: int | None = DEFAULT_MAX_DIGITS  # an older pickle has none of its own
+    _closed: bool = field(default=False, repr=False)
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class JsonSchema(Constraint):
         strict: bool = True,
         references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         max_digits: int | None = DEFAULT_MAX_DIGITS,
+        _closed: bool = False,
     ) -> None:
         if key_order not in ("schema", "any"):
             raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
@@ -77,7 +79,14 @@ class JsonSchema(Constraint):
             references=_reference_texts(references) if references else (),
             _type=schema if is_type else None,
             max_digits=max_digits,
+            _closed=_closed,
         )
+
+    def _with_closed_objects(self) -> JsonSchema:
+        """The same, but an object whose schema lists keys takes no others unless the schema says so."""
+        closed = object.__new__(type(self))
+        vars(closed).update(vars(self), _closed=True)
+        return closed
 
     def _source(self) -> str:
         return "".join([self.text, *(document for _, document in self.references)])

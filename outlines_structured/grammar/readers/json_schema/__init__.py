@@ -32,7 +32,7 @@ def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> i
     schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
     remote = dict(schema.references)
     texts = [schema.text, *remote.values()]
-    logic = Logic(solver, meter, schema.strict)
+    logic = Logic(solver, meter, schema.strict, schema._closed)
     with stack_as_limit():
         resolver = Resolver(load_schema(schema.text), remote, meter)
         reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))

@@ -196,6 +196,9 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
         additional = schema.child(raw["additionalProperties"], (location, "additionalProperties"))
         if additional is not TRUE:
             shape.families += ((Keys(unless=patterns) if patterns else ALL_KEYS, additional),)
+    if context.closes_objects:
+        shape.closes = "properties" in raw or "patternProperties" in raw
+        shape.offered = (ir.ANYTHING,) if is_total else patterns or ()
     if schema.evaluating:
         shape.evaluated = (ir.ANYTHING,) if is_total else (*shape.declared, *(patterns or ()))
     if "required" in raw:

@@ -12,7 +12,8 @@ from .shapes import CONTAINERS, FALSE, TRUE, Form, Op, Term
 
 
 class Context(ABC):
-    def __init__(self, solver: ir.Solver, meter: Meter) -> None:
+    def __init__(self, solver: ir.Solver, meter: Meter, closes_objects: bool) -> None:
+        self.closes_objects = closes_objects
         self.solver = solver
         self.limits = meter.limits
         self.meter = meter

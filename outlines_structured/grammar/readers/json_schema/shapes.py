@@ -190,6 +190,9 @@ class Objects:
     are the names in the `properties` and `required` keywords, and only set the order of the keys.
     `restated` is a second order: that of a `properties` which follows branches that mention its keys.
     `evaluated` holds names and patterns.
+
+    `offered` and `closes` restrict nothing until `closed` is called. The first holds the names and patterns
+    of the keys that the schema asks for, besides the declared and listed ones.
     """
 
     kind: ClassVar[Kind] = Kind.OBJECT
@@ -204,6 +207,9 @@ class Objects:
     evaluated: tuple[str | ir.Node, ...] = ()
     location: Location | None = None
     restated: tuple[str, ...] = ()
+    offered: tuple[str | ir.Node, ...] = ()
+    closes: bool = False
+    """Whether the schema lists its keys. One that does not, such as that of a plain dict, stays open."""
 
 
 Shape: TypeAlias = Constants | Numbers | Strings | Arrays | Objects

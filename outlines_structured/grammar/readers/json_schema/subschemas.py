@@ -393,7 +393,7 @@ class Subschema(Term):
         absent = exactly(where_kind(Kind.OBJECT, Objects({name: FALSE})))
         if type(needs) is list:
             check_names(needs, location)
-            needed = exactly((Objects(dict.fromkeys(needs, TRUE), frozenset(needs)),))
+            needed = exactly((Objects(dict.fromkeys(needs, TRUE), frozenset(needs), offered=tuple(needs)),))
         else:
             needed = self.child(needs, location, self._mode)
         if self.evaluating:

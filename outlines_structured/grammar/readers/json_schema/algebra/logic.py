@@ -40,7 +40,7 @@ from ..shapes import (
 )
 from .arrays import limit_unevaluated_items
 from .forms import is_void, meet, meet_forms, subtract, unite
-from .objects import limit_unevaluated_keys, settling_choice
+from .objects import closed, limit_unevaluated_keys, settling_choice
 from .rivals import with_rivals
 from .scalars import string_pattern
 
@@ -84,8 +84,9 @@ def _needs(term: Term, outer: bool) -> Iterator[tuple[Term, bool]]:
 
 
 class Logic(Context):
-    def __init__(self, solver: ir.Solver, meter: Meter, strict: bool) -> None:
-        super().__init__(solver, meter)
+    def __init__(self, solver: ir.Solver, meter: Meter, strict: bool, closes_objects: bool = False) -> None:
+        super().__init__(solver, meter, closes_objects)
+        self._closed: dict[Form, Form] = {}
         self._strict = strict
         self._depth = 0
         self._open: dict[Term, int] = {}
@@ -98,7 +99,14 @@ class Logic(Context):
             term.read()
         if term.inner is None:
             self._evaluate(term, outer=False)
-        return _known(term, False)
+        form = _known(term, False)
+        return self._closed_form(form) if self.closes_objects else form
+
+    def _closed_form(self, form: Form) -> Form:
+        if form not in self._closed:
+            shapes = (closed(self, shape) if isinstance(shape, Objects) else shape for shape in form)
+            self._closed[form] = tuple(filter(None, shapes))
+        return self._closed[form]
 
     def is_empty(self, term: Term) -> bool:
         answer = self._empty.get(term)
@@ -268,4 +276,4 @@ def _names(context: Context, form: Form) -> Form:
     for shape in strings:
         charge_spelling(context.meter, shape)
     misfits = Keys(unless=(ir.Alt([string_pattern(shape) for shape in strings]),))
-    return where_kind(Kind.OBJECT, Objects(families=((misfits, FALSE),)))
+    return where_kind(Kind.OBJECT, Objects(families=((misfits, FALSE),), offered=(ir.ANYTHING,)))

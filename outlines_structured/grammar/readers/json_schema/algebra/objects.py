@@ -52,6 +52,8 @@ def meet_objects(context: Context, first: Objects, second: Objects) -> Objects |
         tuple(dict.fromkeys(first.evaluated + second.evaluated)),
         first.location or second.location,
         first.restated or second.restated,
+        tuple(dict.fromkeys(first.offered + second.offered)),
+        first.closes or second.closes,
     )
     return shape if has_room(shape) else None
 
@@ -68,8 +70,11 @@ def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]
     """The index of a choice of a union that a shape plainly lies within, if the others add nothing to it."""
     context.charge(sum(10 + 10 * len(choice.properties) for choice in choices))
     placed = set(shape.declared)
-    if any(choice.evaluated or not placed.issuperset(choice.declared + choice.listed) for choice in choices):
-        return None
+    for choice in choices:
+        if choice.evaluated or not placed.issuperset(choice.declared + choice.listed):
+            return None
+        if context.closes_objects and choice.offered:
+            return None
     for index, choice in enumerate(choices):
         is_simple = not (choice.families or choice.witnesses or choice.min) and choice.max is None
         breaches = (
@@ -144,4 +149,21 @@ def limit_unevaluated_keys(context: Context, shape: Objects, term: Term) -> Obje
     names = {entry: TRUE for entry in shape.evaluated if isinstance(entry, str)}
     patterns = tuple(entry for entry in shape.evaluated if not isinstance(entry, str))
     families = () if term is TRUE else ((Keys(unless=patterns) if patterns else ALL_KEYS, term),)
-    return meet_objects(context, shape, Objects(names, families=families, evaluated=(ir.ANYTHING,)))
+    rest = Objects(names, families=families, evaluated=(ir.ANYTHING,), offered=(ir.ANYTHING,))
+    return meet_objects(context, shape, rest)
+
+
+def closed(context: Context, shape: Objects) -> Objects | None:
+    """Without the keys that the schema does not ask for.
+
+    This comes after all the logic and only takes objects away, so each that is left fits the schema.
+    """
+    if not shape.closes or ir.ANYTHING in shape.offered:
+        return shape
+    names = {*shape.declared, *shape.listed, *(entry for entry in shape.offered if isinstance(entry, str))}
+    patterns = tuple(entry for entry in shape.offered if not isinstance(entry, str))
+    if shape.min > len(names) and not patterns:
+        return shape
+    others = Keys(unless=patterns) if patterns else ALL_KEYS
+    only = Objects({name: TRUE for name in shape.properties if name in names}, families=((others, FALSE),))
+    return meet_objects(context, shape, only)

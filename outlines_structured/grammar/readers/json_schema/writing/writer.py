@@ -62,7 +62,7 @@ class Writer:
 
     def symbol(self, term: Term, depth: int, name: str) -> Symbol:
         """For the values of a term. Where it has none, that is a rule which cannot finish."""
-        form = term.inner or self.context.form(term)
+        form = self.context.form(term)
         symbol = self._levels[depth].get(form)
         if symbol is not None:
             return symbol
