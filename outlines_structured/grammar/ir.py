@@ -152,7 +152,7 @@ class Terminal:
 class Member:
     """One key of an object, or one family of keys, with its value."""
 
-    key: Text | Terminal
+    key: Text | Terminal | Rule
     value: Text | Terminal | Rule
     required: bool = False
 
@@ -171,11 +171,11 @@ class Members:
     named: Sequence[Member]
     others: Sequence[Member]
     ordered: bool
-    empty: Text | Terminal
-    open: Text | Terminal
-    colon: Text | Terminal
-    comma: Text | Terminal
-    close: Text | Terminal
+    empty: Text | Terminal | Rule
+    open: Text | Terminal | Rule
+    colon: Text | Terminal | Rule
+    comma: Text | Terminal | Rule
+    close: Text | Terminal | Rule
     min: int = 0
     max: int | None = None
     supply: int | None = None

@@ -16,7 +16,7 @@ struct Ir {
   Ir() {
     const nb::module_ module = nb::module_::import_("outlines_structured.grammar.ir");
     for (const char* type : {"Text", "Chars", "Seq", "Alt", "Repeat", "And", "Not", "Ahead", "Behind",
-                             "Multiple", "Terminal", "Rule", "Members"}) {
+                             "Multiple", "Terminal", "Rule", "Members", "TokenIds"}) {
       types.push_back(nb::object(module.attr(type)).release().ptr());
     }
   }
@@ -26,7 +26,8 @@ struct Ir {
            *min = name("min"), *max = name("max"), *pattern = name("pattern"), *encoding = name("encoding"),
            *label = name("name"), *distinct = name("distinct"), *body = name("body"), *named = name("named"),
            *others = name("others"), *key = name("key"), *value = name("value"), *required = name("required"),
-           *ordered = name("ordered"), *supply = name("supply");
+           *ordered = name("ordered"), *supply = name("supply"), *scope = name("scope"),
+           *runs_on = name("runs_on"), *max_tokens = name("max_tokens");
   std::array<PyObject*, 5> punctuation{name("empty"), name("open"), name("colon"), name("comma"),
                                        name("close")};
 };
@@ -96,9 +97,23 @@ Node IrReader::intern_leaf(nb::handle object, Grammar::Kind kind) {
   return grammar_.nodes.intern(key_);
 }
 
-Node IrReader::add_rule() {
+Node IrReader::intern_token_ids(nb::handle object) {
+  std::vector<CharRange> ranges;
+  for (PyObject* pair : elements(field(object, ir().ranges))) {
+    if (elements(pair).size() != 2) throw nb::type_error("a range is a pair");
+    ranges.push_back({count(elements(pair)[0]), count(elements(pair)[1])});
+    if (ranges.back().last >= kCharCount) throw LimitError("only token ids below 1,112,064 can be named");
+    if (ranges.back().first > ranges.back().last) ranges.pop_back();
+  }
+  normalize(ranges);
+  key_.assign(1, Grammar::kChars);
+  for (const CharRange range : ranges) key_.insert(key_.end(), {range.first, range.last});
+  return grammar_.nodes.intern(key_);
+}
+
+Node IrReader::add_rule(Scope scope) {
   grammar_.bodies.push_back(kNone);
-  return grammar_.nodes.intern({Grammar::kRule, Id(grammar_.bodies.size() - 1)});
+  return grammar_.nodes.intern({Grammar::kRule, Id(grammar_.bodies.size() - 1), Id(scope)});
 }
 
 void IrReader::list_children(nb::handle object, Grammar::Kind kind) {
@@ -130,10 +145,12 @@ void IrReader::enter(PyObject* object) {
   if (type == ir().types.end()) throw nb::type_error("expected a node of the grammar representation");
   const auto kind = Grammar::Kind(type - ir().types.begin());
   if (const Node known = known_.find<Node>(address(object)); known != kNone) return done_.push_back(known);
+  if (kind > Grammar::kMembers) return done_.push_back(known_.put(address(object), intern_token_ids(object)));
   if (kind == Grammar::kText || kind == Grammar::kChars || kind == Grammar::kMultiple) {
     return done_.push_back(known_.put(address(object), intern_leaf(object, kind)));
   }
-  if (kind == Grammar::kRule) known_.put(address(object), add_rule());
+  if (kind == Grammar::kRule)
+    known_.put(address(object), add_rule(Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
   frames_.push_back({object, kind, children_.size(), done_.size()});
   list_children(object, kind);
 }
@@ -172,8 +189,8 @@ Node IrReader::build(const Frame& frame) {
     key_.insert(key_.end(), {count(field(object, ir().min)), count(field(object, ir().max))});
   if (frame.kind != Grammar::kTerminal) return grammar_.nodes.intern(key_);
 
-  key_.insert(key_.end(),
-              {Id(PyLong_AsLong(field(object, ir().encoding).ptr())), flag(object, ir().distinct)});
+  key_.insert(key_.end(), {Id(PyLong_AsLong(field(object, ir().encoding).ptr())), flag(object, ir().distinct),
+                           flag(object, ir().runs_on), count(field(object, ir().max_tokens))});
   return named(grammar_.nodes.intern(key_), object);
 }
 
@@ -205,7 +222,7 @@ Node IrReader::read(nb::handle root) {
 
 void IrReader::read_grammar(nb::handle grammar) {
   const Node body = grammar_.nodes.intern({Grammar::kSeq, read(grammar.attr("start"))});
-  grammar_.start = add_rule();
+  grammar_.start = add_rule(Scope::kInherited);
   grammar_.bodies.back() = body;
   for (nb::handle terminal : grammar.attr("ignore")) grammar_.ignored.push_back(read(terminal));
 }

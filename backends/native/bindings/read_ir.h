@@ -27,7 +27,8 @@ class IrReader {
   void list_children(nanobind::handle object, Grammar::Kind kind);
   Node build(const Frame& frame);
   Node intern_leaf(nanobind::handle object, Grammar::Kind kind);
-  Node add_rule();
+  Node add_rule(Scope scope);
+  Node intern_token_ids(nanobind::handle object);
   Node named(Node node, nanobind::handle object);
 
   Grammar& grammar_;

@@ -91,7 +91,10 @@ void Matcher::fill_anew(Id* row, Host& host) {
 
 bool Matcher::accept_anew(Token token, Host& host) {
   if (vocabulary_->is_eos(token)) {
-    const bool complete = is_complete(host);
+    const bool complete =
+        is_complete(host) || (compiled_->grammar().has_tokens() && run(host, [&](Turn& turn) {
+                                return turn.automaton().may_end(turn.automaton().next(state(), token));
+                              }));
     ends_ += complete;
     return complete;
   }
@@ -154,7 +157,10 @@ std::string Matcher::forced_bytes(Host& host) {
       bytes.for_each([&](unsigned byte) { forced += char(byte); });
       at = turn.automaton().read(at, {&forced.back(), 1}).first;
     }
-    return forced;
+    // Either text, or one whole reference.
+    const size_t reference = forced.find(char(kReferenceLead));
+    return forced.substr(
+        0, reference == 0 && forced.size() > kReferenceDigits ? 1 + kReferenceDigits : reference);
   });
 }
 

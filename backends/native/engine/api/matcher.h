@@ -32,7 +32,9 @@ class Matcher {
     write(*known, row);
   }
   bool accept(Token token, Host& host) {
-    const TextState next = is_current() && !is_terminated() ? automaton().known_next(state(), token) : kNone;
+    const TextState next = is_current() && !is_terminated() && !vocabulary_->is_eos(token)
+                               ? automaton().known_next(state(), token)
+                               : kNone;
     return next == kNone ? accept_anew(token, host) : move(token, next);
   }
   // How many of the bytes fit. If all do and `commit` is set, they are accepted as one step.

@@ -67,6 +67,7 @@ std::string Grammar::name(Node terminal) const {
 
 void Grammar::analyse(const Alphabet& alphabet, Meter& meter) {
   lengths_.assign(nodes.size(), kUnbounded);
+  sees_context_.resize(nodes.size());
   measure_patterns(alphabet, meter);
   if (!std::ranges::all_of(ignored, [&](Node node) { return is_terminal(node); })) {
     throw std::invalid_argument("only a terminal can be ignored");
@@ -74,21 +75,14 @@ void Grammar::analyse(const Alphabet& alphabet, Meter& meter) {
   sort_unique(ignored);
   std::erase_if(ignored, [&](Node terminal) { return !is_productive(terminal); });
   // JSON does without follow sets, so that all schemas share their lexer states.
-  if (has_json()) {
-    if (contextual_)
-      throw std::invalid_argument("JSON cannot be mixed with terminals that see their context");
-    return;
-  }
+  if (has_json_ && !has_runs_on_ && !contextual_) return;
   find_firsts(meter);
   find_follows(meter);
 }
 
-bool Grammar::has_json() const {
-  bool found = has_distinct_;
-  for_each([&](Node node) {
-    found |= kind(node) == kMembers || (is_terminal(node) && encoding(node) == Encoding::kJsonString);
-  });
-  return found;
+bool Grammar::is_opaque(Node symbol) const {
+  if (kind(symbol) == kRule) return has_scope(symbol, Scope::kNone) || kind(body(symbol)) == kMembers;
+  return is_distinct(symbol) || is_token(symbol) || encoding(symbol) == Encoding::kJsonString;
 }
 
 uint32_t Grammar::measure(Node node) const {
@@ -123,10 +117,11 @@ void Grammar::measure_patterns(const Alphabet& alphabet, Meter& meter) {
 
   const auto measure_terminal = [&](Node node) -> uint32_t {
     const Node pattern = child(node);
-    const bool json = encoding(node) == Encoding::kJsonString,
-               in_context = encoding(node) == Encoding::kInContext;
+    const bool json = encoding(node) == Encoding::kJsonString, in_context = is_in_context(encoding(node));
     if (traits[pattern] & kSymbolic)
       throw std::invalid_argument("a terminal or a rule stands inside a pattern");
+    if (is_token(node) && kind(pattern) != kChars) throw std::invalid_argument("a token terminal needs ids");
+    if (is_token(node)) return args(pattern).empty() ? kUnbounded : 1;
     if (json && !alphabet.has('"')) return kUnbounded;
     uint32_t length = lengths_[pattern];
     if (traits[pattern] & kNeedsProof && !(json && writes_json && is_cofinite(*this, traits, pattern))) {
@@ -134,6 +129,7 @@ void Grammar::measure_patterns(const Alphabet& alphabet, Meter& meter) {
       const Pattern lowered = lowering->terminal(node);
       const bool sees_context = in_context && traits[pattern] & kAsserts;
       contextual_ |= sees_context;
+      sees_context_[node] = sees_context;
       // Whether such a terminal can match depends on its neighbours, which is for `Lookahead` to find.
       if (!sees_context && !patterns->is_live(lowered)) return kUnbounded;
       length = finite(std::max<uint32_t>(patterns->min_length(lowered), !patterns->nullable(lowered)));
@@ -156,8 +152,16 @@ void Grammar::measure_patterns(const Alphabet& alphabet, Meter& meter) {
     } else if (k == kTerminal) {
       lengths_[node] = measure_terminal(node);
       has_distinct_ |= is_distinct(node);
+      has_json_ |= is_distinct(node) || encoding(node) == Encoding::kJsonString;
+      has_tokens_ |= is_token(node);
+      has_runs_on_ |= runs_on(node);
+      has_max_tokens_ |= max_tokens(node) != kUnbounded;
+      if (max_tokens(node) == 0 || (is_distinct(node) && encoding(node) > Encoding::kJsonString)) {
+        throw std::invalid_argument("a terminal has options that do not go together");
+      }
     } else if (k != kRule) {
       lengths_[node] = measure(node);
+      has_json_ |= k == kMembers;
     }
     if (k >= kAnd && k <= kMultiple) trait |= kNeedsProof;
     if (k == kAhead || k == kBehind) trait |= kAsserts;
@@ -195,7 +199,12 @@ void Grammar::find_firsts(Meter& meter) {
         first.add(lead_of(a[i]), lead_of(a[i + 1]));
       if (kind(node) == kNot || kind(node) == kMultiple) first = ByteSet::all();
       if (kind(node) == kRule) first = firsts_[body(node)];
-      if (kind(node) != kAhead && kind(node) != kBehind) {
+      if (kind(node) == kMembers) first = Members(*this, node).first();
+      if (kind(node) == kTerminal && has_escapes(encoding(node))) first.add('\\');
+      if (is_token(node) || (kind(node) == kTerminal && encoding(node) == Encoding::kJsonString)) {
+        first = {};
+        first.add(is_token(node) ? kReferenceLead : '"');
+      } else if (kind(node) != kAhead && kind(node) != kBehind) {
         for (Node child : children(node)) {
           first |= firsts_[child];
           if (kind(node) == kSeq && length(child) > 0) break;
@@ -221,6 +230,7 @@ void Grammar::find_follows(Meter& meter) {
       const Node node{index};
       ByteSet after = follows_[node];
       if (kind(node) == kRule) add(body(node), after);
+      if (kind(node) == kMembers) Members(*this, node).for_each_follow(add);
       if (kind(node) == kTerminal) continue;
       if (kind(node) == kRepeat && args(node)[2] > 1) after |= firsts_[node];
       const IdList<Node> items = children(node);

@@ -3,8 +3,9 @@
 // Nodes are hash-consed, and numbered so that children come before parents. Only a rule can refer
 // forwards, through `body`. A node's key is its kind, followed by
 //   kText: characters    kChars: first, last, ...    kSeq, kAlt, kAnd: items    kNot, kAhead, kBehind: item
-//   kRepeat: item, min, max    kMultiple: modulus, scale    kTerminal: pattern, encoding, distinct
-//   kRule: its number    kMembers: see members.h
+//   kRepeat: item, min, max    kMultiple: modulus, scale    kRule: its number, scope    kMembers: see
+//   members.h kTerminal: pattern, encoding, distinct, runs_on, max_tokens
+// The pattern of a token terminal is a kChars whose characters are ids.
 #pragma once
 
 #include <unordered_map>
@@ -14,6 +15,9 @@
 namespace ost {
 
 enum Node : Id {};
+
+// As in grammar/ir.py.
+enum class Scope : Id { kInherited, kOwn, kNone };
 
 class Grammar {
  public:
@@ -42,6 +46,14 @@ class Grammar {
   Node body(Node rule) const { return bodies[args(rule)[0]]; }
   bool is_terminal(Node node) const { return kind(node) == kText || kind(node) == kTerminal; }
   bool is_distinct(Node node) const { return kind(node) == kTerminal && args(node)[2]; }
+  bool is_token(Node node) const { return kind(node) == kTerminal && encoding(node) == Encoding::kToken; }
+  bool runs_on(Node node) const { return kind(node) == kTerminal && args(node)[3]; }
+  uint32_t max_tokens(Node node) const { return kind(node) == kTerminal ? args(node)[4] : kUnbounded; }
+  bool has_scope(Node node, Scope scope) const {
+    return kind(node) == kRule && Scope(args(node)[1]) == scope;
+  }
+  // Whether the assertions of the terminals around a symbol cannot see into it.
+  bool is_opaque(Node symbol) const;
   Encoding encoding(Node terminal) const {
     return kind(terminal) == kText ? Encoding::kPlain : Encoding(args(terminal)[1]);
   }
@@ -56,12 +68,18 @@ class Grammar {
   // kUnbounded exactly when it matches nothing.
   uint32_t length(Node node) const { return lengths_[kind(node) == kRule ? body(node) : node]; }
   bool is_productive(Node node) const { return length(node) != kUnbounded; }
-  // Supersets of the bytes that begin a node, and that can come after a terminal.
+  // Supersets of the bytes that begin a node, and that can come after a symbol.
   ByteSet first(Node node) const { return firsts_.empty() ? ByteSet::all() : firsts_[node]; }
-  ByteSet follow(Node terminal) const { return follows_.empty() ? ByteSet::all() : follows_[terminal]; }
-  // Whether some terminal looks beyond its own text.
+  ByteSet follow(Node symbol) const {
+    const bool is_known = !follows_.empty() && (!has_json_ || runs_on(symbol) || kind(symbol) == kRule);
+    return is_known ? follows_[symbol] : ByteSet::all();
+  }
+  // Whether a terminal looks beyond its own text, and whether some terminal does.
+  bool sees_context(Node node) const { return contextual_ && sees_context_[node]; }
   bool is_contextual() const { return contextual_; }
   bool has_distinct() const { return has_distinct_; }
+  bool has_tokens() const { return has_tokens_; }
+  bool has_max_tokens() const { return has_max_tokens_; }
 
   // Calls `take` with each node, children first.
   template <class Take>
@@ -78,13 +96,15 @@ class Grammar {
  private:
   void measure_patterns(const Alphabet& alphabet, Meter& meter);
   uint32_t measure(Node node) const;
-  bool has_json() const;
+
   void find_firsts(Meter& meter);
   void find_follows(Meter& meter);
 
   std::vector<uint32_t> lengths_;
   std::vector<ByteSet> firsts_, follows_;
-  bool contextual_ = false, has_distinct_ = false;
+  std::vector<bool> sees_context_;
+  bool contextual_ = false, has_distinct_ = false, has_tokens_ = false, has_max_tokens_ = false;
+  bool has_json_ = false, has_runs_on_ = false;
 };
 
 }  // namespace ost

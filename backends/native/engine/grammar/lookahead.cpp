@@ -10,32 +10,60 @@ Lookahead::Lookahead(const Grammar& grammar, Lowering& lowering, Patterns& patte
   if (!restricts_) return;
   merge_equivalent();
   relate();
-  if (!goals_[before(lowering_.body(grammar.body(grammar.start)), end_of_text_)].has(0)) refuse();
+  for (Node scope : scopes_) {
+    if (!goals_[before(lowering_.body(grammar.body(scope)), end_of_text_)].has(0)) refuse();
+  }
 }
 
-Encoding Lookahead::encoding(Node terminal) const {
-  return grammar_.is_contextual() ? Encoding::kInContext : grammar_.encoding(terminal);
+// Adds the symbols under a rule, and says whether one of those that it is the nearest scope of sees its
+// context.
+bool Lookahead::gather(Node scope) {
+  bool sees_context = false;
+  for (std::vector<Node> pending{grammar_.body(scope)}; !pending.empty();) {
+    const Node node = pending.back();
+    pending.pop_back();
+    if (gathered_[node] || !grammar_.is_productive(node)) continue;
+    gathered_[node] = true;
+    const bool is_rule = grammar_.kind(node) == Grammar::kRule;
+    if (!is_rule && !grammar_.is_terminal(node)) {
+      append(pending, grammar_.children(node));
+    } else if (!is_rule || grammar_.is_opaque(node)) {
+      terminals_.push_back(node);
+      sees_context |= grammar_.sees_context(node);
+    } else if (!grammar_.has_scope(node, Scope::kOwn)) {
+      rules_.push_back(node);
+      pending.push_back(grammar_.body(node));
+    }
+  }
+  return sees_context;
 }
 
 void Lookahead::explore() {
-  std::vector<bool> used(grammar_.nodes.size());
-  std::vector<Pattern> behinds;
-  for (std::vector<Node> pending{grammar_.start}; !pending.empty();) {
-    const Node node = pending.back();
-    pending.pop_back();
-    if (used[node] || !grammar_.is_productive(node)) continue;
-    used[node] = true;
-    if (grammar_.is_terminal(node)) {
-      terminals_.push_back(node);
-    } else if (grammar_.kind(node) == Grammar::kRule) {
-      pending.push_back(grammar_.body(node));
-    } else {
-      append(pending, grammar_.children(node));
-    }
+  gathered_.resize(grammar_.nodes.size());
+  covers_top_ = gather(grammar_.start) ||
+                std::ranges::any_of(grammar_.ignored, [&](Node node) { return grammar_.sees_context(node); });
+  if (covers_top_) {
+    scopes_.push_back(grammar_.start);
+  } else {
+    gathered_.assign(gathered_.size(), false);
+    terminals_.clear();
+    rules_.clear();
   }
+  grammar_.for_each([&](Node node) {
+    if (!grammar_.has_scope(node, Scope::kOwn) || !grammar_.is_productive(node) || grammar_.is_opaque(node))
+      return;
+    scopes_.push_back(node);
+    gather(node);
+    beyond_ |= grammar_.follow(node);
+  });
+  append(rules_, scopes_);
+  for (Node terminal : terminals_) {
+    if (grammar_.is_opaque(terminal)) beyond_ |= grammar_.first(terminal);
+  }
+  std::vector<Pattern> behinds;
   named_by_rules_ = terminals_.size();
   std::ranges::copy_if(grammar_.ignored, std::back_inserter(terminals_),
-                       [&](Node node) { return !used[node]; });
+                       [&](Node node) { return !gathered_[node]; });
   grammar_.for_each([&](Node node) {
     if (grammar_.kind(node) != Grammar::kBehind) return;
     if (const Pattern p = lowering_.pattern(node); patterns_.kind(p) == Patterns::kBehind)
@@ -51,12 +79,18 @@ void Lookahead::explore() {
       patterns_.meter().charge(4);
       std::vector<Id>& exits = exits_[terminal].emplace_back();
       if (grammar_.length(terminal) == 0) exits.push_back(Id(from));
-      for (Boundary exit : lexer_.exits(
-               lexer_.start(lowering_.terminal(terminal), mode(terminal, kAnyGoal), boundaries_[from]))) {
+      const auto add = [&](Boundary exit) {
         exits.push_back(indices.memo({exit}, [&] {
           boundaries_.push_back(exit);
           return Id(boundaries_.size() - 1);
         }));
+      };
+      if (!grammar_.is_opaque(terminal)) {
+        std::ranges::for_each(lexer_.exits(lexer_.start(lowering_.terminal(terminal),
+                                                        mode(terminal, kAnyGoal), boundaries_[from])),
+                              add);
+      } else if (lexer_.may_end_text(boundaries_[from])) {
+        add(Lexer::kFree);
       }
     }
   }
@@ -168,17 +202,15 @@ void Lookahead::relate() {
   }
   end_of_text_ = intern(sources(skip, ends));
 
-  std::vector<Node> rules;
   grammar_.for_each([&](Node node) {
-    if (grammar_.kind(node) == Grammar::kRule) rules.push_back(node);
     if (grammar_.kind(node) == Grammar::kRule || grammar_.is_terminal(node))
       symbols_.try_emplace(node, count);
   });
-  std::ranges::sort(rules, {}, [&](Node rule) { return grammar_.body(rule); });
+  std::ranges::sort(rules_, {}, [&](Node rule) { return grammar_.body(rule); });
   for (bool changed = true; changed;) {
     changed = false;
     bodies_.clear();
-    for (Node rule : rules) {
+    for (Node rule : rules_) {
       const Relation grown = unite(relation(lowering_.body(grammar_.body(rule))), symbols_[rule]);
       changed |= grown != symbols_[rule];
       symbols_[rule] = grown;
@@ -255,7 +287,9 @@ LexerMode Lookahead::mode(Node terminal, Goal goal) {
     patterns_.meter().charge(1 + allowed.size() / 16);
     sort_unique(allowed);
   }
-  return lexer_.mode(encoding(terminal), grammar_.follow(terminal), allowed);
+  const Encoding encoding =
+      has_escapes(grammar_.encoding(terminal)) ? Encoding::kEscapedInContext : Encoding::kInContext;
+  return lexer_.mode(encoding, grammar_.follow(terminal), allowed, beyond_);
 }
 
 void Lookahead::refuse() const {

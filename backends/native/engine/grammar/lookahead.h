@@ -7,6 +7,10 @@
 // end and still leave a way to finish. The lexer counts a state as live only if it can reach its goal.
 //
 // Most grammars ignore white space, which meets every condition. Then all goals are kAnyGoal.
+//
+// Only the symbols in a *scope* take part: the whole grammar, or a rule that was a grammar of its own. Each
+// scope starts at the first boundary, and ends as a text does. An opaque symbol in it is a terminal that
+// needs a boundary at which a text can end, and leaves a free one.
 #pragma once
 
 #include "grammar/lowering.h"
@@ -22,13 +26,15 @@ class Lookahead {
   Lookahead(const Grammar& grammar, Lowering& lowering, Patterns& patterns, Lexer& lexer);
 
   Boundary first_boundary() const { return boundaries_[0]; }
+  // Whether the whole grammar is a scope.
+  bool covers_top() const { return covers_top_; }
   bool restricts() const { return restricts_; }
   Goal end_of_text() const { return end_of_text_; }
   // The goal for what comes before `body`, a pattern over symbols.
   Goal before(Pattern body, Goal goal);
   Goal either(Goal a, Goal b);
   uint64_t fingerprint(Goal goal) const;
-  // The lexer's mode for a terminal with that goal.
+  // The lexer's mode for a terminal in a scope, with that goal.
   LexerMode mode(Node terminal, Goal goal);
   size_t bytes() const;
 
@@ -36,7 +42,7 @@ class Lookahead {
   using Row = Bits<4>;  // A set of indices into `classes_`.
   using Relation = std::vector<Row>;
 
-  Encoding encoding(Node terminal) const;
+  bool gather(Node scope);
   void explore();
   bool always_escapes() const;
   void merge_equivalent();
@@ -54,7 +60,10 @@ class Lookahead {
   Lowering& lowering_;
   Patterns& patterns_;
   Lexer& lexer_;
+  std::vector<Node> scopes_, rules_;
   std::vector<Node> terminals_;  // Those that are only ignored come last.
+  std::vector<bool> gathered_;
+  ByteSet beyond_;  // The bytes that can come right after a scope, or begin an opaque symbol.
   size_t named_by_rules_ = 0;
   std::vector<Boundary> boundaries_;
   // Boundaries after which the same sequences of terminals can come. Only made if goals are needed.
@@ -66,7 +75,7 @@ class Lookahead {
   std::unordered_map<Pattern, Relation> bodies_;
   std::vector<Row> goals_{Row::all(), Row{}};
   IdMap before_;
-  bool restricts_ = false;
+  bool covers_top_ = false, restricts_ = false;
   Goal end_of_text_ = kAnyGoal;
 };
 

@@ -5,11 +5,11 @@ namespace ost {
 Pattern Lowering::terminal(Node node) {
   if (grammar_.kind(node) == Grammar::kText)
     return lower(node, alphabet_.is_complete() ? kUnrestricted : kRestricted);
-  const bool json = grammar_.encoding(node) == Encoding::kJsonString;
-  const bool writes_all = alphabet_.is_complete() || (json && alphabet_.has_json_escapes());
+  const bool writes_all = alphabet_.is_complete() || grammar_.is_token(node) ||
+                          (has_escapes(grammar_.encoding(node)) && alphabet_.has_json_escapes());
   const Pattern pattern = lower(grammar_.child(node), writes_all ? kUnrestricted : kRestricted);
   // In such a grammar the lexer reads every terminal in its context.
-  const bool must_not_see = grammar_.is_contextual() && grammar_.encoding(node) != Encoding::kInContext;
+  const bool must_not_see = grammar_.is_contextual() && !is_in_context(grammar_.encoding(node));
   return must_not_see ? patterns_.isolate(pattern) : pattern;
 }
 

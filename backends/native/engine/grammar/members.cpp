@@ -3,13 +3,13 @@
 namespace ost {
 
 bool Members::is_made_of_symbols() const {
+  const auto is_symbol = [&](Node node) {
+    return grammar_.is_terminal(node) || grammar_.kind(node) == Grammar::kRule;
+  };
   for (Id member = 0; member < size(); ++member) {
-    const bool is_symbol =
-        grammar_.is_terminal(value(member)) || grammar_.kind(value(member)) == Grammar::kRule;
-    if (!is_symbol || !grammar_.is_terminal(key(member))) return false;
+    if (!is_symbol(key(member)) || !is_symbol(value(member))) return false;
   }
-  return std::ranges::all_of(IdList<Node>{args_.subspan(kEmpty, kFieldCount - kEmpty)},
-                             [&](Node node) { return grammar_.is_terminal(node); });
+  return std::ranges::all_of(IdList<Node>{args_.subspan(kEmpty, kFieldCount - kEmpty)}, is_symbol);
 }
 
 uint32_t Members::member_length(Id member) const {

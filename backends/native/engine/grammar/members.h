@@ -50,6 +50,17 @@ class Members {
   bool is_named(Id member) const { return member < args_[kNamedCount]; }
 
   bool is_made_of_symbols() const;
+  // A superset of the bytes that begin the object.
+  ByteSet first() const { return first_of(punctuation(kEmpty)) |= first_of(punctuation(kOpen)); }
+  // Calls `take` with each symbol, and a superset of the bytes that can come after it.
+  void for_each_follow(auto take) const {
+    for (Field field : {kEmpty, kOpen, kColon, kComma, kClose}) take(punctuation(field), ByteSet::all());
+    const ByteSet after_value = first_of(punctuation(kComma)) |= first_of(punctuation(kClose));
+    for (Id member = 0; member < size(); ++member) {
+      take(key(member), first_of(punctuation(kColon)));
+      take(value(member), after_value);
+    }
+  }
 
   // The members that can come next and leave a way to finish.
   std::vector<Id> choices(const Progress& progress) const;
@@ -61,6 +72,10 @@ class Members {
   uint32_t length() const;
 
  private:
+  // After a symbol that can be empty, anything may come.
+  ByteSet first_of(Node node) const {
+    return grammar_.length(node) == 0 ? ByteSet::all() : grammar_.first(node);
+  }
   bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }
   bool is_available(const Progress& progress, Id member) const;
   bool is_needed(const Progress& progress, Id member) const;

@@ -65,9 +65,10 @@ void Lexer::add_body_edges(LexerState state, std::vector<Edge>& edges) {
       add_edge(edges, std::max(first, moves[i].first), std::min(last, last_of(moves, i)), moves[i].target);
     }
   };
-  if (in_json_string(state)) {
+  if (escapes(state)) {
     add_ascii(' ', '"' - 1);
-    if (patterns_.nullable(pattern(state))) add_edge(edges, '"', '"', intern({kClosed, keys_[state][1]}));
+    if (in_json_string(state) && patterns_.nullable(pattern(state)))
+      add_edge(edges, '"', '"', intern({kClosed, keys_[state][1]}));
     add_ascii('"' + 1, '\\' - 1);
     if (moves.size() > 1 || moves[0].target != kDead) add_edge(edges, '\\', '\\', intern({kEscape, state}));
     add_ascii('\\' + 1, 0x7F);
@@ -127,6 +128,16 @@ LexerState Lexer::unicode_digits(LexerState body) {
   add_move(units, 0xDC00, kDead);
   add_slice(units, moves, {to_char(0xE000), to_char(0xFFFF)}, 0xE000);
   return digits(kHex, 4, units);
+}
+
+// The characters of `ids` are the ids of tokens.
+LexerState Lexer::reference(Pattern ids, LexerMode mode) {
+  const LexerState end = intern({kClosed, mode});
+  std::vector<StateMove> moves =
+      map_moves(patterns_.moves(ids), [&](Pattern rest) { return patterns_.nullable(rest) ? end : kDead; });
+  add_move(moves, kCharCount, kDead);
+  const LexerState first_digit = digits(kContinuation, kReferenceDigits, moves);
+  return first_digit == kDead ? kDead : intern({kByte, kReferenceLead, first_digit});
 }
 
 LexerState Lexer::digits(Kind kind, Id count, StateMoves moves) {

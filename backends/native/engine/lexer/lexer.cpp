@@ -21,17 +21,31 @@ Id Lexer::intern_bytes(const ByteSet& bytes) {
   return id;
 }
 
-LexerMode Lexer::mode(Encoding encoding, const ByteSet& follow, std::span<const Boundary> exits) {
-  return modes_.intern({Id(encoding), intern_bytes(follow), lists_.intern(exits)});
+LexerMode Lexer::mode(Encoding encoding, const ByteSet& follow, std::span<const Boundary> exits,
+                      const ByteSet& beyond) {
+  return modes_.intern(
+      {Id(encoding), intern_bytes(follow), lists_.intern(exits), beyond.any() ? intern_bytes(beyond) : 0});
 }
 
 Lexer::Mode Lexer::mode_of(LexerState state) const {
   const Ids mode = modes_[LexerMode(keys_[state][1])];
-  return {Encoding(mode[0]), mode[1], mode[2]};
+  return {Encoding(mode[0]), mode[1], mode[2], mode[3]};
 }
 
 bool Lexer::in_json_string(LexerState state) const {
   return keys_[state][0] <= kBody && mode_of(state).encoding == Encoding::kJsonString;
+}
+
+bool Lexer::escapes(LexerState state) const {
+  return keys_[state][0] <= kBody && has_escapes(mode_of(state).encoding);
+}
+
+bool Lexer::can_end_within(LexerState state, uint32_t bytes) {
+  if (exit(state) != kNone || bytes == 0) return exit(state) != kNone;
+  return memo_.memo({kEndsMemo, state, bytes}, [&]() -> Id {
+    return std::ranges::any_of(edges(state),
+                               [&](Edge edge) { return can_end_within(edge.target, bytes - 1); });
+  });
 }
 
 bool Lexer::is_any_json_string(LexerState state) const {
@@ -55,18 +69,20 @@ void Lexer::set_exit(LexerState state) {
   const Mode mode = mode_of(state);
   Boundary boundary = kFree;
   Id follow = mode.follow;
-  if (mode.encoding == Encoding::kInContext) {
+  if (is_in_context(mode.encoding)) {
     const Pattern rest = patterns_.stop_condition(pattern(state));
     if (!patterns_.is_live(rest)) return;
     boundary = boundaries_.intern({rest, key[3]});
     if (mode.exits != kEmptyList && !std::ranges::binary_search(lists_[mode.exits], boundary)) return;
-    follow = memo_.memo({kFollowMemo, rest, follow}, [&] {
+    follow = memo_.memo({kFollowMemo, rest, key[1]}, [&] {
       const Moves<Pattern> moves = patterns_.moves(rest);
       ByteSet first;
       for (size_t i = 0; i < moves.size(); ++i) {
         if (moves[i].target != Patterns::kNothing)
           first.add(lead_of(moves[i].first), lead_of(last_of(moves, i)));
       }
+      if (has_escapes(mode.encoding) && first.any()) first.add('\\');
+      if (patterns_.nullable(rest)) first |= byte_sets_[mode.beyond];
       return intern_bytes(first & byte_sets_[mode.follow]);
     });
   } else if (key[0] == kBody &&
@@ -80,12 +96,11 @@ void Lexer::set_exit(LexerState state) {
 LexerState Lexer::body(LexerMode mode, Pattern pattern, Id context) {
   if (pattern == Patterns::kNothing) return kDead;
   const Ids how = modes_[mode];
-  const bool sees_rest =
-      Encoding(how[0]) == Encoding::kInContext && patterns_.has(pattern, Patterns::kHasAhead);
+  const bool sees_rest = is_in_context(Encoding(how[0])) && patterns_.has(pattern, Patterns::kHasAhead);
   if (!patterns_.is_live(sees_rest ? patterns_.concat(pattern, Patterns::kAnything) : pattern)) return kDead;
   if (how[2] != kEmptyList) {
     const LexerState unrestricted =
-        intern({kBody, modes_.intern({how[0], how[1], kEmptyList}), pattern, context});
+        intern({kBody, modes_.intern({how[0], how[1], kEmptyList, how[3]}), pattern, context});
     const auto allowed = [&](Boundary exit) { return std::ranges::binary_search(lists_[how[2]], exit); };
     if (!std::ranges::any_of(exits_from(unrestricted), allowed)) return kDead;
   }
@@ -121,6 +136,7 @@ LexerState Lexer::start(Pattern pattern, LexerMode mode, Boundary boundary) {
   if (Encoding(modes_[mode][0]) == Encoding::kJsonString) {
     return patterns_.is_live(pattern) ? intern({kOpen, mode, pattern, kEmptyList}) : kDead;
   }
+  if (Encoding(modes_[mode][0]) == Encoding::kToken) return reference(pattern, mode);
   if (boundary == kFree) return body(mode, pattern, kEmptyList);
   const Id context = boundaries_[boundary][1];
   pattern = in_context(pattern, lists_[context]);

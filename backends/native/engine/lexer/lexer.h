@@ -17,7 +17,14 @@
 namespace ost {
 
 // As in grammar/ir.py.
-enum class Encoding : Id { kPlain, kJsonString, kInContext };
+enum class Encoding : Id { kPlain, kJsonString, kInContext, kEscaped, kEscapedInContext, kToken };
+constexpr bool is_in_context(Encoding encoding) {
+  return encoding == Encoding::kInContext || encoding == Encoding::kEscapedInContext;
+}
+constexpr bool has_escapes(Encoding encoding) {
+  return encoding == Encoding::kJsonString || encoding == Encoding::kEscaped ||
+         encoding == Encoding::kEscapedInContext;
+}
 
 enum LexerState : Id {};
 enum LexerMode : Id {};
@@ -39,8 +46,10 @@ class Lexer {
   explicit Lexer(Patterns& patterns);
 
   // How a terminal is read. `follow` holds the bytes that can come after it. `exits`, unless empty,
-  // lists in order the only boundaries at which it may end.
-  LexerMode mode(Encoding encoding, const ByteSet& follow, std::span<const Boundary> exits = {});
+  // lists in order the only boundaries at which it may end. `beyond` holds the bytes that can come next
+  // where its assertions see the end of the text.
+  LexerMode mode(Encoding encoding, const ByteSet& follow, std::span<const Boundary> exits = {},
+                 const ByteSet& beyond = {});
   // The boundary at the start of a text, for a grammar with these `Behind` patterns.
   Boundary first_boundary(std::span<const Pattern> behinds);
   LexerState start(Pattern pattern, LexerMode mode, Boundary boundary);
@@ -74,7 +83,11 @@ class Lexer {
   Pattern pattern(LexerState state) const {
     return keys_[state][0] <= kBody ? Pattern(keys_[state][2]) : kNone;
   }
+  // Whether the terminal can end after at most so many more bytes.
+  bool can_end_within(LexerState state, uint32_t bytes);
   bool in_json_string(LexerState state) const;
+  // Whether characters are written as in a JSON string, which need not begin or end with this terminal.
+  bool escapes(LexerState state) const;
   // For a state between characters, the state after each character.
   StateMoves char_moves(LexerState state);
 
@@ -91,14 +104,14 @@ class Lexer {
   enum Kind : Id {
     kOpen,          // mode, pattern, context: before the opening quote
     kBody,          // mode, pattern, context
-    kClosed,        // mode: after the closing quote
+    kClosed,        // mode: after the closing quote, or a reference
     kEscape,        // the body state: after a backslash
     kUnicode,       // the body state: after \u
     kByte,          // a byte, its target
     kHex,           // digits to come, then moves on their value
     kContinuation,  // the same, for the continuation bytes of UTF-8
   };
-  enum Memo : Id { kExitsMemo, kReachMemo, kWideMemo, kFollowMemo };
+  enum Memo : Id { kExitsMemo, kReachMemo, kWideMemo, kFollowMemo, kEndsMemo };
   struct Facts {
     const Edge* edges = nullptr;
     const LexerState* table = nullptr;
@@ -110,7 +123,7 @@ class Lexer {
   };
   struct Mode {
     Encoding encoding;
-    Id follow, exits;
+    Id follow, exits, beyond;
   };
 
   LexerState intern(Ids key);
@@ -131,6 +144,7 @@ class Lexer {
   void add_body_edges(LexerState state, std::vector<Edge>& edges);
   Edges wide_edges(StateMoves moves);
   void add_escape_edges(LexerState body, std::vector<Edge>& edges);
+  LexerState reference(Pattern ids, LexerMode mode);
   LexerState unicode_digits(LexerState body);
   LexerState digits(Kind kind, Id count, StateMoves moves);
   void add_digit_edges(Ids key, std::vector<Edge>& edges);

@@ -71,7 +71,10 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
         splitter_.split(question.leftover, rules_.start(terminal, question.boundary));
     const bool is_unchecked = must_check_all(question, core) ||
                               (question.unrecorded && split.finishes && rules_.symbol(terminal).is_distinct);
-    const TokenSet stay = is_unchecked ? masks_.unchecked(split.stay) : split.stay;
+    // A token can leave a terminal with a small max_tokens too few of them to end.
+    const TokenSet stay = is_unchecked || rules_.symbol(terminal).max_tokens <= Rules::kBytesToEnd
+                              ? masks_.unchecked(split.stay)
+                              : split.stay;
     if (parts_.size() == parts_start || parts_.back() != stay) parts_.push_back(stay);
     if (!split.exits.empty()) steps_.push_back({terminal, split.exits, is_unchecked});
   }

@@ -134,7 +134,8 @@ std::optional<std::string> Completer::search(TextState text_state, bool greedy) 
   };
   const auto offer_endings = [&](const TokenAutomaton::Branch& branch, Id parent) {
     for (const Ending& ending : endings(branch.state)) {
-      TokenAutomaton::Branch ended{branch.terminal, ending.state, branch.lexeme, branch.set};
+      TokenAutomaton::Branch ended = branch;
+      ended.state = ending.state;
       for (size_t i = 0; i < ending.bytes.size() && ended.lexeme != kNone; ++i) {
         ended.lexeme = rules_.extend(ended.lexeme, uint8_t(ending.bytes[i]));
       }
@@ -143,7 +144,7 @@ std::optional<std::string> Completer::search(TextState text_state, bool greedy) 
   };
   for (const TokenAutomaton::Branch& branch : automaton_.branches(text_state)) {
     if (automaton_.lexer().exit(branch.state) != kNone) offer(branch, kNone, kNoBytes);
-    offer_endings(branch, kNone);
+    if (branch.tokens_left > 0) offer_endings(branch, kNone);
   }
   for (size_t detours = 0, longest = 0; greedy || detours < kMaxDetours;) {
     const Id index = candidates.take();

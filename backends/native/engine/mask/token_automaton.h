@@ -5,6 +5,10 @@
 // the next byte is known, so there are few branches. Text states are interned, and remember their masks
 // and their moves: a text that was seen before costs two look-ups a token.
 //
+// Two things here are about tokens and not about bytes. A token moves by its bytes and also by its reference
+// (see chars.h), which only a token terminal takes. And a branch counts down the `max_tokens` of its
+// terminal; it dies when single bytes could no longer end the terminal in time.
+//
 // Invariant: every branch can be finished, so a token is allowed just when a branch survives it.
 #pragma once
 
@@ -22,6 +26,7 @@ class TokenAutomaton {
     Symbol terminal;
     LexerState state;
     Lexeme lexeme;
+    uint32_t tokens_left;
     EarleySet set;
     auto operator<=>(const Branch&) const = default;
   };
@@ -80,8 +85,14 @@ class TokenAutomaton {
 
   std::vector<Token> try_every_token(TextState text_state);
   void merge_alike(std::vector<Branch>& branches);
-  // Moves `current_` along the bytes as far as they fit, and says how far that is.
-  size_t advance(std::string_view bytes);
+  // Moves `current_` along the bytes as far as they fit, and says how far that is. Unless they are a token,
+  // they do not count towards `max_tokens`.
+  size_t advance(std::string_view bytes, bool is_token = false);
+  // Loads the branches after a token's bytes into `current_`, and says whether there are any.
+  bool advance_by_text(TextState text_state, Token token);
+  // The tokens that are allowed by their reference.
+  TokenSet named_tokens(TextState text_state);
+  TokenSet named_tokens(const Branch& branch);
 
   Lexicon& lexicon_;
   const Vocabulary& vocabulary_;
@@ -94,7 +105,7 @@ class TokenAutomaton {
   Classifier classifier_;
   Interner<TextState> keys_;
   std::vector<Facts> facts_;
-  IdMap moves_;
+  IdMap moves_, token_sets_;
   // Scratch.
   std::vector<Branch> current_, next_;
   std::vector<Id> key_;
@@ -105,7 +116,7 @@ class TokenAutomaton {
 template <class Take>
 void TokenAutomaton::for_each_edge(TextState text_state, Take take) {
   const auto take_all = [&](const Branch& branch) {
-    std::ranges::for_each(lexer_.edges(branch.state), take);
+    if (branch.tokens_left > 0) std::ranges::for_each(lexer_.edges(branch.state), take);
   };
   load(text_state, current_);
   for (const Branch& branch : current_) {
@@ -119,6 +130,7 @@ template <class Take>
 void TokenAutomaton::for_each_successor(const Branch& branch, int byte, Take take) {
   const Boundary boundary = lexer_.exit(branch.state);
   if (boundary == kNone || (byte >= 0 && !lexer_.follow(branch.state).has(byte))) return;
+  if (rules_.symbol(branch.terminal).ends_text) return;
   const EarleySet set = parser_.scan(branch.set, branch.terminal, branch.lexeme).set;
   const auto terminals = parser_.core(set).terminals;
   meter_.charge(1 + terminals.size() / 4);
@@ -126,7 +138,8 @@ void TokenAutomaton::for_each_successor(const Branch& branch, int byte, Take tak
     const Rules::SymbolFacts& facts = rules_.symbol(terminal);
     if (byte >= 0 && facts.first_byte >= 0 && facts.first_byte != byte) continue;
     const Lexeme lexeme = facts.is_distinct ? Rules::kEmptyLexeme : kNone;
-    take(Branch{terminal, rules_.start(terminal, boundary), lexeme, set});
+    const uint32_t max_tokens = facts.max_tokens;
+    take(Branch{terminal, rules_.start(terminal, boundary), lexeme, max_tokens, set});
   }
 }
 

@@ -47,7 +47,7 @@ void Parser::skip_nullable(Item item, Items& items) {
   const Rules::DotFacts facts = rules_.dot(item.dot);
   if (!facts.has_nullable_edge) return;
   for (const Rules::DotEdge edge : facts.edges) {
-    if (rules_.is_skipped(item.dot, edge)) items.add({rules_.after(item.dot, edge, kNone), item.slot});
+    if (rules_.is_skipped(item.dot, edge)) items.add({rules_.after(item.dot, edge, kNone, true), item.slot});
   }
 }
 

@@ -19,33 +19,39 @@ bool is_numeral(std::string_view text) {
 
 }  // namespace
 
-Rules::Rules(const Grammar& grammar, Patterns& patterns, Lexer& lexer, const Alphabet& alphabet,
-             uint32_t reach)
+Rules::Rules(const Grammar& grammar, Lexicon& lexicon)
     : grammar_(grammar),
-      patterns_(patterns),
-      lexer_(lexer),
-      lowering_(grammar, patterns, alphabet),
-      lookahead_(grammar, lowering_, patterns, lexer),
-      reach_(reach),
-      top_(intern_symbol(grammar.start, Patterns::kNothing, lookahead_.end_of_text())),
-      nothing_(intern_symbol(grammar.start, Patterns::kNothing, kAnyGoal, true)) {}
+      vocabulary_(lexicon.vocabulary),
+      patterns_(lexicon.patterns),
+      lexer_(lexicon.lexer),
+      lowering_(grammar, patterns_, vocabulary_.alphabet()),
+      lookahead_(grammar, lowering_, patterns_, lexer_),
+      top_(intern_symbol(grammar.start, Patterns::kNothing, lookahead_.end_of_text(), top_entry())),
+      nothing_(intern_symbol(grammar.start, Patterns::kNothing, kAnyGoal, top_entry(), true)) {}
 
 LexerState Rules::first_state() {
-  const Encoding encoding = grammar_.is_contextual() ? Encoding::kInContext : Encoding::kPlain;
-  return lexer_.start(Patterns::kEmpty, lexer_.mode(encoding, ByteSet::all()), lookahead_.first_boundary());
+  if (!lookahead_.covers_top())
+    return lexer_.start(Patterns::kEmpty, lexer_.mode(Encoding::kPlain, ByteSet::all()), Lexer::kFree);
+  return lexer_.start(Patterns::kEmpty, lexer_.mode(Encoding::kInContext, ByteSet::all(), {}, ByteSet::all()),
+                      lookahead_.first_boundary());
 }
 
-Symbol Rules::intern_symbol(Node node, Pattern used, Goal goal, bool ignored) {
-  return symbol_ids_.memo({node, used, goal * 2 + ignored}, [&] {
+Symbol Rules::intern_symbol(Node node, Pattern used, Goal goal, Entry entry, bool ignored) {
+  return symbol_ids_.memo({node, used, goal << 3 | entry << 1 | ignored}, [&] {
     const bool is_rule = grammar_.kind(node) == Grammar::kRule;
     int16_t first_byte = -1;
+    bool ends_text = false;
     if (grammar_.kind(node) == Grammar::kText) {
       if (!grammar_.args(node).empty()) first_byte = int16_t(lead_of(grammar_.args(node)[0]));
+    } else if (grammar_.is_token(node)) {
+      const Ids ids = grammar_.args(grammar_.child(node));
+      first_byte = kReferenceLead;
+      ends_text = ids.front() == ids.back() && vocabulary_.is_eos(Token(ids.front()));
     } else if (!is_rule && grammar_.encoding(node) == Encoding::kJsonString) {
       first_byte = '"';
     }
-    symbols_.push_back({node, used, goal, kNone, first_byte, is_rule, grammar_.length(node) == 0,
-                        grammar_.is_distinct(node), ignored});
+    symbols_.push_back({node, used, goal, kNone, first_byte, entry, grammar_.max_tokens(node), is_rule,
+                        grammar_.length(node) == 0, grammar_.is_distinct(node), ignored, ends_text});
     return Symbol(symbols_.size() - 1);
   });
 }
@@ -55,8 +61,15 @@ Rules::Field Rules::used_field(Node terminal) const {
 }
 
 Symbol Rules::symbol_at(Ids dot_key, Node node, Goal goal) {
-  return intern_symbol(
-      node, grammar_.is_distinct(node) ? Pattern(dot_key[used_field(node)]) : Patterns::kNothing, goal);
+  Entry entry = Entry(dot_key[kEntry]);
+  if (grammar_.is_contextual() && grammar_.is_opaque(node)) {
+    entry = kOutside;
+  } else if (grammar_.is_contextual() && entry == kOutside && grammar_.has_scope(node, Scope::kOwn)) {
+    entry = kFirstInScope;
+    goal = lookahead_.end_of_text();
+  }
+  const Pattern used = grammar_.is_distinct(node) ? Pattern(dot_key[used_field(node)]) : Patterns::kNothing;
+  return intern_symbol(node, used, goal, entry);
 }
 
 Pattern Rules::pattern_of(Symbol terminal) {
@@ -66,8 +79,15 @@ Pattern Rules::pattern_of(Symbol terminal) {
 
 LexerState Rules::start(Symbol terminal, Boundary boundary) {
   const auto compute = [&] {
-    return lexer_.start(pattern_of(terminal),
-                        lookahead_.mode(symbols_[terminal].node, symbols_[terminal].goal), boundary);
+    const SymbolFacts facts = symbols_[terminal];
+    if (facts.entry != kInside && !lexer_.may_end_text(boundary)) return Lexer::kDead;
+    if (facts.entry == kOutside) {
+      return lexer_.start(pattern_of(terminal),
+                          lexer_.mode(grammar_.encoding(facts.node), grammar_.follow(facts.node)),
+                          Lexer::kFree);
+    }
+    return lexer_.start(pattern_of(terminal), lookahead_.mode(facts.node, facts.goal),
+                        facts.entry == kInside ? boundary : lookahead_.first_boundary());
   };
   if (boundary != Lexer::kFree) return memo_.memo({kStartMemo, terminal, boundary}, compute);
   if (symbols_[terminal].start == kNone) symbols_[terminal].start = compute();
@@ -75,8 +95,9 @@ LexerState Rules::start(Symbol terminal, Boundary boundary) {
 }
 
 void Rules::add_ignored(std::vector<Symbol>& terminals, bool may_end) {
+  if (grammar_.ignored.empty()) return;
   Goal goal = kAnyGoal;
-  if (lookahead_.restricts()) {
+  if (lookahead_.restricts() && lookahead_.covers_top()) {
     goal = may_end ? lookahead_.end_of_text() : kNoGoal;
     for (Symbol terminal : terminals) {
       goal = lookahead_.either(
@@ -84,7 +105,10 @@ void Rules::add_ignored(std::vector<Symbol>& terminals, bool may_end) {
     }
   }
   if (goal == kNoGoal) return;
-  for (Node node : grammar_.ignored) terminals.push_back(intern_symbol(node, Patterns::kNothing, goal, true));
+  for (Node node : grammar_.ignored) {
+    terminals.push_back(intern_symbol(node, Patterns::kNothing, goal,
+                                      grammar_.is_opaque(node) ? kOutside : top_entry(), true));
+  }
 }
 
 Dot Rules::intern_dot(Ids key) {
@@ -98,8 +122,8 @@ Dot Rules::first_dot(Symbol rule) {
     const Node body = grammar_.body(symbols_[rule].node);
     constexpr Pattern kUnused = Patterns::kNothing;
     if (grammar_.kind(body) != Grammar::kMembers)
-      return intern_dot({rule, kUnused, kUnused, lowering_.body(body)});
-    return intern_dot({rule, kUnused, kUnused, kBeforeOpen, kNone, 0, 0, 0});
+      return intern_dot({rule, symbols_[rule].entry, kUnused, kUnused, lowering_.body(body)});
+    return intern_dot({rule, kOutside, kUnused, kUnused, kBeforeOpen, kNone, 0, 0, 0});
   });
 }
 
@@ -161,7 +185,7 @@ void Rules::expand_regular(Ids key, DotFacts& facts, std::vector<DotEdge>& edges
                       [&](Node next, Pattern) { goes_on = goes_on || !is_used_up(key, next); });
       if (!goes_on || is_used_up(key, node)) return;
     }
-    const Goal goal = lookahead_.before(rest, rule.goal);
+    const Goal goal = rule.entry == kOutside ? kAnyGoal : lookahead_.before(rest, rule.goal);
     if (goal != kNoGoal) edges.push_back({symbol_at(key, node, goal), rest});
   });
 }
@@ -194,9 +218,10 @@ void Rules::expand_object(Ids key, DotFacts& facts, std::vector<DotEdge>& edges)
   }
 }
 
-Dot Rules::after(Dot dot, DotEdge edge, Lexeme lexeme) {
+Dot Rules::after(Dot dot, DotEdge edge, Lexeme lexeme, bool is_empty) {
   const Ids key = dot_keys_[dot];
   key_.assign(key.begin(), key.end());
+  if (key[kEntry] == kFirstInScope && !is_empty) key_[kEntry] = kInside;
   if (const SymbolFacts& symbol = symbols_[edge.symbol]; symbol.is_distinct && lexeme != kNone) {
     key_[used_field(symbol.node)] = with_lexeme(symbol.used, symbol.node, lexeme);
   }
@@ -211,7 +236,7 @@ Dot Rules::after(Dot dot, DotEdge edge, Lexeme lexeme) {
                              progress.others});
     key_.insert(key_.end(), progress.taken.begin(), progress.taken.end());
   } else if (edge.choice == kClosed) {
-    key_.assign({key[kRule], Patterns::kNothing, Patterns::kNothing, kClosed, kNone, 0, 0, 0});
+    key_.assign({key[kRule], kOutside, Patterns::kNothing, Patterns::kNothing, kClosed, kNone, 0, 0, 0});
   } else {
     key_[kPhase] = edge.choice;
     if (edge.choice == kAfterValue) key_[kValue] = kNone;
@@ -255,16 +280,18 @@ bool Rules::is_skipped(Dot dot, DotEdge edge) {
 
 Dot Rules::representative(Dot dot) {
   const Ids key = dot_keys_[dot];
-  if (is_object(key) || lookahead_.restricts()) return dot;
-  const Pattern clamped = patterns_.clamp(derivative(key), reach_);
-  return clamped == key[kDerivative] ? dot
-                                     : intern_dot({key[kRule], key[kUsedStrings], key[kUsedPlain], clamped});
+  if (is_object(key) || (key[kEntry] != kOutside && lookahead_.restricts())) return dot;
+  const Pattern clamped = patterns_.clamp(derivative(key), vocabulary_.reach() + 1);
+  return clamped == key[kDerivative]
+             ? dot
+             : intern_dot({key[kRule], key[kEntry], key[kUsedStrings], key[kUsedPlain], clamped});
 }
 
 uint64_t Rules::fingerprint(Dot dot) const {
   const Ids key = dot_keys_[dot];
   Fingerprint whole;
   whole.add(symbols_[key[kRule]].node).add(lookahead_.fingerprint(symbols_[key[kRule]].goal));
+  whole.add(symbols_[key[kRule]].entry).add(key[kEntry]);
   for (size_t i = kUsedStrings; i < key.size(); ++i) {
     whole.add(i < kPhase || !is_object(key) ? patterns_.fingerprint(Pattern(key[i])) : key[i]);
   }

@@ -10,6 +10,7 @@
 
 #include "grammar/lookahead.h"
 #include "grammar/members.h"
+#include "vocabulary/lexicon.h"
 
 namespace ost {
 
@@ -22,14 +23,21 @@ enum Lexeme : Id {};
 class Rules {
  public:
   static constexpr Lexeme kEmptyLexeme{0};
+  // A terminal with max_tokens can always end within so many bytes: the rest of a character, and one more.
+  static constexpr uint32_t kBytesToEnd = 4;
 
+  // Where a symbol or a dot stands, as to the scopes of the look-ahead analysis.
+  enum Entry : uint8_t { kOutside, kInside, kFirstInScope };
   struct SymbolFacts {
     Node node;
     Pattern used;  // What a distinct terminal may no longer be.
     Goal goal;
     LexerState start = kNone;  // At a free boundary, once known.
     int16_t first_byte;        // If there is only one; otherwise -1.
+    Entry entry;
+    uint32_t max_tokens;
     bool is_rule, is_nullable, is_distinct, is_ignored;
+    bool ends_text;  // It is an end-of-sequence token.
   };
   struct DotEdge {
     Symbol symbol;
@@ -43,7 +51,7 @@ class Rules {
     bool can_run_out = false;
   };
 
-  Rules(const Grammar& grammar, Patterns& patterns, Lexer& lexer, const Alphabet& alphabet, uint32_t reach);
+  Rules(const Grammar& grammar, Lexicon& lexicon);
 
   const Grammar& grammar() const { return grammar_; }
   Lookahead& lookahead() { return lookahead_; }
@@ -65,7 +73,8 @@ class Rules {
     if (!dots_[dot].expanded) expand(dot);
     return dots_[dot];
   }
-  Dot after(Dot dot, DotEdge edge, Lexeme lexeme);
+  // `is_empty` says that the edge is passed over without reading anything.
+  Dot after(Dot dot, DotEdge edge, Lexeme lexeme, bool is_empty = false);
   // Whether the parser must also pass over the edge without reading anything.
   bool is_skipped(Dot dot, DotEdge edge);
   // One dot for all those that no single token can tell apart, because their counts are far from the bounds.
@@ -78,14 +87,24 @@ class Rules {
   size_t bytes() const;
 
  private:
-  // A dot's key is its rule, the used JSON strings and the used plain texts, then
+  // A dot's key is its rule, its entry, the used JSON strings and the used plain texts, then
   // - for a regular body: its derivative;
   // - for an object: a phase, the value to come, and the fields of its progress.
-  enum Field { kRule, kUsedStrings, kUsedPlain, kDerivative, kPhase = kDerivative, kValue, kProgress };
+  enum Field {
+    kRule,
+    kEntry,
+    kUsedStrings,
+    kUsedPlain,
+    kDerivative,
+    kPhase = kDerivative,
+    kValue,
+    kProgress
+  };
   enum Phase : Id { kBeforeOpen, kBeforeKey, kBeforeColon, kBeforeValue, kAfterValue, kClosed };
   enum Memo : Id { kStartMemo, kRunOutMemo, kLengthMemo, kFirstDotMemo };
 
-  Symbol intern_symbol(Node node, Pattern used, Goal goal, bool ignored = false);
+  Symbol intern_symbol(Node node, Pattern used, Goal goal, Entry entry, bool ignored = false);
+  Entry top_entry() const { return lookahead_.covers_top() ? kInside : kOutside; }
   Symbol symbol_at(Ids dot_key, Node node, Goal goal);
   Pattern pattern_of(Symbol terminal);
   Dot intern_dot(Ids key);
@@ -105,11 +124,12 @@ class Rules {
   void expand_object(Ids key, DotFacts& facts, std::vector<DotEdge>& edges);
 
   const Grammar& grammar_;
+  const Vocabulary& vocabulary_;
   Patterns& patterns_;
   Lexer& lexer_;
   Lowering lowering_;
   Lookahead lookahead_;
-  uint32_t reach_;
+
   std::vector<SymbolFacts> symbols_;
   Interner<Dot> dot_keys_;
   std::vector<DotFacts> dots_;

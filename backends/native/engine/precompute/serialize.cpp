@@ -55,8 +55,8 @@ bool is_well_formed(Id node, Id kind, Ids args) {
     case Grammar::kAhead:
     case Grammar::kBehind: return args.size() == 1 && args[0] < node;
     case Grammar::kMultiple: return args.size() == 2 && args[0] > 0;
-    case Grammar::kTerminal: return args.size() == 3 && args[0] < node && args[1] <= Id(Encoding::kInContext);
-    case Grammar::kRule: return args.size() == 1;
+    case Grammar::kTerminal: return args.size() == 5 && args[0] < node && args[1] <= Id(Encoding::kToken);
+    case Grammar::kRule: return args.size() == 2 && args[1] <= Id(Scope::kNone);
     case Grammar::kMembers:
       if (args.size() < Members::kFieldCount || (args.size() - Members::kFieldCount) % 3 != 0) return false;
       for (size_t i = Members::kFieldCount; i < args.size(); i += 3) {

@@ -82,6 +82,12 @@ uint32_t count_chars(std::string_view bytes) {
   return count;
 }
 
+std::string reference_to(Id token) {
+  std::string bytes(1, char(kReferenceLead));
+  for (unsigned left = kReferenceDigits; left-- > 0;) bytes += char(0x80 | (token >> 6 * left & 0x3F));
+  return bytes;
+}
+
 char escape_letter(Char c) {
   for (const auto& [letter, value] : kJsonEscapes) {
     if (value == c && c != '/') return char(letter);

@@ -56,6 +56,12 @@ constexpr unsigned lead_of(Char c) {
   return n < 0x80 ? n : n < 0x800 ? 0xC0 | n >> 6 : n < 0x10000 ? 0xE0 | n >> 12 : 0xF0 | n >> 18;
 }
 
+// Where a grammar names a token, the lexer reads a *reference* to it: a byte that UTF-8 never has, and then
+// the token's id in continuation bytes.
+inline constexpr uint8_t kReferenceLead = 0xFF;
+inline constexpr unsigned kReferenceDigits = 4;
+std::string reference_to(Id token);
+
 // The letter after a backslash in JSON, and the character that the two stand for. Sorted by letter.
 inline constexpr std::array<std::array<uint8_t, 2>, 8> kJsonEscapes{
     {{'"', '"'}, {'/', '/'}, {'\\', '\\'}, {'b', '\b'}, {'f', '\f'}, {'n', '\n'}, {'r', '\r'}, {'t', '\t'}}};

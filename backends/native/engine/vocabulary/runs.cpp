@@ -23,7 +23,7 @@ ByteSet whole_leads(Lexer& lexer, LexerState state, Test test) {
   ByteSet refused = leads_where(lexer.char_moves(state), [&](LexerState target) { return !test(target); });
   refused.add(0x80, 0xC1);
   refused.add(0xF5, 0xFF);
-  if (lexer.in_json_string(state)) {
+  if (lexer.escapes(state)) {
     refused.add(0, ' ' - 1);
     refused.add('"');
     refused.add('\\');
@@ -69,7 +69,7 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
     }
     has_rejoined |= std::erase_if(next, [&](LexerState state) { return !seen.add({state}); }) > 0;
   }
-  if (lexer.in_json_string(start)) {
+  if (lexer.escapes(start)) {
     ByteSet controls;
     controls.add(0, ' ' - 1);
     others = others & ~controls;

@@ -171,6 +171,20 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
   return intern_split(stay, finishes, exits);
 }
 
+TokenSet Splitter::stay_near_end(LexerState start, uint32_t bytes) {
+  return near_end_memo_.memo({start, bytes}, [&] {
+    std::vector<Token> tokens;
+    token_sets_.append_to(tokens, split(kWholeTokens, start).stay);
+    meter_.charge(tokens.size() / 2);
+    std::erase_if(tokens, [&](Token token) {
+      LexerState state = start;
+      for (const uint8_t byte : vocabulary_.bytes(token)) state = lexer_.step(state, byte);
+      return !lexer_.can_end_within(state, bytes);
+    });
+    return token_sets_.of_tokens(tokens);
+  });
+}
+
 Digest Splitter::loop_digest(LexerState state) {
   return loop_digests_[loop_memo_.memo({state}, [&] {
     loop_digests_.push_back(find_loop(lexer_, state));
@@ -245,7 +259,7 @@ Id Splitter::remove_subtrees(Leftover leftover, Id split, Ids nodes) {
 size_t Splitter::bytes() const {
   return trie_bytes_ + leftover_keys_.bytes() + split_keys_.bytes() + removals_.bytes() +
          bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + memo_.bytes() +
-         removal_memo_.bytes() + loop_memo_.bytes() + pool_.bytes();
+         removal_memo_.bytes() + loop_memo_.bytes() + near_end_memo_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

@@ -37,6 +37,8 @@ class Splitter {
 
   // Ending the terminal before the first byte is the caller's business.
   Split split(Leftover leftover, LexerState state) { return splits_[split_id(leftover, state)]; }
+  // The whole tokens that stay in the terminal, and after which it can end within so many bytes.
+  TokenSet stay_near_end(LexerState state, uint32_t bytes);
   const ByteSet& first_bytes(Leftover leftover) const { return leftovers_[leftover].first_bytes; }
   uint64_t fingerprint(Leftover leftover) const { return leftovers_[leftover].fingerprint; }
   std::vector<Trie::Entry> entries(Leftover leftover) const { return entries(leftovers_[leftover]); }
@@ -84,7 +86,7 @@ class Splitter {
   std::vector<Suffixes> leftovers_;
   std::vector<Split> splits_;
   std::vector<Digest> loop_digests_;
-  IdMap memo_, removal_memo_, loop_memo_;
+  IdMap memo_, removal_memo_, loop_memo_, near_end_memo_;
   Pool pool_;
   // Scratch.
   std::vector<Visit> pending_;

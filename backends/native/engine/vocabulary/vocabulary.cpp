@@ -141,7 +141,7 @@ Vocabulary::Vocabulary(std::string bytes, std::vector<uint32_t> ends, std::vecto
   valid_.resize(mask_words());
   for (Token token{0}; token + 1 < starts_.size(); token = Token(token + 1)) {
     const std::string_view text = this->bytes(token);
-    if (text.empty() || is_eos(token)) continue;
+    if (!is_text(token)) continue;
     entries.push_back({token, 0});
     reach_ = std::max(reach_, uint32_t(text.size()));
     const uint32_t length = count_chars(text);

@@ -57,6 +57,10 @@ class Vocabulary {
     if (token + 1 >= starts_.size()) return {};
     return std::string_view(bytes_).substr(starts_[token], starts_[token + 1] - starts_[token]);
   }
+  // Whether the bytes of a token can be part of a text. If not, only a reference stands for it.
+  bool is_text(Token token) const {
+    return !bytes(token).empty() && !is_eos(token) && !contains(bytes(token), char(kReferenceLead));
+  }
   // The length of the longest token.
   uint32_t reach() const { return reach_; }
   const Trie& trie() const { return *trie_; }
