@@ -24,9 +24,8 @@ def check(language, schema, key_order, probes):
     oracle = validator_for(schema)
     try:
         compiled = language(schema, key_order=key_order)
-    except ost.LimitError:
-        return
     except ost.ConstraintError as error:
+        assert not isinstance(error, ost.LimitError), error  # these schemas are small
         assert "narrowed" in str(error) or not any(map(oracle.is_valid, probes)), error
         return
     rng = random.Random(0)

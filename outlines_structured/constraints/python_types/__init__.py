@@ -19,33 +19,33 @@ from .generator import Generator
 _MOST_CACHED = 256
 
 
-class _Reading(NamedTuple):
+class _KnownType(NamedTuple):
     adapter: TypeAdapter[Any]
     text: str
     validators: list[tuple[type, object]]
     """Each class in the type, with the validator that it had. `model_rebuild` gives it another."""
 
 
-_cached: dict[type, _Reading] = {}
+_cached: dict[type, _KnownType] = {}
 
 
 def read_type(python_type: Any) -> tuple[TypeAdapter[Any], str]:
     """A type's validator and schema text. Only classes are cached, since `==` ignores a union's order."""
     if not isinstance(python_type, type):
         return _read(python_type)[:2]
-    reading = _cached.get(python_type)
-    if reading is None or any(_validator(cls) is not validator for cls, validator in reading.validators):
+    known = _cached.get(python_type)
+    if known is None or any(_validator(cls) is not validator for cls, validator in known.validators):
         if len(_cached) >= _MOST_CACHED:
             _cached.clear()
-        reading = _cached[python_type] = _read(python_type)
-    return reading[:2]
+        known = _cached[python_type] = _read(python_type)
+    return known[:2]
 
 
 def _validator(cls: type) -> object:
     return vars(cls).get("__pydantic_validator__")
 
 
-def _read(python_type: Any) -> _Reading:
+def _read(python_type: Any) -> _KnownType:
     try:
         adapter = TypeAdapter(_portable(python_type, {}) if sys.version_info < (3, 12) else python_type)
         generator = Generator(
@@ -55,7 +55,7 @@ def _read(python_type: Any) -> _Reading:
     except (PydanticUserError, SchemaError, NameError, TypeError, ValueError) as error:
         raise ConstraintError(f"{python_type!r} is not a schema, nor a type that has one: {error}") from error
     validators = [(cls, _validator(cls)) for cls in generator.classes]
-    return _Reading(adapter, json.dumps(schema, ensure_ascii=False), validators)
+    return _KnownType(adapter, json.dumps(schema, ensure_ascii=False), validators)
 
 
 def _portable(hint: Any, done: dict[Any, Any]) -> Any:

@@ -63,7 +63,7 @@ def _python_patterns_search() -> bool:
     return validator.isinstance_python("ab")
 
 
-class _Rewriter:
+class _ToEcma:
     _token: re.Pattern[str]
 
     def __init__(self, pattern: str, flags: frozenset[str]) -> None:
@@ -158,7 +158,7 @@ class _Rewriter:
         raise NotImplementedError
 
 
-class _Rust(_Rewriter):
+class _Rust(_ToEcma):
     _token = _RUST_TOKEN
 
     def _chars(self, atom: str) -> CharSet:
@@ -166,7 +166,7 @@ class _Rust(_Rewriter):
         return rust_chars(f"(?{on}{'u' if 'u' in self._flags else '-u'}:{atom})")
 
 
-class _Python(_Rewriter):
+class _Python(_ToEcma):
     _token = _PYTHON_TOKEN
 
     def _chars(self, atom: str) -> CharSet:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from outlines_structured.errors import ConstraintError
 
@@ -98,26 +98,41 @@ def components(roots: list[ir.Rule], successors: Callable[[ir.Rule], list[ir.Rul
     return groups
 
 
-def finishable(start: ir.Rule, usable: Usable, parts_of: Children = through_rules) -> set[Part]:
+class Quorum(NamedTuple):
+    """Its node finishes once the parts that finish weigh `least` together."""
+
+    least: int
+    weights: Sequence[int]
+
+
+def finishable(
+    start: ir.Rule,
+    usable: Usable,
+    parts_of: Children = through_rules,
+    quorums: Mapping[Part, Quorum] | None = None,
+) -> set[Part]:
     """The nodes that have a sentence of usable leaves. A terminal that is not entered counts as usable."""
     parents = defaultdict(list)
     waiting: dict[Part, int] = {}  # for how many more of its parts
     for node in reachable(start, parts_of):
         parts = parts_of(node)
-        for part in parts:
-            parents[part].append(node)
-        if isinstance(node, (ir.Text, ir.Chars)):
+        quorum = quorums.get(node) if quorums else None
+        for index, part in enumerate(parts):
+            parents[part].append((node, quorum.weights[index] if quorum else 1))
+        if quorum:
+            waiting[node] = quorum.least
+        elif isinstance(node, (ir.Text, ir.Chars)):
             waiting[node] = not usable(node)
         elif isinstance(node, ir.Repeat):
             waiting[node] = node.min > 0
         else:
             waiting[node] = 1 if isinstance(node, ir.Alt) else len(parts)
-    found = [node for node, count in waiting.items() if count == 0]
+    found = [node for node, count in waiting.items() if count <= 0]
     for node in found:
-        for parent in parents[node]:
-            waiting[parent] -= 1
-            if waiting[parent] == 0:
+        for parent, weight in parents[node]:
+            if 0 < waiting[parent] <= weight:
                 found.append(parent)
+            waiting[parent] -= weight
     return set(found)
 
 

@@ -20,7 +20,7 @@ from ..reading import Reading
 from .algebra.logic import Logic
 from .locations import limit_at
 from .references import Resolver
-from .subschemas import Reader
+from .subschemas import Subschemas
 from .writing.writer import Writer
 
 _ANY_OBJECT = JsonSchema({"type": "object"})
@@ -35,7 +35,7 @@ def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> i
     logic = Logic(solver, meter, schema.strict, schema._closed)
     with stack_as_limit():
         resolver = Resolver(load_schema(schema.text), remote, meter)
-        reader = Reader(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
+        reader = Subschemas(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
         ordered = schema.key_order == "schema"
         writer = Writer(logic, ordered=ordered, whitespace=schema.whitespace, max_digits=schema.max_digits)
         try:

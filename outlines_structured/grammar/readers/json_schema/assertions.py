@@ -81,7 +81,7 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
     form = tuple(shapes)
     if "enum" in raw:
         values = expect(raw, "enum", list, schema.location)
-        schema.context.meter.charge(len(values) * NODE_COST)
+        schema.context.charge(len(values) * NODE_COST)
         members = constants_form(values, (schema.location, "enum"))
         form = meet_forms(schema.context, form, members)
     if "const" in raw:

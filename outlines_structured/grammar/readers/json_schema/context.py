@@ -7,22 +7,22 @@ from abc import ABC, abstractmethod
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 
-from .locations import ROOT, Location, describe, limit_at
+from .locations import ROOT, Location, describe
 from .shapes import CONTAINERS, FALSE, TRUE, Form, Op, Term
 
 
 class Context(ABC):
     def __init__(self, solver: ir.Solver, meter: Meter, closes_objects: bool) -> None:
-        self.closes_objects = closes_objects
         self.solver = solver
+        self.closes_objects = closes_objects
         self.limits = meter.limits
         self.meter = meter
-        """For work that grows with the size of names, values and patterns. `spend` meters the logic apart."""
+        self.charge = meter.charge
         self.location: Location = ROOT
         """The subschema being worked on, for an error that has no better location."""
         self.notes: dict[str, None] = {}
         self.first_narrowing = ""
-        self._work_left = self.limits.compile_work
+        self._budget = max(meter.work_left, 1)
         self._conjunctions: dict[tuple[Term, ...], Term] = {}
         self._negations: dict[Term, Term] = {}
         self._folded: dict[Form, Term] = {}
@@ -36,22 +36,14 @@ class Context(ABC):
     def is_empty(self, term: Term) -> bool:
         """True only with a proof, and a quick one: callers use it to save work."""
 
-    def charge(self, work: int) -> None:
-        self._work_left -= work
-        if self._work_left < 0:
-            raise limit_at(
-                self.location,
-                f"the schema takes more work than Limits.compile_work ({self.limits.compile_work:,}); "
-                "use fewer overlapping oneOf, not, if and dependencies, or raise the limit",
-            )
-
     @property
     def share_left(self) -> float:
-        return self._work_left / max(self.limits.compile_work, 1)
+        """Of the work that was left when this schema's turn came."""
+        return self.meter.work_left / self._budget
 
     def note(self, location: Location | None, text: str) -> None:
         note = describe(location, text)
-        self.meter.charge(len(note) // 2)
+        self.charge(len(note) // 2)
         self.notes[note] = None
 
     def narrow(self, location: Location | None, how: str) -> None:
@@ -64,8 +56,7 @@ class Context(ABC):
             return True
         answer = self._matches.get((pattern, text))
         if answer is None:
-            self.charge(20)
-            self.meter.charge(len(text))
+            self.charge(20 + len(text))
             answer = self._matches[pattern, text] = self.solver.matches(pattern, text)
         return answer
 

@@ -140,7 +140,7 @@ def constant_pattern(regex: str) -> ir.Node:
     return read_python_regex(regex, Meter(Limits()))
 
 
-class Format(NamedTuple):
+class StringFormat(NamedTuple):
     """`narrowed` says how the inner strings fall short of the format; "" if they do not."""
 
     inner: Strings
@@ -148,16 +148,16 @@ class Format(NamedTuple):
     narrowed: str
 
 
-def read_format(name: str) -> Format | None:
+def read_format(name: str) -> StringFormat | None:
     return _read_format(name) if name in _FORMATS else None
 
 
 @cache
-def _read_format(name: str) -> Format:
+def _read_format(name: str) -> StringFormat:
     regex, narrowed, outer, max_length = _FORMATS[name]
 
     def strings(regex: str) -> Strings:
         return Strings(0, max_length, (constant_pattern(regex),), name=f"string (format {name})")
 
     inner = strings(regex)
-    return Format(inner, strings(outer) if narrowed else inner, narrowed)
+    return StringFormat(inner, strings(outer) if narrowed else inner, narrowed)

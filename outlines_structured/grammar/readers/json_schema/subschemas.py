@@ -64,13 +64,13 @@ class Mode(IntEnum):
     """Under `propertyNames`, where only strings matter."""
 
 
-class Scope(NamedTuple):
+class DynamicScope(NamedTuple):
     resource: Resource
     dynamic: tuple[tuple[str, Resource], ...]
     """For each dynamic anchor, the outermost resource on the way here that has it."""
 
 
-class Reader:
+class Subschemas:
     """What the subschemas of one schema share."""
 
     def __init__(self, context: Context, resolver: Resolver, *, strict: bool, dynamic: bool) -> None:
@@ -79,7 +79,7 @@ class Reader:
         self.strict = strict
         self._dynamic = dynamic
         self._targets: dict[tuple[object, ...], Term] = {}
-        self.references: dict[tuple[str, Scope, Mode], Term] = {}
+        self.references: dict[tuple[str, DynamicScope, Mode], Term] = {}
         self._patterns: dict[str, ir.Node] = {}
 
     def close(self) -> None:
@@ -89,9 +89,9 @@ class Reader:
 
     def root(self) -> Term:
         resource = self.resolver.root
-        return self.target(Target(resource.raw, ROOT, resource), Scope(resource, ()), Mode.VALUES)
+        return self.target(Target(resource.raw, ROOT, resource), DynamicScope(resource, ()), Mode.VALUES)
 
-    def target(self, target: Target, scope: Scope, mode: Mode) -> Term:
+    def target(self, target: Target, scope: DynamicScope, mode: Mode) -> Term:
         """The term of what a reference names: the same one each time."""
         raw, location, resource = target
         if type(raw) is not dict:
@@ -104,12 +104,12 @@ class Reader:
             self._targets[key] = Subschema(self, raw, location, scope, mode, 0)
         return self._targets[key]
 
-    def enter(self, scope: Scope, resource: Resource) -> Scope:
+    def enter(self, scope: DynamicScope, resource: Resource) -> DynamicScope:
         if not self._dynamic:
-            return scope if resource is scope.resource else Scope(resource, ())
+            return scope if resource is scope.resource else DynamicScope(resource, ())
         self.resolver.index()
         bound = dict.fromkeys(resource.dynamic_anchors, resource) | dict(scope.dynamic)
-        return Scope(resource, tuple(sorted(bound.items())))
+        return DynamicScope(resource, tuple(sorted(bound.items())))
 
     def pattern(self, source: str, location: Location) -> ir.Node | None:
         """None if it is dropped."""
@@ -158,7 +158,13 @@ class Subschema(Term):
     location: Location
 
     def __init__(
-        self, reader: Reader, raw: dict[str, Any], location: Location, scope: Scope, mode: Mode, depth: int
+        self,
+        reader: Subschemas,
+        raw: dict[str, Any],
+        location: Location,
+        scope: DynamicScope,
+        mode: Mode,
+        depth: int,
     ) -> None:
         self.op = Op.UNREAD
         self.inner = self.outer = None

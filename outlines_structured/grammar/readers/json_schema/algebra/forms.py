@@ -110,6 +110,6 @@ def unite(context: Context, shapes: Iterable[Shape]) -> Form:
         if len(group) == 1:
             kept.append(group[0])
         else:
-            context.meter.charge(sum([2 * len(shape.values) for shape in group]))
+            context.charge(sum([2 * len(shape.values) for shape in group]))
             kept.append(Constants(kind, {value: None for shape in group for value in shape.values}, integer))
     return tuple(kept)

@@ -15,12 +15,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 
 from ..context import Context
 from ..costs import charge_spelling
-from ..locations import error_at
+from ..locations import error_at, limit_at
 from ..shapes import (
     CONTAINERS,
     EVERYTHING,
@@ -162,6 +163,11 @@ class Logic(Context):
                 if self._open.get(term) == self._depth:
                     del self._open[term]
             raise
+        except LimitError as error:
+            if error.pointer is not None:
+                raise
+            advice = "overlapping oneOf, not, if and dependencies cost the most"
+            raise limit_at(self.location, f"{error} ({advice})") from None
         finally:
             self.location = location
 

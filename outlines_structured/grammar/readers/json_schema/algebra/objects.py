@@ -14,7 +14,7 @@ from ..shapes import ALL_KEYS, FALSE, TRUE, Keys, Objects, Term, Witness, lesser
 def has_key(context: Context, keys: Keys, name: str) -> bool:
     if keys is ALL_KEYS:
         return True
-    context.meter.charge(4 + 2 * len(keys.unless))
+    context.charge(4 + 2 * len(keys.unless))
     return context.matches(keys.pattern, name) and not any(context.matches(one, name) for one in keys.unless)
 
 
@@ -87,8 +87,7 @@ def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]
 
 def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) -> Objects | None:
     """The objects of a shape that have these members. FALSE stands for a member that is absent."""
-    context.charge(60 + len(shape.properties) + 10 * len(terms))
-    context.meter.charge(len(shape.properties) + len(shape.required))
+    context.charge(60 + 2 * len(shape.properties) + len(shape.required) + 10 * len(terms))
     changed = {}
     for name, term in terms.items():
         changed[name] = context.both(value_at(context, shape, name), term)

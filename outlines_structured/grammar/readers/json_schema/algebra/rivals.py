@@ -55,7 +55,7 @@ def _discriminator(context: Context, shapes: Sequence[Shape]) -> str | None:
 
 def _tags(context: Context, shape: Shape, key: str | None) -> list[Hashable]:
     if isinstance(shape, Constants):
-        context.meter.charge(8 * len(shape.values))
+        context.charge(8 * len(shape.values))
         return [(shape.kind, value) for value in shape.values]
     if isinstance(shape, Objects) and key in shape.required:
         return _constants(context, shape.properties[key])

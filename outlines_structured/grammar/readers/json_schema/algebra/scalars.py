@@ -27,10 +27,10 @@ def holds(context: Context, shape: Scalars, value: Any) -> bool:
     if value in shape.excluded:
         return False
     if isinstance(shape, Strings):
-        context.meter.charge(2 * len(shape.patterns))
+        context.charge(2 * len(shape.patterns))
         fits = shape.min <= len(value) and (shape.max is None or len(value) <= shape.max)
         return fits and all(context.matches(pattern, value) for pattern in shape.patterns)
-    context.meter.charge(NODE_COST * (1 + len(shape.not_steps)))  # fractions are slow
+    context.charge(NODE_COST * (1 + len(shape.not_steps)))  # fractions are slow
     on_step = shape.step is None or value % shape.step == 0
     return on_step and in_range(shape, value) and all(value % step for step in shape.not_steps)
 
@@ -63,7 +63,7 @@ def constants_without(context: Context, constants: Constants, other: Scalars) ->
 
 
 def meet_strings(context: Context, first: Strings, second: Strings) -> Strings | None:
-    context.meter.charge(sum([len(shape.excluded) + 4 * len(shape.patterns) for shape in (first, second)]))
+    context.charge(sum([len(shape.excluded) + 4 * len(shape.patterns) for shape in (first, second)]))
     least, most = max(first.min, second.min), lesser(first.max, second.max)
     if most is not None and least > most:
         return None
@@ -100,7 +100,7 @@ def string_pattern(shape: Scalars) -> ir.Node:
 
 
 def meet_numbers(context: Context, first: Numbers, second: Numbers) -> Numbers | None:
-    context.meter.charge(sum([len(shape.excluded) + 4 * len(shape.not_steps) for shape in (first, second)]))
+    context.charge(sum([len(shape.excluded) + 4 * len(shape.not_steps) for shape in (first, second)]))
     lows = [(shape.low, shape.low_open) for shape in (first, second) if shape.low is not None]
     highs = [(shape.high, not shape.high_open) for shape in (first, second) if shape.high is not None]
     low, low_open = max(lows) if lows else (None, False)

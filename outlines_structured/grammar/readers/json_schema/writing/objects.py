@@ -55,7 +55,7 @@ def members_of(
 ) -> ir.Members:
     properties, required, inside = shape.properties, shape.required, writer.inside(depth)
     writer.context.charge((30 + 5 * len(regions)) * len(properties) + 100 * len(regions))
-    writer.context.meter.charge(sum(map(len, properties)) * (1 + len(regions) + len(demands)))
+    writer.context.charge(sum(map(len, properties)) * (1 + len(regions) + len(demands)))
     placed: Iterable[str] = properties
     others = []
     if writer.ordered and len(shape.declared) == len(properties):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.analysis.graph import Part
 
 from ..context import Context
 from ..costs import charge_spelling
@@ -18,10 +19,9 @@ from .objects import object_body
 from .pruning import (
     Supplies,
     WrittenObject,
+    finishing,
     first_dead_end,
     note_dead_keys,
-    productive_rules,
-    settle_supplies,
 )
 from .scalars import constants_symbol, scalar_symbol
 from .shared import Symbol, shared_symbols
@@ -42,7 +42,7 @@ class Writer:
         self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
         self._objects: list[WrittenObject] = []
         self._rule_name = ""
-        self._suspects: dict[ir.Rule, Location | None] = {}
+        self._dead_ends: dict[ir.Rule, Location | None] = {}
         """The rules that cannot finish, or may not, for a reason of their own."""
 
     def grammar(self, root: Term) -> ir.Grammar:
@@ -54,8 +54,8 @@ class Writer:
             self._rule_name = rule.name
             rule.body = self._body(shape, depth, rule.name)
             if rule.body is ir.NOTHING or rule.body in self.supplies:
-                self._suspects[rule] = shape.location
-        productive = self._prune(start) if self._suspects or self.supplies else None
+                self._dead_ends[rule] = shape.location
+        productive = self._prune(start) if self._dead_ends or self.supplies else None
         if productive or any(len(members.named) < len(shape.declared) for _, shape, members in self._objects):
             note_dead_keys(self.context, self._objects, productive)
         return ir.Grammar(start, notes=tuple(self.context.notes))
@@ -69,7 +69,7 @@ class Writer:
         if form:
             return self.form_symbol(form, depth, name)
         rule = ir.Rule(name, ir.NOTHING)
-        self._suspects[rule] = term.location
+        self._dead_ends[rule] = term.location
         return rule
 
     def form_symbol(self, form: Form, depth: int, name: str) -> Symbol:
@@ -129,16 +129,14 @@ class Writer:
             return unique_array_body(self, shape, depth, name)
         return array_body(self, shape, depth, name)
 
-    def _prune(self, start: ir.Rule) -> set[ir.Rule]:
-        """The rules that can finish. Raises if `start` is not one."""
-        solver = self.context.solver if self.supplies else None
-        # Under uniqueItems, the rule of a member's value may be out of the start's reach.
+    def _prune(self, start: ir.Rule) -> set[Part]:
+        """The nodes that can finish. Raises if `start` is not one."""
         values = [member.value for _, _, members in self._objects for member in members.named]
-        productive = productive_rules(ir.Rule("", ir.Alt([start, *values])), self.supplies, solver)
+        rules = [value for value in values if isinstance(value, ir.Rule)]
+        productive = finishing([start, *rules], self.supplies, self.context.solver)
         if start in productive:
-            settle_supplies(self.supplies, productive, self.context.solver)
             return productive
-        location = first_dead_end(start, productive, self._suspects)
+        location = first_dead_end(start, productive, self._dead_ends)
         if narrowing := self.context.first_narrowing:
             raise error_at(
                 location, f"no document that can be enforced fits; loosen the schema ({narrowing})"
