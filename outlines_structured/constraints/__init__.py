@@ -1,8 +1,10 @@
 """What a user can ask for."""
 
+from . import in_string as in_string  # makes each constraint an annotation for Pydantic
 from .base import Constraint, Shorthand
 from .composition import Concat, FreeText, OneOf, Repeat, Token
 from .json_schema import DEFAULT_MAX_DIGITS, JsonObject, JsonSchema
+from .quote import Quote
 from .texts import Choice, Gbnf, Lark, Regex
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "JsonSchema",
     "Lark",
     "OneOf",
+    "Quote",
     "Regex",
     "Repeat",
     "Shorthand",

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from . import fields, formats, members, numbers, strings, times, validators
-from .schemas import Config, Core, Schema, all_of, noted, nothing
+from .schemas import Config, Core, Schema, all_of, holding_json, noted, nothing
 
 _FREE_DEPTH = 2
 """How deep a value of no given type may nest inside `Json`."""
@@ -27,21 +27,12 @@ class Generator(GenerateJsonSchema):
         self.classes: list[type] = []
         self._core_config: Config = config or {}
         self._core_definitions: dict[str, Core] = {}
-        self._inside_json = self._has_json = False
+        self._inside_json = False
 
     @property
     def mode(self) -> JsonSchemaMode:
         """Whatever `json_schema_mode_override` says, the text is going to be validated."""
         return "validation"
-
-    def generate(self, schema: Core, mode: JsonSchemaMode = "validation") -> Schema:
-        generated = super().generate(schema, mode)
-        if self._has_json:
-            from .embedded import enforce_contents
-
-            definitions = generated.get("$defs", {})
-            enforce_contents([definitions, generated], definitions)
-        return generated
 
     def generate_inner(self, schema: Core) -> Schema:
         schema = validators.inlined(schema, self._core_definitions)
@@ -135,11 +126,10 @@ class Generator(GenerateJsonSchema):
         return noted(value, f"a value of no given type nests at most {_FREE_DEPTH} deep")
 
     def json_schema(self, schema: Core) -> Schema:
-        from .embedded import UNCHECKED
-
-        outer, self._inside_json, self._has_json = self._inside_json, True, True
+        outer, self._inside_json = self._inside_json, True
         try:
-            return noted(super().json_schema(schema), UNCHECKED)
+            generated = super().json_schema(schema)
+            return holding_json(generated, generated.pop("contentSchema"))
         finally:
             self._inside_json = outer
 

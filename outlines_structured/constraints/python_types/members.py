@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError, to_json
 
-from .schemas import NOTES, Core, Schema, all_of, noted, nothing, string
+from .schemas import NOTES, Core, Schema, all_of, holding_json, noted, nothing, string
 from .validators import MAPPINGS, leaves
 
 SCALARS = {"type": ["string", "number", "boolean", "null"]}
@@ -92,14 +92,7 @@ def _listed_keys(members: list[Any], types: Sequence[Core]) -> Schema:
 def _number_keys(keys: Schema) -> Schema:
     schema = string(_KEY_REGEXES[keys["type"]])
     keys = {name: value for name, value in keys.items() if value not in _FLOAT_LIMITS}  # the regex is within
-    if not keys.keys() & _NUMBER_KEYWORDS:
-        return schema
-    from .embedded import as_string
-
-    numerals = as_string(keys)
-    if numerals is None:
-        return noted(schema, "the constraints on a key are checked only when the text is parsed")
-    return all_of(schema, {"pattern": numerals["pattern"]})
+    return holding_json(schema, keys) if keys.keys() & _NUMBER_KEYWORDS else schema
 
 
 def hashable(items: Schema, core: Core, definitions: Mapping[str, Core]) -> Schema:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from ..schema_keywords import IN_STRING
+
 Schema: TypeAlias = dict[str, Any]
 """A JSON schema."""
 Core: TypeAlias = Any
@@ -32,6 +34,11 @@ def all_of(schema: Schema, other: Schema) -> Schema:
 def matching(schema: Schema, regex: str) -> Schema:
     """With a pattern for the whole string in place of the format."""
     return all_of({key: value for key, value in schema.items() if key != "format"}, {"pattern": f"^{regex}$"})
+
+
+def holding_json(schema: Schema, inside: Schema) -> Schema:
+    """The strings that hold a document of `inside`. What the reader cannot enforce is left to the parser."""
+    return all_of(schema, {IN_STRING: {"json": inside, "if_regular": True}})
 
 
 def string(regex: str) -> Schema:

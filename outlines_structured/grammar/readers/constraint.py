@@ -14,6 +14,7 @@ from outlines_structured.constraints import (
     JsonSchema,
     Lark,
     OneOf,
+    Quote,
     Regex,
     Repeat,
     Shorthand,
@@ -66,6 +67,10 @@ class _Reading(Reading):
                 return _one_terminal(read_python_regex(pattern, meter), "the regex", *meter.take_notes())
             case Choice():
                 return _one_terminal(_read_choice(constraint.options), "one of the choices")
+            case Quote():
+                from .quote import read_quote
+
+                return _one_terminal(read_quote(constraint, meter), "a quote from the document")
             case Lark():
                 from .lark import read_lark
 

@@ -9,43 +9,79 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from outlines_structured.constraints import JsonObject, JsonSchema
 from outlines_structured.constraints.schema_text import load_schema
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.meter import stack_as_limit
 
 from ..reading import Reading
 from .algebra.logic import Logic
-from .locations import limit_at
-from .references import Resolver
+from .contents import Contents, InsideItself
+from .locations import ROOT, limit_at
+from .references import Resolver, Target
+from .shapes import Term
 from .subschemas import Subschemas
 from .writing.writer import Writer
 
-_ANY_OBJECT = JsonSchema({"type": "object"})
+_DEFAULT = JsonSchema({"type": "object"})
+"""Any object, and the default options."""
 _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
 def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> ir.Grammar:
-    solver, meter = reading.solver, reading.meter
-    schema = _ANY_OBJECT if isinstance(constraint, JsonObject) else constraint
+    schema = _DEFAULT if isinstance(constraint, JsonObject) else constraint
+    with schema_term(schema, reading) as (logic, root):
+        return _write(schema, logic, root)
+
+
+def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
+    """For a `with` block, within which a writer has the logic and the term of the whole schema."""
     remote = dict(schema.references)
-    texts = [schema.text, *remote.values()]
-    logic = Logic(solver, meter, schema.strict, schema._closed)
-    with stack_as_limit():
-        resolver = Resolver(load_schema(schema.text), remote, meter)
-        reader = Subschemas(logic, resolver, strict=schema.strict, dynamic=_has_dynamic_references(texts))
-        ordered = schema.key_order == "schema"
-        writer = Writer(logic, ordered=ordered, whitespace=schema.whitespace, max_digits=schema.max_digits)
-        try:
-            return writer.grammar(reader.root())
-        except LimitError as error:
-            if error.pointer is None:  # the meter and the solver know no locations
-                raise limit_at(logic.location, str(error)) from None
-            raise
-        finally:
-            reader.close()
+    resolver = Resolver(load_schema(schema.text), remote, reading.meter)
+    dynamic = _has_dynamic_references([schema.text, *remote.values()])
+    return _Terms(schema, reading, resolver, dynamic, (Target(resolver.root.raw, ROOT, resolver.root),))
+
+
+def _write(schema: JsonSchema, logic: Logic, root: Term) -> ir.Grammar:
+    ordered = schema.key_order == "schema"
+    writer = Writer(logic, ordered=ordered, whitespace=schema.whitespace, max_digits=schema.max_digits)
+    return writer.grammar(root)
+
+
+@dataclass(slots=True)
+class _Terms:
+    """The terms of the last of `tops`. Each is the schema of the JSON in a string of the one before."""
+
+    options: JsonSchema
+    reading: Reading
+    resolver: Resolver
+    dynamic: bool
+    tops: tuple[Target, ...]
+    _subschemas: Subschemas = field(init=False)
+
+    def __enter__(self) -> tuple[Logic, Term]:
+        reading, strict = self.reading, self.options.strict
+        logic = Logic(reading.solver, reading.meter, strict, self.options._closed)
+        contents = Contents(logic, reading, self._inside_string, nested=len(self.tops) > 1)
+        self._subschemas = Subschemas(logic, self.resolver, contents, strict=strict, dynamic=self.dynamic)
+        return logic, self._subschemas.root(self.tops[-1])
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        location = self._subschemas.context.location
+        self._subschemas.close()
+        del self._subschemas
+        if (
+            isinstance(error, LimitError) and error.pointer is None
+        ):  # the meter and the solver know no locations
+            raise limit_at(location, str(error)) from None
+
+    def _inside_string(self, top: Target) -> ir.Grammar:
+        if any(top.raw is around.raw for around in self.tops):
+            raise InsideItself
+        with _Terms(_DEFAULT, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (logic, root):
+            return _write(_DEFAULT, logic, root)
 
 
 def _has_dynamic_references(texts: Iterable[str]) -> bool:

@@ -12,6 +12,7 @@ The constants below are shared by every schema.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
@@ -123,14 +124,29 @@ class Numbers:
     """Only the writer sets and reads this. It bounds the numerals, and so is no part of the logic."""
 
 
+class Sentences(ABC):
+    """The strings whose value is a sentence of a grammar."""
+
+    rule: ir.Rule
+    """Those strings as JSON spells them."""
+
+    @property
+    @abstractmethod
+    def pattern(self) -> ir.Node:
+        """Their values. Raises a `ConstraintError` that names the keyword if they are not regular."""
+
+
 @dataclass(slots=True, eq=False)
 class Strings:
+    """`grammars` says of each whether the value is one of its sentences."""
+
     kind: ClassVar[Kind] = Kind.STRING
     min: int = 0
     max: int | None = None
     patterns: tuple[ir.Node, ...] = ()
     excluded: frozenset[str] = frozenset()
     name: str = "string"
+    grammars: tuple[tuple[Sentences, bool], ...] = ()
 
 
 @dataclass(slots=True, eq=False)

@@ -16,6 +16,7 @@ from outlines_structured.grammar import ir
 
 from ..regex import read_ecma_pattern
 from .assertions import ASSERTIONS, own_form
+from .contents import Contents
 from .context import Context
 from .dialects import ANNOTATIONS, ANY_DRAFT
 from .formats import read_format
@@ -32,6 +33,7 @@ from .shapes import (
     Kind,
     Objects,
     Op,
+    Strings,
     Term,
     between,
     exactly,
@@ -73,7 +75,10 @@ class DynamicScope(NamedTuple):
 class Subschemas:
     """What the subschemas of one schema share."""
 
-    def __init__(self, context: Context, resolver: Resolver, *, strict: bool, dynamic: bool) -> None:
+    def __init__(
+        self, context: Context, resolver: Resolver, contents: Contents, *, strict: bool, dynamic: bool
+    ) -> None:
+        self.contents = contents
         self.context = context
         self.resolver = resolver
         self.strict = strict
@@ -87,9 +92,8 @@ class Subschemas:
         self._targets.clear()
         self.references.clear()
 
-    def root(self) -> Term:
-        resource = self.resolver.root
-        return self.target(Target(resource.raw, ROOT, resource), DynamicScope(resource, ()), Mode.VALUES)
+    def root(self, top: Target) -> Term:
+        return self.target(top, DynamicScope(top.resource, ()), Mode.VALUES)
 
     def target(self, target: Target, scope: DynamicScope, mode: Mode) -> Term:
         """The term of what a reference names: the same one each time."""
@@ -146,6 +150,12 @@ def _key_order_of(raw: Any) -> Term:
     if type(names) is not dict:
         return TRUE
     return exactly(where_kind(Kind.OBJECT, Objects(dict.fromkeys(names, TRUE), declared=tuple(names))))
+
+
+def _string_forms(shapes: tuple[Strings, Strings], only_strings: bool) -> tuple[Form, Form]:
+    """From the inner and the outer shape of a keyword about strings."""
+    inner, outer = ((shape,) if only_strings else where_kind(Kind.STRING, shape) for shape in shapes)
+    return inner, inner if shapes[0] is shapes[1] else outer
 
 
 def _dropped(kind: Kind | None = None) -> Term:
@@ -321,6 +331,8 @@ class Subschema(Term):
                 return [self._reference(raw, keyword, self.location, mode)]
             case "format":
                 return [between(*self._format(raw, only_strings=False))]
+            case "x-outlines":
+                return [self._in_string(expect(raw, keyword, dict, self.location), location)]
             case "allOf" | "anyOf" | "oneOf":
                 schemas = expect(raw, keyword, list, self.location)
                 branches = [
@@ -379,9 +391,20 @@ class Subschema(Term):
             self.context.note(location, f"format {name!r} is unknown, and only an annotation")
         elif known.narrowed:
             self.context.note(location, f"narrowed: format {name!r} {known.narrowed}")
-        shapes = (known.inner, known.outer) if known else (STRINGS, STRINGS)
-        inner, outer = ((shape,) if only_strings else where_kind(Kind.STRING, shape) for shape in shapes)
-        return inner, inner if shapes[0] is shapes[1] else outer
+        return _string_forms((known.inner, known.outer) if known else (STRINGS, STRINGS), only_strings)
+
+    def _in_string(self, keyword: dict[str, Any], location: Location) -> Term:
+        try:
+            shapes = self._reader.contents.strings(keyword, location, self._scope.resource)
+        except ConstraintError as error:
+            if error.pointer is not None:
+                raise
+            if isinstance(error, LimitError):
+                raise limit_at(location, str(error)) from None
+            self.context.meter.take_notes()
+            self._reader.drop(location, str(error))
+            return _dropped(Kind.STRING)
+        return between(*_string_forms(shapes, False))
 
     def _conditional(self, raw: Mapping[str, Any]) -> Term:
         location = (self.location, "if")

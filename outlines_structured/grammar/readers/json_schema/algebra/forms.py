@@ -51,7 +51,7 @@ def is_void(context: Context, shape: Shape | None) -> bool:
     if isinstance(shape, Strings) and shape.patterns:
         context.charge(200)
         charge_spelling(context.meter, shape)
-        return context.solver.is_empty(scalars.string_pattern(shape))
+        return context.solver.is_empty(scalars.string_pattern(replace(shape, grammars=())))
     return shape is None
 
 

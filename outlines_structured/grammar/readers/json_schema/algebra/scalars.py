@@ -29,7 +29,7 @@ def holds(context: Context, shape: Scalars, value: Any) -> bool:
     if isinstance(shape, Strings):
         context.charge(2 * len(shape.patterns))
         fits = shape.min <= len(value) and (shape.max is None or len(value) <= shape.max)
-        return fits and all(context.matches(pattern, value) for pattern in shape.patterns)
+        return fits and all(context.matches(pattern, value) for pattern in _patterns(shape))
     context.charge(NODE_COST * (1 + len(shape.not_steps)))  # fractions are slow
     on_step = shape.step is None or value % shape.step == 0
     return on_step and in_range(shape, value) and all(value % step for step in shape.not_steps)
@@ -69,7 +69,11 @@ def meet_strings(context: Context, first: Strings, second: Strings) -> Strings |
         return None
     patterns = tuple(dict.fromkeys(first.patterns + second.patterns))
     name = first.name if first.patterns else second.name
-    return Strings(least, most, patterns, first.excluded | second.excluded, name)
+    context.charge(4 * (len(first.grammars) + len(second.grammars)))
+    grammars = tuple(dict.fromkeys(first.grammars + second.grammars))
+    if len(dict(grammars)) < len(grammars):  # both in and out of one grammar
+        return None
+    return Strings(least, most, patterns, first.excluded | second.excluded, name, grammars)
 
 
 def strings_outside(shape: Strings) -> Iterator[Strings | Constants]:
@@ -79,8 +83,19 @@ def strings_outside(shape: Strings) -> Iterator[Strings | Constants]:
         yield Strings(min=shape.max + 1)
     for pattern in shape.patterns:
         yield Strings(patterns=(pattern.item if isinstance(pattern, ir.Not) else ir.Not(pattern),))
+    for sentences, is_in in shape.grammars:
+        yield Strings(grammars=((sentences, not is_in),))
     if shape.excluded:
         yield Constants(shape.kind, dict.fromkeys(sorted(shape.excluded)))
+
+
+def _patterns(shape: Strings) -> tuple[ir.Node, ...]:
+    if not shape.grammars:
+        return shape.patterns
+    return (
+        *shape.patterns,
+        *(one.pattern if is_in else ir.Not(one.pattern) for one, is_in in shape.grammars),
+    )
 
 
 def string_pattern(shape: Scalars) -> ir.Node:
@@ -88,7 +103,7 @@ def string_pattern(shape: Scalars) -> ir.Node:
     if isinstance(shape, Constants):
         return ir.Alt([ir.Text(value) for value in shape.values])
     assert isinstance(shape, Strings)
-    parts = list(shape.patterns)
+    parts = list(_patterns(shape))
     if shape.min or shape.max is not None:
         parts.append(ir.Repeat(ir.ANY_CHAR, shape.min, shape.max))
     if shape.excluded:

@@ -56,7 +56,7 @@ def distinct_terminal(shape: Scalars) -> ir.Terminal:
 def is_endless(shape: Scalars) -> bool:
     """Whether a shape plainly has more values than any text can use up."""
     if isinstance(shape, Strings):
-        return not shape.patterns and (shape.max is None or shape.max > 1)
+        return not (shape.patterns or shape.grammars) and (shape.max is None or shape.max > 1)
     return isinstance(shape, Numbers) and has_plenty(shape)
 
 

@@ -32,6 +32,7 @@ from ..shapes import (
     Numbers,
     Objects,
     Shape,
+    Strings,
     Term,
     exactly,
     lesser,
@@ -168,7 +169,7 @@ class _UniqueArray:
             for name in shape.declared:
                 values = self._scalars_of(shape.properties[name])
                 plenty = any(not isinstance(one, Constants) or len(one.values) >= _SEVERAL for one in values)
-                if values:
+                if values and not any(isinstance(one, Strings) and one.grammars for one in values):
                     scores[name] = scores.get(name, 0) + 1 + 4 * plenty + 2 * (name in shape.required)
         return max(scores, key=scores.__getitem__, default=None)
 

@@ -10,7 +10,7 @@ from outlines_structured.grammar.analysis.graph import Part
 from ..context import Context
 from ..costs import charge_spelling
 from ..locations import ROOT, Location, error_at
-from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Term
+from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Strings, Term
 from .arrays import array_body
 from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
 from .multiples import within_reach
@@ -42,6 +42,7 @@ class Writer:
         self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
         self._objects: list[WrittenObject] = []
         self._rule_name = ""
+        self._has_grammars = False
         self._dead_ends: dict[ir.Rule, Location | None] = {}
         """The rules that cannot finish, or may not, for a reason of their own."""
 
@@ -58,6 +59,8 @@ class Writer:
         productive = self._prune(start) if self._dead_ends or self.supplies else None
         if productive or any(len(members.named) < len(shape.declared) for _, shape, members in self._objects):
             note_dead_keys(self.context, self._objects, productive)
+        if self._has_grammars:  # their assertions must not see the JSON
+            start = ir.Rule(start.name, ir.Seq([start]), ir.Scope.NONE)
         return ir.Grammar(start, notes=tuple(self.context.notes))
 
     def symbol(self, term: Term, depth: int, name: str) -> Symbol:
@@ -103,6 +106,11 @@ class Writer:
         if isinstance(shape, Numbers):
             self.context.charge(500 + (500 if shape.integer else 3000) * len(shape.excluded))
             shape = within_reach(self.context, with_max_digits(shape, self.max_digits))
+        elif isinstance(shape, Strings) and len(shape.grammars) == 1:
+            sentences, is_in = shape.grammars[0]
+            if is_in and not (shape.min or shape.patterns or shape.excluded) and shape.max is None:
+                self._has_grammars = True
+                return sentences.rule
         charge_spelling(self.context.meter, shape)
         return scalar_symbol(shape)
 
