@@ -18,7 +18,10 @@ class ArgumentStyle:
     """How the members of an object are written: `open ARGUMENT (separator ARGUMENT)* close`, or `open close`.
 
     An ARGUMENT is `key_open KEY key_close TYPE value_open VALUE value_close`. Every literal may hold special
-    tokens by name. `ArgumentStyle(**json.loads(json.dumps(dataclasses.asdict(style))))` equals `style`.
+    tokens by name. With no `key_close` there are no ARGUMENTs: the whole is `open VALUE close`, so
+    `ArgumentStyle()` is JSON.
+
+    `ArgumentStyle(**json.loads(json.dumps(dataclasses.asdict(style))))` equals `style`.
     """
 
     open: str = ""
@@ -30,7 +33,7 @@ class ArgumentStyle:
     value_close: str = ""
 
     types: tuple[tuple[str, str], ...] = ()
-    """TYPE, as pairs of one of `TYPES` and a literal. Unless there are none, a type without one is not allowed.
+    """TYPE, as pairs of one of `TYPES` and a literal. If there are any, other types are not allowed.
 
     An integer is a number too. It is untyped where the schema also takes values of another type."""
 
@@ -58,14 +61,14 @@ class ArgumentStyle:
     """Characters, each with what stands for it in a KEY."""
 
     spaced: bool = False
-    """Whether whitespace may stand around each ARGUMENT, before `value_open`, and around a VALUE that is
-    no raw string."""
+    """Whether whitespace may stand around each ARGUMENT."""
 
-    trims_strings: bool = False
-    """With `spaced`, whether it may also stand around a raw string that the schema would not take with it."""
+    padded: tuple[str, ...] = ()
+    """Where else it may: after the "keys" and their `key_close`, around "items", around "values" that are no
+    raw strings, and around raw "strings" that the schema restricts."""
 
     excludes: tuple[str, ...] = ()
-    """What no key and no string may hold."""
+    """What no KEY and no raw string may hold, beside the literal that ends it."""
 
     def __post_init__(self) -> None:
         vars(self).update({field.name: _frozen(getattr(self, field.name)) for field in fields(self)})
@@ -81,18 +84,20 @@ class ArgumentStyle:
             )
         if unknown := {name for name, _ in self.types} - {*TYPES}:
             raise ConstraintError(f"an argument style cannot have a literal for the type {min(unknown)!r}")
-        if not self.key_close:
-            raise ConstraintError(
-                "an argument style needs a key_close, or no key could be told from its value"
-            )
         if self.values == ("bare",) and not self.quote:
             raise ConstraintError("an argument style with bare values needs a quote")
         if self.raw_strings and not (self.quote or self.value_close):
             raise ConstraintError("an argument style with raw strings needs a quote or a value_close")
-        if self.values == ("tags",) and not (self.raw_strings and self.item_open and self.item_close):
+        has_items = self.item_open and self.item_close and not self.separator
+        if self.values == ("tags",) and not (self.raw_strings and self.key_open and has_items):
             raise ConstraintError(
-                "an argument style with nested tags needs raw strings and literals for items"
+                "an argument style with nested tags needs raw strings, items and no separator"
             )
+
+    @property
+    def string_end(self) -> str:
+        """What ends a raw string. Whitespace around a marker is no part of it."""
+        return self.quote or self.value_close.strip() or self.value_close
 
 
 def _frozen(value: Any) -> Any:
@@ -103,12 +108,12 @@ def _frozen(value: Any) -> Any:
 class Arguments(Constraint):
     """The objects that fit a schema, in a style. The schema's `key_order` holds at every depth.
 
-    Without a style, any value that fits, in JSON. `excludes` is added to the style's. `max_whitespace` bounds
-    each run of whitespace, in place of the schema's own rule for it.
+    A schema that takes no object gives a lone VALUE. No key and no string without a pattern holds one of
+    `excludes`. `max_whitespace` bounds each run of whitespace, in place of the schema's own rule for it.
     """
 
     schema: JsonSchema
-    style: ArgumentStyle | None
+    style: ArgumentStyle
     excludes: tuple[str, ...] = ()
     max_whitespace: int | None = None
 
@@ -118,3 +123,78 @@ class Arguments(Constraint):
 
     def _source(self) -> str:
         return "".join([self.schema._source(), *self.excludes])
+
+
+_LOOSE = ("values", "strings")
+_MINIMAX = "]<]minimax[>["
+
+
+def _deepseek(tag: str) -> ArgumentStyle:
+    others = [(type_, "false") for type_ in ("number", "boolean", "null", "array", "object")]
+    return ArgumentStyle(
+        key_open=f'<{tag} name="',
+        key_close='" string="',
+        types=(("string", "true"), *others),
+        value_open='">',
+        value_close=f"</{tag}>",
+        raw_strings=True,
+        spaced=True,
+        padded=("values",),
+    )
+
+
+def _tags(**literals: Any) -> ArgumentStyle:
+    return ArgumentStyle(**{"raw_strings": True, "spaced": True, "padded": _LOOSE, **literals})
+
+
+STYLES = {
+    "json": ArgumentStyle(),
+    "gemma": ArgumentStyle(values=("bare",), quote='<|"|>'),
+    "qwen_xml": _tags(key_open="<parameter=", key_close=">", value_close="</parameter>"),
+    "minimax_xml": _tags(key_open='<parameter name="', key_close='">', value_close="</parameter>"),
+    "deepseek_xml": _deepseek("\uff5cDSML\uff5cparameter"),
+    "deepseek_v4_1_xml": _deepseek("\uff5cDSML\uff5c parameter"),
+    "glm_xml": _tags(
+        key_open="<arg_key>",
+        key_close="</arg_key>",
+        value_open="<arg_value>",
+        value_close="</arg_value>",
+        padded=("keys", *_LOOSE),
+    ),
+    "kimi_k3_xml": _tags(
+        key_open='<|open|>argument key="',
+        key_close='" type="',
+        types=tuple((type_, type_.removeprefix("untyped ")) for type_ in TYPES if type_ != "integer"),
+        value_open='"<|sep|>',
+        value_close="<|close|>argument<|sep|>",
+        key_escapes=(("&", "&amp;"), ('"', "&quot;")),
+    ),
+    "cohere_xml": _tags(
+        values=("tags",),
+        key_open='<cofl:value name="',
+        key_close='" type="',
+        types=(
+            ("string", "raw"),
+            *((type_, "json") for type_ in ("number", "boolean", "null")),
+            ("array", "list"),
+            ("object", "dict"),
+        ),
+        value_open='">',
+        value_close="</cofl:value>",
+        item_open='<cofl:value type="',
+        item_close="</cofl:value>",
+        key_escapes=(("&", "&amp;"), ('"', "&quot;"), ("<", "&lt;"), (">", "&gt;")),
+    ),
+    "minimax_m3_xml": _tags(
+        values=("tags",),
+        key_open=f"{_MINIMAX}<",
+        key_close=">",
+        value_close=f"{_MINIMAX}</",
+        after_closing_key=">",
+        item_open=f"{_MINIMAX}<item>",
+        item_close=f"{_MINIMAX}</item>",
+        padded=("items",),
+        excludes=(_MINIMAX,),
+    ),
+}
+"""The styles of structural tags, by xgrammar's names."""

@@ -1,0 +1,162 @@
+"""What the writers of one `Arguments` share: literals, whitespace, raw strings and the rules to be written."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from outlines_structured.constraints.arguments import Arguments
+from outlines_structured.errors import ConstraintError
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.build import alt, repeat, seq
+
+from ..json_schema.writing.layout import GAP
+from ..reading import Reading
+from .compact import constants, is_any_text
+from .escapes import CONTROLS, chars, chars_but
+
+WHITESPACE = " \t\r\n"
+CLOSERS = ")]}"
+"""No key without a `key_open` begins with one, or the end of the arguments could be taken for a key."""
+
+BARE_KEY = ir.Repeat(chars_but(CONTROLS + " \"'<>()[]{},:="), 1)
+"""A key that the schema does not name, where no literal opens it."""
+
+Symbol = ir.Text | ir.Terminal | ir.Rule
+
+
+def without(pattern: ir.Node, banned: Sequence[str]) -> ir.Node:
+    """The texts of a pattern that hold none of these."""
+    if not banned:
+        return pattern
+    if (texts := constants(pattern)) is not None:
+        return alt(ir.Text(text) for text in texts if not any(one in text for one in banned))
+    clean = ir.Not(ir.Seq([ir.ANYTHING, ir.Alt([ir.Text(one) for one in banned]), ir.ANYTHING]))
+    return clean if pattern is ir.ANYTHING else ir.And([pattern, clean])
+
+
+class Spelling:
+    def __init__(self, constraint: Arguments, reading: Reading) -> None:
+        self.style, self.excludes = constraint.style, constraint.excludes
+        self.meter, self.solver = reading.meter, reading.solver
+        self.notes: dict[str, None] = {}
+        self.is_narrowed = bool(self.excludes)
+        """Whether a value that the schema demands may have been lost."""
+        most = constraint.max_whitespace
+        self.gap = repeat(chars(WHITESPACE), 0, most)
+        """The pattern of whitespace between tags."""
+        own_gap = ir.EMPTY if constraint.schema.whitespace == "compact" else GAP
+        self.inner_gap = own_gap if most is None else self.gap
+        """The same, inside brackets."""
+        self._markers = reading.markers
+        self._literals: dict[str, ir.Node] = {}
+        self._unwritten: deque[tuple[ir.Rule, Callable[[], ir.Node | ir.Members]]] = deque()
+        self._markers.free_text([*self.excludes, *self.style.excludes])  # checks them, and pays for them
+
+    def rule(self, name: str, body: Callable[[], ir.Node | ir.Members]) -> ir.Rule:
+        """A rule whose body is written by `finish`, so that neither cycles nor depth cost any stack."""
+        rule = ir.Rule(name, ir.NOTHING)
+        self._unwritten.append((rule, body))
+        return rule
+
+    def finish(self) -> None:
+        while self._unwritten:
+            self.meter.charge()
+            rule, body = self._unwritten.popleft()
+            rule.body = body()
+
+    def narrow(self, how: str) -> None:
+        self.is_narrowed = True
+        self.notes[f"narrowed: {how}"] = None
+
+    def literal(self, text: str) -> ir.Node:
+        if text not in self._literals:
+            self._literals[text] = self._markers.literal(text)
+        return self._literals[text]
+
+    def symbol(self, *parts: str | ir.Node) -> Symbol:
+        """Literals and patterns of whitespace in a row. That is one terminal, unless a token is named."""
+        nodes = [self.literal(part) if isinstance(part, str) else part for part in parts]
+        name = repr("".join(part for part in parts if isinstance(part, str)))[: ir.LONGEST_NAME]
+        kept = [(part, node) for part, node in zip(parts, nodes, strict=True) if node is not ir.EMPTY]
+        if any(isinstance(part, str) and not isinstance(node, ir.Text) for part, node in kept):
+            body = [node if isinstance(part, str) else ir.Terminal(node, name="space") for part, node in kept]
+            return ir.Rule(name, ir.Seq(body))
+        if all(isinstance(part, str) for part, _ in kept):
+            return ir.Text("".join(str(part) for part, _ in kept))
+        return ir.Terminal(seq(nodes), name=name)
+
+    def filtered(self, pattern: ir.Node) -> ir.Node:
+        """Without `excludes`, which do not reach a string that has a pattern of its own."""
+        self.meter.charge(len(self.excludes) * (1 + len(constants(pattern) or ())))
+        is_plain = is_any_text(pattern) or constants(pattern) is not None
+        return without(pattern, self.excludes) if is_plain else pattern
+
+    def raw_pattern(self, pattern: ir.Node) -> ir.Node:
+        """The strings of a pattern that can stand raw: the first end that follows is their own."""
+        style = self.style
+        end, closer = style.string_end, style.quote or style.value_close
+        banned = [*style.excludes, *([style.item_close.strip()] if style.item_close else [])]
+        pattern = self.filtered(pattern)
+        if (texts := constants(pattern)) is not None:
+            self.meter.charge(sum(map(len, texts)) * (1 + len(banned)))
+            kept = [text for text in texts if (text + closer).find(end) >= len(text)]
+            pattern = without(ir.Alt([ir.Text(text) for text in kept]), banned)
+            if len(constants(pattern) or ()) < len(texts):
+                self.narrow(f"no string that holds a marker such as {end!r}")
+            return pattern
+        free = self._markers.free_text(banned, before=closer, stops=[end])
+        assert isinstance(free, ir.Terminal)
+        self.is_narrowed |= not is_any_text(pattern)
+        return free.pattern if pattern is ir.ANYTHING else ir.And([pattern, free.pattern])
+
+    def raw_string(self, string: ir.Node, *, padded: bool = False) -> ir.Node:
+        """For a string of `by_type`, with its quotes."""
+        if not isinstance(string, ir.Terminal):
+            raise ConstraintError("a string that holds a grammar cannot be written raw in this style")
+        pattern = self.raw_pattern(string.pattern)
+        raw = replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
+        inside: ir.Node = raw
+        if padded and string.pattern is not ir.ANYTHING:
+            blank, gap = chars(WHITESPACE), self.symbol(self.gap)
+            edges = ir.Alt([ir.Seq([blank, ir.ANYTHING]), ir.Seq([ir.ANYTHING, blank])])
+            trimmed = replace(raw, pattern=ir.And([pattern, ir.Not(edges)]))
+            texts = constants(pattern)
+            if texts is not None and all(text == text.strip(WHITESPACE) for text in texts):
+                inside = seq([gap, raw, gap])
+            else:
+                inside = alt([raw, seq([gap, trimmed, gap])])
+        quote = self.literal(self.style.quote)
+        return seq([quote, inside, quote])
+
+    def named_key(self, key: str, end: str, *, is_opened: bool) -> ir.Node:
+        """The key as it is written before `end`, or nothing if it could not be read back."""
+        self.meter.charge(len(key) * (1 + len(self.excludes)))
+        escapes = dict(self.style.key_escapes)
+        text = "".join(escapes.get(char, char) for char in key) if escapes else key
+        is_clear = is_opened or (text == text.strip(WHITESPACE) and text[:1] not in CLOSERS)
+        is_banned = any(one in text for one in (*self.excludes, *self.style.excludes))
+        if is_clear and not is_banned and (text + end).find(end) == len(text):
+            return ir.Text(text)
+        self.narrow(f"the key {key[: ir.LONGEST_NAME]!r} cannot be written in this style")
+        return ir.NOTHING
+
+    def with_supply(self, members: ir.Members) -> ir.Members:
+        """With the keys counted again, of which fewer may be left to reach minProperties."""
+        if members.min > sum(member.required for member in (*members.named, *members.others)):
+            keys = [member.key for member in members.others if not member.required]
+            self.meter.charge(40 * members.min * len(keys))
+            patterns = [key.pattern for key in keys if isinstance(key, ir.Terminal)]
+            supply = sum(len(self.solver.examples(pattern, members.min)) for pattern in patterns)
+            if supply < (members.min if members.supply is None else members.supply):
+                members.supply = supply
+        return members
+
+
+def as_key(node: ir.Node) -> ir.Text | ir.Terminal:
+    return node if isinstance(node, ir.Text | ir.Terminal) else ir.Terminal(node, name="key")
+
+
+def as_symbol(node: ir.Node, name: str) -> Symbol:
+    return node if isinstance(node, ir.Text | ir.Terminal | ir.Rule) else ir.Rule(name, node)
