@@ -1,8 +1,8 @@
 """Reads `Arguments`, by respelling the grammar of their schema.
 
 The schema reader gives a grammar of compact JSON, in which every keyword is already enforced. `compact` tells
-its nodes apart, `notations` rewrites its values as JSON, Python or bare JSON, and `members` rewrites its objects
-as the arguments of a style. `parsing` goes the other way: it respells a text as compact JSON.
+its nodes apart, `notations` rewrites its values as JSON, Python or bare JSON, and `members` rewrites its
+objects as the arguments of a style. `parsing` goes the other way: it respells a text as compact JSON.
 """
 
 from __future__ import annotations

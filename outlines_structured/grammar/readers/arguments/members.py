@@ -1,7 +1,7 @@
 """Objects as the arguments of a style, and values as nested tags.
 
-An object stays one `ir.Members`, so any order costs nothing. Its key is the bare KEY: what comes before that is
-in the opening and the comma, and what depends on the value's type is in the value.
+An object stays one `ir.Members`, so any order costs nothing. Its key is the bare KEY: what comes before that
+is in the opening and the comma, and what depends on the value's type is in the value.
 """
 
 from __future__ import annotations

@@ -35,7 +35,7 @@ _READINGS = 32
 
 
 def parse_arguments(text: str, schema: JsonSchema, style: ArgumentStyle) -> dict[str, Any]:
-    """The values of a whole text of `Arguments(schema, style)`. Raises `ValueError` if it has none that fit."""
+    """The values of a whole text of `Arguments(schema, style)`. Raises `ValueError` if none fit."""
     return _Parser(text, schema, style).parse(0, whole=True)[0]
 
 
@@ -95,7 +95,7 @@ class _Parser:
         data = piece.encode(errors="surrogatepass")
         self._work_left -= 1 + len(data)
         if self._work_left < 0:
-            raise ValueError("the arguments have too many readings, of which none so far fits the schema")
+            raise ValueError("the arguments have too many readings that do not fit their schema")
         self._matcher.rollback(len(self._json) - state.written)
         del self._json[state.written :]
         for count, byte in enumerate(data):

@@ -1,4 +1,4 @@
-"""What the writers of one `Arguments` share: literals, whitespace, raw strings and the rules to be written."""
+"""What the writers of one `Arguments` share: literals, whitespace, raw strings and unwritten rules."""
 
 from __future__ import annotations
 

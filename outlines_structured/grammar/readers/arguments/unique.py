@@ -1,7 +1,7 @@
 """Keeps an array with uniqueItems from running out of values once its items are respelled.
 
-The engine withholds a comma only when a distinct terminal that is used up comes right after it. Where a marker
-stands between the two, or values were lost, the number of items has to be bounded instead.
+The engine withholds a comma only when a distinct terminal that is used up comes right after it. Where a
+marker stands between the two, or values were lost, the number of items has to be bounded instead.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def bounded(body: ir.Node, spelling: Spelling, *, raw: bool, tagged: bool = Fals
     capped = _capped(body, total) if total < _MANY else None
     if capped is None or (raw and len(counts) > 1):
         raise ConstraintError(
-            "in this style, uniqueItems over few values needs items of one type, and no prefixItems or contains"
+            "in this style, uniqueItems over few values needs one type, and no prefixItems or contains"
         )
     spelling.is_narrowed = True
     return capped
