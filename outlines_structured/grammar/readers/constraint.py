@@ -20,6 +20,7 @@ from outlines_structured.constraints import (
     Shorthand,
     Token,
 )
+from outlines_structured.constraints.arguments import Arguments
 from outlines_structured.errors import ConstraintError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
@@ -81,6 +82,10 @@ class _Reading(Reading):
                 return read_gbnf(text, self)
             case Concat() | OneOf() | Repeat() | FreeText() | Token():
                 return read_composition(constraint, self)
+            case Arguments():
+                from .arguments import read_arguments
+
+                return read_arguments(constraint, self)
             case Shorthand():
                 return self.grammar(constraint._expand())
         raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")

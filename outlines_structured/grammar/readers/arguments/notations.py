@@ -53,7 +53,7 @@ class Json:
             spelled = without(ir.Repeat(JSON_CHAR, pattern.min, pattern.max), spelling.excludes)
         else:
             return replace(node, pattern=spelling.filtered(pattern))
-        return ir.Terminal(ir.Seq([ir.Text('"'), spelled, ir.Text('"')]), name=node.name)
+        return ir.Terminal(seq([ir.Text('"'), spelled, ir.Text('"')]), name=node.name)
 
     def copy(self, node: ir.Node) -> ir.Node:
         if node not in self._copies:

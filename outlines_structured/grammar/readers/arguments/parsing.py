@@ -1,8 +1,9 @@
 """From the text of arguments back to their values.
 
-A text can have several readings: a raw `1` is a number or a string. So the parser respells the text as compact
-JSON, piece by piece, for a matcher of the schema, and goes back to its last choice when that refuses. The mask
-is a respelling of that same grammar, so a text that it allows has a reading. A string is the last resort.
+A text can have several readings: a raw `1` is a number or a string. So the parser respells the text as
+compact JSON, piece by piece, for a matcher of the schema, and goes back to its last choice when that refuses.
+The mask is a respelling of that same grammar, so a text that it allows has a reading. A string is the last
+resort.
 """
 
 from __future__ import annotations
@@ -197,7 +198,7 @@ class _Parser:
         return (string, end + len(quote)) if end >= 0 and self._style.string_end not in string else ("", -1)
 
     def _bracketed(self, at: int) -> tuple[str, int]:
-        """A value in JSON, Python or bare JSON, as compact JSON, and its end. It is empty if there is none."""
+        """A value in JSON, Python or bare JSON, as compact JSON (empty if there is none), and its end."""
         text, is_bare = self._text, "bare" in self._style.values
         pieces: list[str] = []
         brackets: list[str] = []

@@ -98,18 +98,23 @@ class Spelling:
         style = self.style
         end, closer = style.string_end, style.quote or style.value_close
         banned = [*style.excludes, *([style.item_close.strip()] if style.item_close else [])]
-        pattern = self.filtered(pattern)
+        is_plain, pattern = is_any_text(pattern), self.filtered(pattern)
         if (texts := constants(pattern)) is not None:
             self.meter.charge(sum(map(len, texts)) * (1 + len(banned)))
             kept = [text for text in texts if (text + closer).find(end) >= len(text)]
-            pattern = without(ir.Alt([ir.Text(text) for text in kept]), banned)
+            pattern = without(alt(map(ir.Text, kept)), banned)
             if len(constants(pattern) or ()) < len(texts):
                 self.narrow(f"no string that holds a marker such as {end!r}")
             return pattern
         free = self._markers.free_text(banned, before=closer, stops=[end])
         assert isinstance(free, ir.Terminal)
-        self.is_narrowed |= not is_any_text(pattern)
-        return free.pattern if pattern is ir.ANYTHING else ir.And([pattern, free.pattern])
+        if pattern is ir.ANYTHING:
+            return free.pattern
+        raw = ir.And([pattern, free.pattern])
+        if not is_plain and self.solver.is_empty(raw):
+            self.narrow(f"no string that holds a marker such as {end!r}")
+            return ir.NOTHING
+        return raw
 
     def raw_string(self, string: ir.Node, *, padded: bool = False) -> ir.Node:
         """For a string of `by_type`, with its quotes."""

@@ -1,0 +1,161 @@
+import dataclasses
+import json
+import random
+
+import jsonschema
+import pytest
+
+import outlines_structured as ost
+from outlines_structured.constraints.arguments import STYLES, Arguments, ArgumentStyle
+from outlines_structured.grammar.readers.arguments.parsing import parse_arguments, scan_arguments
+
+from .walking import accepts, backend, walk
+
+CALL = {"open": "(", "close": ")", "separator": ", ", "key_close": "="}
+ROWS = STYLES | {
+    "python": ArgumentStyle(**CALL, values=("python",)),
+    "either": ArgumentStyle(**CALL, values=("json", "python")),
+    "quoted": ArgumentStyle(**CALL, raw_strings=True, quote='"'),
+    "lines": ArgumentStyle(
+        key_open="<parameter=",
+        key_close=">\n",
+        value_close="\n</parameter>\n",
+        raw_strings=True,
+        python_words=True,
+    ),
+    "braces": ArgumentStyle(
+        open="{", close="}", separator=",", key_close=":", values=("bare",), quote='<|"|>'
+    ),
+}
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+def object_of(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def array_of(items, **keywords):
+    return {"type": "array", "items": items, **keywords}
+
+
+SCHEMAS = [
+    object_of(s=STRING, n={"type": "integer", "minimum": 5}) | {"required": ["s"]},
+    object_of(a={"type": ["string", "null", "number"]}, b={"enum": ["1", "x y", " z", 2, True, "it's", [1]]}),
+    object_of(
+        a={"type": "string", "pattern": "^[^b][^a-z]+(?<!1)$"}, b={**STRING, "minLength": 2, "maxLength": 3}
+    ),
+    object_of(a={"type": "string", "not": {"pattern": "\\n|'|^a"}}, b={"type": "string", "format": "date"}),
+    object_of(a=array_of(object_of(k=STRING, item={"type": "boolean"}), maxItems=2), b={}),
+    object_of(a=array_of({"enum": ["a", "b", "'"]}, uniqueItems=True), b=array_of(STRING, uniqueItems=True)),
+    object_of(
+        a=array_of(object_of(x=INTEGER, id=STRING), uniqueItems=True),
+        b={"type": "array", "uniqueItems": True},
+    ),
+    object_of(a=array_of({"type": "boolean"}, uniqueItems=True), b=array_of(INTEGER, contains={"const": 1})),
+    object_of(a={"type": "array", "prefixItems": [STRING, INTEGER], "items": False}),
+    {"type": "object", "properties": {"a": INTEGER, "next": {"$ref": "#"}}},
+    {"anyOf": [object_of(a=INTEGER, b={"const": "x"}), object_of(a=STRING, b={"const": "y"})]},
+    {"type": "object", "properties": {"a": INTEGER}, "additionalProperties": STRING, "maxProperties": 3},
+    {"type": "object", "patternProperties": {"^[ab&]$": INTEGER}, "additionalProperties": False},
+    {"type": "object"},
+]
+
+
+def schema_of(schema, key_order="any"):
+    return ost.JsonSchema(schema, key_order=key_order)._with_closed_objects()
+
+
+def compile_(schema, row, key_order="any", **options):
+    return backend().compile(Arguments(schema_of(schema, key_order), ROWS[row], **options))
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_whatever_the_mask_allows_parses_and_validates(row):
+    rng = random.Random(row)
+    for schema in SCHEMAS:
+        validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+        for key_order in ("any", "schema"):
+            compiled = compile_(schema, row, key_order)
+            for _ in range(4):
+                text = walk(compiled, rng)
+                assert validator.is_valid(parse_arguments(text, schema_of(schema, key_order), ROWS[row])), (
+                    text
+                )
+
+
+VALUES = {"s": "it's\n1", "n": 1, "o": [True, "x", {"k": None}]}
+TEXTS = {
+    "python": "(s=\"it's\\n1\", n=1, o=[True, 'x', {'k': None}])",
+    "either": '(s=\'it\\\'s\\n1\', n=1, o=[true, "x", {"k": null}])',
+    "quoted": '(s="it\'s\n1", n=1, o=[true, "x", {"k": null}])',
+    "braces": '{s:<|"|>it\'s\n1<|"|>,n:1,o:[true,<|"|>x<|"|>,{k:null}]}',
+    "lines": "<parameter=s>\nit's\n1\n</parameter>\n<parameter=n>\n1\n</parameter>\n"
+    '<parameter=o>\n[true, "x", {"k": null}]\n</parameter>\n',
+    "glm_xml": "<arg_key>s</arg_key>\n<arg_value>it's\n1</arg_value>\n"
+    "<arg_key>n</arg_key><arg_value>1</arg_value>"
+    '<arg_key>o</arg_key><arg_value>[true,"x",{"k":null}]</arg_value>',
+    "cohere_xml": '<v name="s" type="raw">it\'s\n1</v><v name="n" type="json">1</v><v name="o" type="list">'
+    '<v type="json">true</v><v type="raw">x</v><v type="dict">'
+    '<v name="k" type="json">null</v></v></v>'.replace("<v", "<cofl:value").replace("</v", "</cofl:value"),
+}
+
+
+@pytest.mark.parametrize("row", TEXTS)
+def test_values_come_back_with_their_types(row):
+    schema, text = object_of(n=INTEGER, s=STRING, o={"type": "array"}), TEXTS[row]
+    assert accepts(compile_(schema, row), text)
+    assert accepts(compile_(schema, row), text, special=True)
+    assert not accepts(compile_(schema, row, "schema"), text)
+    assert json.dumps(parse_arguments(text, schema_of(schema), ROWS[row])) == json.dumps(VALUES)
+    assert scan_arguments(f"f{text}g(a=1)", 1, schema_of(schema), ROWS[row]) == (VALUES, 1 + len(text))
+
+
+@pytest.mark.parametrize(
+    ("schema", "raw", "value"),
+    [
+        (STRING, "1", "1"),
+        ({"type": ["string", "integer"]}, "1", 1),
+        ({"type": ["string", "integer"]}, "1.5", "1.5"),
+        ({"type": ["string", "null"]}, "None", None),
+        ({"type": ["string", "array"]}, "[note]", "[note]"),
+        ({}, '"a"', '"a"'),
+        (STRING, "\n a\n", "\n a\n"),
+    ],
+)
+def test_a_raw_value_is_a_string_only_if_nothing_else_fits(schema, raw, value):
+    text = f"<parameter=a>\n{raw}\n</parameter>\n"
+    assert accepts(compile_(object_of(a=schema), "lines"), text)
+    assert parse_arguments(text, schema_of(object_of(a=schema)), ROWS["lines"]) == {"a": value}
+
+
+@pytest.mark.parametrize(
+    "text", ["(a=1, a=1)", "()", "(a=1, c=1)", "(a='1')", "(a=1, )", "(a=1 1)", "(a=[1 1])"]
+)
+def test_what_does_not_fit_is_neither_allowed_nor_parsed(text):
+    schema = object_of(a={"type": ["integer", "array"]}, b=INTEGER) | {"required": ["a"]}
+    assert not accepts(compile_(schema, "python"), text)
+    with pytest.raises(ValueError, match="do not fit"):
+        parse_arguments(text, schema_of(schema), ROWS["python"])
+
+
+def test_a_raw_string_never_holds_its_end():
+    assert not accepts(
+        compile_(object_of(a=STRING), "lines"), "<parameter=a>\nx</parameter>y\n</parameter>\n"
+    )
+    with pytest.raises(ost.ConstraintError, match="in this style"):
+        compile_(object_of(a={"const": "</parameter>"}), "lines")
+    assert "narrowed" in compile_(object_of(a={"enum": ["a", "</parameter>"]}), "lines").notes[0]
+
+
+def test_many_arguments_come_in_any_order():
+    names = [f"k{number}" for number in range(200)]
+    compiled = compile_(object_of(**dict.fromkeys(names, INTEGER)), "glm_xml")
+    random.Random(0).shuffle(names)
+    texts = [f"<arg_key>{name}</arg_key><arg_value>1</arg_value>" for name in names]
+    assert accepts(compiled, "".join(texts), special=True)
+    assert not accepts(compiled, "".join(texts[1:]), special=True)
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_a_style_is_json(row):
+    assert ArgumentStyle(**json.loads(json.dumps(dataclasses.asdict(ROWS[row])))) == ROWS[row]
