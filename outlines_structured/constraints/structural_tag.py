@@ -1,0 +1,33 @@
+"""Structural tags: the JSON in which xgrammar and vLLM describe text with calls in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import ConstraintError
+from .base import Constraint
+from .schema_text import document_text
+
+
+@dataclass(frozen=True, init=False)
+class StructuralTag(Constraint):
+    """A text that fits a structural tag. Its value is that text.
+
+    Args:
+        tag: JSON text, a dict or one of xgrammar's own objects: `{"type": "structural_tag", "format": ...}`,
+            the older `{"structures": ..., "triggers": ...}`, or a format alone.
+    """
+
+    text: str
+
+    def __init__(self, tag: Any) -> None:
+        if not isinstance(tag, type) and hasattr(tag, "model_dump"):
+            tag = tag.model_dump(by_alias=True)
+        if not isinstance(tag, str | bytes | Mapping):
+            raise ConstraintError(f"a structural tag must be JSON text or a dict, not {type(tag).__name__}")
+        vars(self).update(text=document_text(tag))
+
+    def _source(self) -> str:
+        return self.text

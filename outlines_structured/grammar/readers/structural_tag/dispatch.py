@@ -1,0 +1,39 @@
+"""Free text, or free tokens, in which a trigger starts something that is constrained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from outlines_structured.grammar import ir
+from outlines_structured.grammar.build import alt, repeat, seq
+
+from ..reading import Reading
+
+
+def text_dispatch(
+    calls: Mapping[str, ir.Node], excludes: Sequence[str], reading: Reading, *, loop: bool
+) -> ir.Node:
+    """`calls` has what each trigger starts, the trigger included. Free text holds no trigger."""
+    triggers = list(calls)
+    reading.meter.charge(sum(len(trigger) * (4 + len(trigger) // 16) for trigger in triggers))
+    endings = {trigger[cut:] for trigger in triggers for cut in range(1, len(trigger))}
+    free = reading.markers.free_text([*excludes, *triggers])
+    plain, overlapping = [], []
+    for trigger, call in calls.items():
+        if any(trigger[:size] in endings for size in range(1, len(trigger) + 1)):
+            # Another trigger could begin in the text and end in this one.
+            overlapping.append(
+                seq([reading.markers.free_text(excludes, before=trigger, stops=triggers), call])
+            )
+        else:
+            plain.append(call)
+    return _dispatch(free, alt([seq([free, alt(plain)]), *overlapping]), loop)
+
+
+def token_dispatch(calls: Sequence[ir.Node], other_token: ir.Node, *, loop: bool) -> ir.Node:
+    free = repeat(other_token, 0, None)
+    return _dispatch(free, seq([free, alt(calls)]), loop)
+
+
+def _dispatch(free: ir.Node, up_to_a_call: ir.Node, loop: bool) -> ir.Node:
+    return seq([repeat(up_to_a_call, 0, None), free]) if loop else alt([free, up_to_a_call])
