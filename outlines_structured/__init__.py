@@ -20,6 +20,7 @@ from .constraints import (
     Quote,
     Regex,
     Repeat,
+    StructuralTag,
     Token,
 )
 from .convert import to_gbnf
@@ -72,6 +73,7 @@ __all__ = [
     "SavedGrammarError",
     "Stats",
     "Stream",
+    "StructuralTag",
     "TensorAdapter",
     "Token",
     "Vocabulary",

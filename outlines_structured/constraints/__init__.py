@@ -5,6 +5,7 @@ from .base import Constraint, Shorthand
 from .composition import Concat, FreeText, OneOf, Repeat, Token
 from .json_schema import DEFAULT_MAX_DIGITS, JsonObject, JsonSchema
 from .quote import Quote
+from .structural_tag import StructuralTag
 from .texts import Choice, Gbnf, Lark, Regex
 
 __all__ = [
@@ -22,5 +23,6 @@ __all__ = [
     "Regex",
     "Repeat",
     "Shorthand",
+    "StructuralTag",
     "Token",
 ]

@@ -18,6 +18,7 @@ from outlines_structured.constraints import (
     Regex,
     Repeat,
     Shorthand,
+    StructuralTag,
     Token,
 )
 from outlines_structured.constraints.arguments import Arguments
@@ -82,6 +83,10 @@ class _Reading(Reading):
                 return read_gbnf(text, self)
             case Concat() | OneOf() | Repeat() | FreeText() | Token():
                 return read_composition(constraint, self)
+            case StructuralTag():
+                from .structural_tag import read_structural_tag
+
+                return read_structural_tag(constraint, self)
             case Arguments():
                 from .arguments import read_arguments
 

@@ -79,7 +79,7 @@ class FormatReader:
         if around.depth > meter.limits.nesting:
             with field.locating():
                 raise LimitError(
-                    f"formats nest more than {meter.limits.nesting} deep; flatten them or raise Limits.nesting"
+                    f"formats nest over {meter.limits.nesting} deep; flatten them or raise Limits.nesting"
                 )
         if "type" in members:
             type_ = field["type"].choice([only] if only else _FIELDS)
@@ -119,7 +119,7 @@ class FormatReader:
         pattern, meter = field["pattern"], self._reading.meter
         text = pattern.text()
         with pattern.locating():
-            node = Lowering(meter).every_match(for_fullmatch(parse_ecma(text, meter)))
+            node = Lowering(meter).every_match(for_fullmatch(parse_ecma(text, meter, flags="s")))
         for note in meter.take_notes():
             self._note(pattern, note)
         return ir.Terminal(node, name="the regex", runs_on=True)
