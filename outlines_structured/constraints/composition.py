@@ -3,27 +3,76 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ..errors import ConstraintError
 from .base import Constraint, require_count, require_text
-from .json_schema import JsonSchema
+from .json_schema import JsonObject, JsonSchema
+from .quote import Quote
+from .texts import Choice, Gbnf, Lark, Regex
 
 Part: TypeAlias = Constraint | str
+
+_QUOTED = r'"(?:[^"\\\n]|\\.)*+"|#.*'
+_NO_SYNTAX = {
+    Lark: re.compile(_QUOTED + r"|//.*|/(?:[^/\\\n]|\\.)++/"),
+    Gbnf: re.compile(_QUOTED + r"|\[(?:[^\]\\\n]|\\.)*+\]"),
+}
 
 
 def as_part(value: Any) -> Part:
     return value if isinstance(value, Constraint | str) else JsonSchema(value)
 
 
-def _source_of(parts: Iterable[Part]) -> str:
-    return "|".join(part if isinstance(part, str) else part._source() for part in parts)
+def parts_of(part: Part) -> tuple[Part, ...]:
+    if isinstance(part, Repeat):
+        return part.part, part.separator
+    return part.parts if isinstance(part, Concat | OneOf) else ()
+
+
+def bare_syntax(grammar: Lark | Gbnf) -> str:
+    """The text without its strings, regexes, classes and comments."""
+    return _NO_SYNTAX[Lark if isinstance(grammar, Lark) else Gbnf].sub(" ", grammar.text)
+
+
+def may_name_tokens(constraint: Constraint) -> bool:
+    """False if what it means surely does not depend on the names of a tokenizer's special tokens."""
+    if isinstance(constraint, Lark | Gbnf):
+        return "<" in bare_syntax(constraint)
+    return not isinstance(constraint, JsonSchema | JsonObject | Regex | Choice | Quote)
+
+
+class _Nest(Constraint):
+    """A nest may be very deep, or share a part many times over. Hashing and measuring it must not mind."""
+
+    _hash: int
+
+    def _fill(self, **values: Any) -> None:
+        vars(self).update(values, _hash=hash((type(self).__name__, *values.values())))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Each process hashes strings in its own way."""
+        self._fill(**{name: value for name, value in state.items() if name != "_hash"})
+
+    def _source(self) -> str:
+        found: list[Part] = [self]
+        seen = {id(self)}
+        for part in found:
+            fresh = {id(one): one for one in parts_of(part) if id(one) not in seen}
+            seen.update(fresh)
+            found += fresh.values()
+        leaves = (part for part in found if not isinstance(part, _Nest))
+        return "|".join(part if isinstance(part, str) else part._source() for part in leaves)
 
 
 @dataclass(frozen=True, init=False)
-class Concat(Constraint):
+class Concat(_Nest):
     """Its parts in a row. A part is a constraint, a dict or type that `JsonSchema` takes, or a literal str.
 
     Its value is the list of the parts' values, without literals and tokens.
@@ -32,14 +81,13 @@ class Concat(Constraint):
     parts: tuple[Part, ...]
 
     def __init__(self, *parts: Any) -> None:
-        vars(self).update(parts=tuple(map(as_part, parts)))
+        self._fill(parts=tuple(map(as_part, parts)))
 
-    def _source(self) -> str:
-        return _source_of(self.parts)
+    __hash__ = _Nest.__hash__
 
 
 @dataclass(frozen=True, init=False)
-class OneOf(Constraint):
+class OneOf(_Nest):
     """Any one of its parts. Its value is that of the first part that fits."""
 
     parts: tuple[Part, ...]
@@ -47,14 +95,13 @@ class OneOf(Constraint):
     def __init__(self, *parts: Any) -> None:
         if not parts:
             raise ConstraintError("OneOf needs at least one part")
-        vars(self).update(parts=tuple(map(as_part, parts)))
+        self._fill(parts=tuple(map(as_part, parts)))
 
-    def _source(self) -> str:
-        return _source_of(self.parts)
+    __hash__ = _Nest.__hash__
 
 
 @dataclass(frozen=True, init=False)
-class Repeat(Constraint):
+class Repeat(_Nest):
     """A part, from `min` to `max` times, with `separator` between. Its value is the list of their values."""
 
     part: Part
@@ -69,10 +116,9 @@ class Repeat(Constraint):
             if max < min:
                 raise ConstraintError(f"the max of a Repeat, {max}, is below its min, {min}")
         separator = "" if separator is None else as_part(separator)
-        vars(self).update(part=as_part(part), min=min, max=max, separator=separator)
+        self._fill(part=as_part(part), min=min, max=max, separator=separator)
 
-    def _source(self) -> str:
-        return _source_of((self.part, self.separator))
+    __hash__ = _Nest.__hash__
 
 
 @dataclass(frozen=True, init=False)
@@ -104,7 +150,7 @@ class FreeText(Constraint):
             require_count(max_tokens, "max_tokens")
 
     def _source(self) -> str:
-        return _source_of((self.until or "", *self.excludes))
+        return "|".join((self.until or "", *self.excludes))
 
 
 @dataclass(frozen=True, init=False)

@@ -68,5 +68,6 @@ def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -
     item = ir.Rule("an item", ir.Seq([item]))  # so that repeats within repeats do not multiply the body
     if separator is ir.EMPTY or most == 0:
         return repeat(item, least, most)
-    more = repeat(seq([separator, item]), max(least - 1, 0), None if most is None else most - 1)
+    later = ir.Rule("an item", ir.Seq([separator, item]))  # the engine counts one symbol without unrolling it
+    more = repeat(later, max(least - 1, 0), None if most is None else most - 1)
     return repeat(seq([item, more]), min(least, 1), 1)
