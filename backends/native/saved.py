@@ -1,12 +1,15 @@
 """The file of a saved grammar.
 
-Format 1, which every later release must open:
+Formats 1 and 2, which every later release must open:
 
     magic (8 bytes) | format, header length (2 x uint32, little-endian) | header | tables | SHA-256
 
 The header is JSON: the constraint, the notes, a digest of the vocabulary and the name of the build
 that wrote the tables. The tables are compressed with zlib and private to that build. Any other build
 compiles the constraint again. The checksum covers everything before it.
+
+Format 1 holds one constraint of the first release, and is written only where that release reads it as we do.
+Format 2 holds any nest of constraints. If that may name tokens, its header has a digest of the special ones.
 """
 
 from __future__ import annotations
@@ -14,35 +17,52 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import secrets
 import struct
 import zlib
 from array import array
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from outlines_structured import grammar
-from outlines_structured.constraints import Constraint
+from outlines_structured.constraints import Choice, Constraint, Gbnf, Lark, Regex
+from outlines_structured.constraints.composition import bare_syntax, may_name_tokens
+from outlines_structured.constraints.serialize import from_json, objects_in, to_json
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.vocabulary import Vocabulary
 
 from . import _engine
 
 _MAGIC = b"\x89OSTG\r\n\x1a"
-_FORMAT = 1
+_FORMATS = (1, 2)
 _START = struct.Struct("<8sII")
 _CHECKSUM_BYTES = 32
 _MOST_TABLE_BYTES = 1 << 30
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in Constraint.__subclasses__()}
+_FIRST_FIELDS = ("kind", "text", "pattern", "options", "start", "lexer", "import_paths")
+_LATER_SYNTAX = re.compile(r"[<&]|~\s*+\D|\w\[|::(?!=)|%(?!import|ignore|declare|override|extend)")
+_LATER_LARK_COUNT = re.compile(r"\{\s*+[\d,]")
+
+
+@dataclass(frozen=True, eq=False)
+class NeededVocabulary:
+    """Equal to the `vocabulary_digest` of each vocabulary that a saved grammar is right for."""
+
+    tokens: str
+    special_tokens: str | None
+
+    def __eq__(self, digest: object) -> bool:
+        tokens, _, special_tokens = str(digest).partition("-")
+        return self.tokens == tokens and self.special_tokens in (None, special_tokens)
 
 
 @dataclass(frozen=True)
 class SavedGrammar:
     constraint: Constraint
     notes: tuple[str, ...]
-    vocabulary_digest: str
+    vocabulary_digest: NeededVocabulary
     tables: bytes | None
     """None if another build wrote them."""
 
@@ -57,30 +77,39 @@ def build_name() -> str:
 
 
 def vocabulary_digest(vocabulary: Vocabulary) -> str:
+    """Of the tokens' bytes, and after a dash, of the names of the special ones."""
     digest = hashlib.sha256(json.dumps([vocabulary.vocab_size, sorted(vocabulary.eos_token_ids)]).encode())
     digest.update(array("I", map(len, vocabulary.tokens)))
     digest.update(b"".join(vocabulary.tokens))
-    return digest.hexdigest()
+    names = json.dumps(sorted(vocabulary._special_ids.items()))
+    return f"{digest.hexdigest()}-{hashlib.sha256(names.encode()).hexdigest()}"
 
 
-def describe(constraint: Any) -> dict[str, Any]:
-    """The constraint as JSON. A Python type stays behind: its schema says what to generate."""
-    values = {field.name: getattr(constraint, field.name) for field in fields(constraint) if field.compare}
-    return {"kind": next(name for name, kind in _KINDS.items() if isinstance(constraint, kind)), **values}
+describe = to_json
 
 
-def _rebuild(description: dict[str, Any]) -> Constraint:
-    kind = _KINDS[description.pop("kind")]
-    # Each constructor takes the first field by position, whatever it calls it.
-    first = [description.pop(field.name) for field in fields(kind)[:1]]
-    constraint: Constraint = kind(*first, **description)
-    return constraint
+def _in_format_1(constraint: Constraint, notes: tuple[str, ...]) -> dict[str, Any] | None:
+    """None for a schema, whose digits the first release leaves unbounded, and for later syntax."""
+    if notes or not isinstance(constraint, Regex | Choice | Lark | Gbnf):
+        return None
+    if isinstance(constraint, Lark | Gbnf):
+        syntax = bare_syntax(constraint)
+        if _LATER_SYNTAX.search(syntax) or (
+            isinstance(constraint, Lark) and _LATER_LARK_COUNT.search(syntax)
+        ):
+            return None
+    description = {name: value for name, value in describe(constraint).items() if name in _FIRST_FIELDS}
+    return description if from_json(description) == constraint else None
 
 
 def encode(constraint: Constraint, notes: tuple[str, ...], vocabulary_digest: str, tables: bytes) -> bytes:
-    values = {"constraint": describe(constraint), "notes": notes, "vocabulary": vocabulary_digest}
+    tokens, _, special_tokens = vocabulary_digest.partition("-")
+    first = _in_format_1(constraint, notes)
+    values = {"constraint": first or describe(constraint), "notes": notes, "vocabulary": tokens}
+    if may_name_tokens(constraint):
+        values["special_tokens"] = special_tokens
     header = json.dumps(values | {"build": build_name()}).encode()
-    content = _START.pack(_MAGIC, _FORMAT, len(header)) + header + zlib.compress(tables, 1)
+    content = _START.pack(_MAGIC, 1 if first else 2, len(header)) + header + zlib.compress(tables, 1)
     return content + hashlib.sha256(content).digest()
 
 
@@ -91,16 +120,28 @@ def decode(data: bytes, origin: str) -> SavedGrammar:
     if len(content) < _START.size or hashlib.sha256(content).digest() != checksum:
         raise damaged(origin, "its checksum does not match")
     _, version, header_length = _START.unpack_from(content)
-    if version != _FORMAT:
+    if version not in _FORMATS:
         raise SavedGrammarError(f"{origin} has format {version}, from a later release; upgrade to open it")
     try:
         header = json.loads(content[_START.size : _START.size + header_length])
         is_usable = header["build"] == build_name()
         tables = _decompress(content[_START.size + header_length :]) if is_usable else None
         notes = tuple(map(str, header["notes"]))
-        return SavedGrammar(_rebuild(dict(header["constraint"])), notes, header["vocabulary"], tables)
-    except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
+        constraint = from_json(header["constraint"])
+        constraint._source()  # fails if a part is not what its place needs
+        needed = NeededVocabulary(header["vocabulary"], header.get("special_tokens"))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error) as error:
         raise damaged(origin, f"it is malformed: {error!r}") from error
+    # Format 1 has always opened a lone Lark grammar by importing its files again.
+    may_import = version == 1 and isinstance(constraint, Lark)
+    if not (is_usable or may_import) and any(
+        one.get("import_paths") for one in objects_in(header["constraint"])
+    ):
+        raise SavedGrammarError(
+            f"{origin} is from another build and imports files, which loading does not read; "
+            "compile and save the grammar again"
+        )
+    return SavedGrammar(constraint, notes, needed, tables)
 
 
 def _decompress(data: bytes) -> bytes:
