@@ -6,6 +6,7 @@ from importlib import import_module
 
 from .constraints import Constraint, JsonSchema
 from .limits import Limits
+from .vocabulary import Vocabulary
 
 
 def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
@@ -17,12 +18,17 @@ def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
     return gbnf_with_notes(constraint, limits or Limits())[0]
 
 
-def gbnf_with_notes(constraint: Constraint, limits: Limits) -> tuple[str, list[str]]:
+def gbnf_with_notes(
+    constraint: Constraint, limits: Limits, vocabulary: Vocabulary | None = None
+) -> tuple[str, list[str]]:
     from .grammar.export.gbnf import write_gbnf
     from .grammar.readers.constraint import read_constraint
 
     solver = import_module(".backends.native", __package__).solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
     return write_gbnf(
-        read_constraint(constraint, solver, limits), solver, limits, keys_may_repeat=keys_may_repeat
+        read_constraint(constraint, solver, limits, vocabulary),
+        solver,
+        limits,
+        keys_may_repeat=keys_may_repeat,
     )

@@ -12,8 +12,9 @@ from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSc
 from outlines_structured.errors import ConstraintError
 from outlines_structured.extras import import_extra
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
-from outlines_structured.grammar.export.plain.nodes import CycleError
+from outlines_structured.grammar.export.plain.nodes import CycleError, Tokens
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -57,6 +58,9 @@ class RegexBackend(WrapperBackend):
         return grammar
 
     def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+        for node in reachable(grammar.start):
+            if isinstance(node, Tokens):
+                raise InexpressibleError(f"it matches only text, and not the token {node.name}")
         try:
             check_cost(grammar.start, self.vocabulary.vocab_size, self.limits)
         except CycleError:

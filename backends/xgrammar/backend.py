@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 from outlines_structured.backend.base import Bitmask, CompiledGrammar, Matcher
@@ -12,6 +13,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.ebnf import write_ebnf
+from outlines_structured.grammar.export.plain.nodes import Tokens
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -32,22 +34,39 @@ class XGrammarBackend(WrapperBackend):
         super().__init__(vocabulary, limits=limits)
         self._xgrammar = import_extra("xgrammar", "xgrammar")
         # It takes an empty token for a special one, and never allows it.
-        tokens = self._xgrammar.TokenizerInfo(
-            list(vocabulary.tokens), stop_token_ids=list(vocabulary.eos_token_ids)
-        )
-        self._compiler = self._xgrammar.GrammarCompiler(
-            tokens, max_threads=1, cache_limit_bytes=self.limits.cache_bytes, enable_dynamic_compilation=True
+        self._compiler = self._new_compiler(list(vocabulary.tokens))
+
+    @cached_property
+    def _compiler_of_tokens(self) -> Any:
+        """It will not accept an empty token even where a grammar names it. So each gets a byte of no text."""
+        return self._new_compiler([token or b"\xff" for token in self.vocabulary.tokens])
+
+    def _new_compiler(self, tokens: list[bytes]) -> Any:
+        info = self._xgrammar.TokenizerInfo(tokens, stop_token_ids=list(self.vocabulary.eos_token_ids))
+        return self._xgrammar.GrammarCompiler(
+            info, max_threads=1, cache_limit_bytes=self.limits.cache_bytes, enable_dynamic_compilation=True
         )
 
     def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+        names_tokens = False
         for node in reachable(grammar.start):
+            names_tokens |= isinstance(node, Tokens)
             if isinstance(node, ir.Repeat) and (count := node.max or node.min) > _MAX_COUNT:
                 raise InexpressibleError(f"a count of {count} (as in maxLength or maxItems) is too large")
         grammar = with_cacheable_loops(grammar)
         # Its masks assume that nothing follows the root, so no rule may call that.
-        compiled = self._run(self._compiler.compile_grammar, write_ebnf(ir.Rule("root", grammar.start)))
+        text = write_ebnf(ir.Rule("root", grammar.start), self._write_tokens)
+        compiler = self._compiler_of_tokens if names_tokens else self._compiler
+        compiled = self._run(compiler.compile_grammar, text)
         compiled.notes = tuple(grammar.notes)
+        compiled.names_tokens = names_tokens
         return compiled
+
+    def _write_tokens(self, tokens: Tokens) -> str:
+        ids = [id_ for first, last in tokens.ranges for id_ in range(first, last + 1)]
+        if not set(self.vocabulary.eos_token_ids).isdisjoint(ids):
+            raise InexpressibleError(f"it names the end-of-sequence token {tokens.name}")
+        return f"Token({', '.join(map(str, ids))})"
 
     def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
         spacing: dict[str, Any] = {"max_whitespace_cnt": _MAX_BLANKS}
@@ -60,7 +79,7 @@ class XGrammarBackend(WrapperBackend):
             self._compiler.compile_json_schema, schema.text, strict_mode=False, any_order=any_order, **spacing
         )
 
-    def _run(self, compile_text: Callable[..., Any], text: str, **options: Any) -> CompiledGrammar:
+    def _run(self, compile_text: Callable[..., Any], text: str, **options: Any) -> _Grammar:
         try:
             compiled = compile_text(text, **options)
         except RuntimeError as error:
@@ -69,6 +88,8 @@ class XGrammarBackend(WrapperBackend):
 
 
 class _Grammar(CompiledGrammar):
+    names_tokens = False
+
     def __init__(self, vocabulary: Vocabulary, at_start: Any) -> None:
         self._vocabulary = vocabulary
         self._at_start = at_start
@@ -77,7 +98,7 @@ class _Grammar(CompiledGrammar):
         return self._text_matcher(self._vocabulary)
 
     def _literal_matcher(self) -> _Matcher:
-        return _Matcher(self._vocabulary, self._at_start.fork())
+        return (_TokenMatcher if self.names_tokens else _Matcher)(self._vocabulary, self._at_start.fork())
 
 
 class _Matcher(WrapperMatcher):
@@ -114,3 +135,21 @@ class _Matcher(WrapperMatcher):
 
     def _retreat(self, count: int) -> None:
         self._engine.rollback(int(count))
+
+
+class _TokenMatcher(_Matcher):
+    """For a grammar that names tokens. The engine is shown the special ones too."""
+
+    def accept_token(self, token_id: int) -> bool:
+        if super().accept_token(token_id):
+            return True
+        vocabulary = self._vocabulary
+        is_special = not vocabulary.tokens[token_id] and token_id not in vocabulary.eos_token_ids
+        if self._ends or not is_special or not self._advance(int(token_id)):
+            return False
+        self._history.append(int(token_id))
+        return True
+
+    def forced_tokens(self) -> list[int]:
+        """The engine would dictate the spelling of a marker, and overlook its token."""
+        return []

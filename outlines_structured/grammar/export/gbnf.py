@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from outlines_structured.limits import Limits
@@ -11,7 +12,7 @@ from ..analysis.graph import Part, above_terminals, reachable
 from ..meter import Meter, stack_as_limit
 from .plain import InexpressibleError, to_plain
 from .plain.ebnf import escape, write_ebnf
-from .plain.nodes import fold, with_children
+from .plain.nodes import Tokens, fold, with_children
 from .plain.recursion import without_left_recursion
 from .tidy import tidy
 
@@ -20,6 +21,8 @@ _ONE_KEY = (
     "does not name; strict=False (--no-strict) allows any number, repeats included"
 )
 _REPEATS = "keys that the schema does not name may repeat"
+_TOKEN_NAME = re.compile(r"<(?!\[)[^>\s]*>")
+_MOST_TOKENS = 1000
 
 
 def write_gbnf(
@@ -39,12 +42,12 @@ def write_gbnf(
         start = without_left_recursion(plain.start, Meter(limits))
     notes += plain.notes
     comments = "".join(f"# {line}\n" for note in notes for line in f"note: {note}".splitlines())
-    return comments + write_ebnf(tidy(start), _write_class), notes
+    return comments + write_ebnf(tidy(start), _write_tokens, _write_class), notes
 
 
 def _with_single_keys(start: ir.Rule) -> ir.Rule:
     """A copy of the rules in which each family of keys counts as one more named key."""
-    copies = {rule: ir.Rule(rule.name, rule.body) for rule in reachable(start) if isinstance(rule, ir.Rule)}
+    copies = {rule: replace(rule) for rule in reachable(start) if isinstance(rule, ir.Rule)}
     done: dict[Part, ir.Node] = dict(copies.items())
 
     def relink(node: Part, parts: list[ir.Node]) -> ir.Node:
@@ -64,6 +67,21 @@ def _with_single_keys(start: ir.Rule) -> ir.Rule:
             raise InexpressibleError("GBNF cannot keep two required keys apart that the schema does not name")
         copy.body = replace(body, named=[*map(member, (*body.named, *(required or body.others)))], others=())
     return copies[start]
+
+
+def _write_tokens(tokens: Tokens) -> str:
+    if not tokens.ranges:
+        if _TOKEN_NAME.fullmatch(tokens.name):
+            return tokens.name
+        raise InexpressibleError(
+            f"GBNF cannot name the token {tokens.name!r}, only one like <name>; give its id"
+        )
+    if sum(last - first + 1 for first, last in tokens.ranges) > _MOST_TOKENS:
+        raise InexpressibleError(
+            f"GBNF has no ranges of tokens, and {tokens.name} is over {_MOST_TOKENS} of them"
+        )
+    references = [f"<[{id_}]>" for first, last in tokens.ranges for id_ in range(first, last + 1)]
+    return references[0] if len(references) == 1 else f"({' | '.join(references)})"
 
 
 def _write_class(chars: ir.Chars) -> str:

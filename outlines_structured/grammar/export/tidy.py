@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from .. import ir
 from ..analysis.graph import Part, children, reachable, through_rules
 from ..build import alt, repeat, seq
-from .plain.nodes import rewrite, with_children
+from .plain.nodes import Tokens, rewrite, with_children
 
 _SMALLEST_NAMED = 6
 """A shared part with this many nodes gets a rule of its own."""
@@ -86,6 +86,8 @@ class _Tidier:
                 return node
             case ir.Text(text) | ir.Terminal(name=text):
                 details = text
+            case Tokens(ranges, name):
+                details = tuple(ranges), name
             case ir.Chars(ranges):
                 details = tuple(ranges)
             case ir.Repeat(_, least, most):

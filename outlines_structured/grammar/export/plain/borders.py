@@ -1,6 +1,7 @@
 """How the texts of each node begin and end, in a grammar without `Members`.
 
-The sets err on the large side: assertions are taken to hold.
+The sets err on the large side: assertions are taken to hold. A part with its own scope looks like the end of
+the text.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from outlines_structured.grammar.analysis.graph import Part, above_terminals, co
 from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
 
-from .nodes import fold
+from .nodes import fold, is_own_part
 
 
 class Border(NamedTuple):
@@ -27,7 +28,7 @@ class Borders:
     def __init__(self, start: ir.Rule, meter: Meter) -> None:
         self._meter = meter
         self._known: dict[Part, Border] = {}
-        for group in components([start], used_rules):
+        for group in components([] if is_own_part(start) else [start], _rules_in_scope):
             found = dict.fromkeys(group, Border())
             while any(self._known.get(rule) != border for rule, border in found.items()):
                 self._known.update(found.items())
@@ -44,7 +45,7 @@ class Borders:
             case ir.Chars(ranges):
                 return Border(charset.normalize(ranges))
             case ir.Rule():
-                return self._known[node]
+                return Border() if is_own_part(node) else self._known[node]
             case ir.Terminal(pattern, ir.Encoding.IN_CONTEXT):
                 return Border(self.of(pattern).first, frozenset([node]))
             case ir.Terminal(pattern):
@@ -61,6 +62,10 @@ class Borders:
                     return _joined(parts, parts, True)
                 return _joined(parts[: solid[0] + 1], parts[solid[-1] :], False)
         return Border(charset.complement(()), may_be_empty=True)
+
+
+def _rules_in_scope(rule: ir.Rule) -> list[ir.Rule]:
+    return [used for used in used_rules(rule) if not is_own_part(used)]
 
 
 def _joined(leading: list[Border], trailing: list[Border], may_be_empty: bool) -> Border:

@@ -15,28 +15,35 @@ from functools import cache
 from typing import TypeAlias
 
 from outlines_structured.grammar import charset, ir
-from outlines_structured.grammar.analysis.graph import between_terminals, body_of, reachable
+from outlines_structured.grammar.analysis.graph import body_of, reachable
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter, stack_as_limit
 from outlines_structured.limits import Limits
 
 from .borders import Borders
-from .nodes import InexpressibleError
+from .nodes import InexpressibleError, is_own_part, refuse_token_budget, within_scope
 from .stand_ins import StandIns
 
 _Before: TypeAlias = frozenset[ir.Terminal]
 
 
 def without_context(grammar: ir.Grammar, solver: ir.Solver, limits: Limits) -> ir.Grammar:
-    """A grammar with no `ignore` and no `IN_CONTEXT` terminal, and no sentence that `grammar` lacks."""
+    """A grammar with no `ignore` and no `IN_CONTEXT` terminal, and no sentence that `grammar` lacks.
+
+    Parts with a scope of their own are left as they are.
+    """
+    nodes = reachable(grammar.start, within_scope)
     guarded = [
-        node
-        for node in reachable(grammar.start, between_terminals)
-        if isinstance(node, ir.Terminal) and node.encoding is ir.Encoding.IN_CONTEXT
+        node for node in nodes if isinstance(node, ir.Terminal) and node.encoding is ir.Encoding.IN_CONTEXT
     ]
     if not grammar.ignore and not guarded:
         return grammar
+    if guarded and any(isinstance(node, ir.Rule) and node.scope is ir.Scope.OWN for node in nodes):
+        raise InexpressibleError(f"the terminal {guarded[0].name} can look into a grammar within its own")
+    for node in nodes:
+        if isinstance(node, ir.Terminal):
+            refuse_token_budget(node)
     with stack_as_limit():
         return _Weaver(grammar, guarded, solver, Meter(limits)).weave()
 
@@ -83,6 +90,8 @@ class _Weaver:
         return self._copy_once(node, frozenset(one for one in before if self._guarded[one].runs_into(first)))
 
     def _make_copy(self, node: ir.Node, before: _Before) -> ir.Node:
+        if is_own_part(node) or (isinstance(node, ir.Terminal) and node.encoding is ir.Encoding.TOKEN):
+            return self._after_gap(node, self._borders.of(node).first, before)
         match node:
             case ir.Rule(name):
                 self._pending.append(

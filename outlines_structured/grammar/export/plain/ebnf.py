@@ -11,7 +11,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part
 from outlines_structured.grammar.charset import complement
 
-from .nodes import fold, scalar_ranges
+from .nodes import Tokens, fold, scalar_ranges
 
 _CHOICE, _SEQUENCE, _ATOM = range(3)
 _MAX_INLINE = 400
@@ -29,8 +29,12 @@ class _Printed(NamedTuple):
     binding: int
 
 
-def write_ebnf(start: ir.Rule, write_class: Callable[[ir.Chars], str] | None = None) -> str:
-    return _Writer(write_class or _write_class).write(start)
+def write_ebnf(
+    start: ir.Rule,
+    write_tokens: Callable[[Tokens], str],
+    write_class: Callable[[ir.Chars], str] | None = None,
+) -> str:
+    return _Writer(write_tokens, write_class or _write_class).write(start)
 
 
 def write_count(repeat: ir.Repeat) -> str:
@@ -39,7 +43,8 @@ def write_count(repeat: ir.Repeat) -> str:
 
 
 class _Writer:
-    def __init__(self, write_class: Callable[[ir.Chars], str]) -> None:
+    def __init__(self, write_tokens: Callable[[Tokens], str], write_class: Callable[[ir.Chars], str]) -> None:
+        self._write_tokens = write_tokens
         self._write_class = write_class
         self._pending: list[tuple[str, Part]] = []
         self._names: dict[str, str] = {}
@@ -61,6 +66,9 @@ class _Writer:
                 return _Printed(f"[^{''.join(map(_write_range, others))}]", _ATOM)
             case ir.Chars():
                 return _Printed(self._write_class(node), _ATOM)
+            case Tokens():
+                text = self._write_tokens(node)
+                return _Printed(self._define(node.name, text) if len(text) > _MAX_INLINE else text, _ATOM)
             case ir.Seq():
                 return _Printed(" ".join(self._inline(part, _SEQUENCE) for part in parts) or '""', _SEQUENCE)
             case ir.Alt():

@@ -1,7 +1,7 @@
 """Rewrites the IR with only what every grammar engine has, never adding a sentence.
 
 In a *plain* grammar nothing is ignored, and bodies hold only `Text`, `Chars`, `Seq`, `Alt`, `Repeat`,
-`Rule` and plain `Terminal`s, whose patterns hold only the first five. Every node has a sentence.
+`Rule`, `Tokens` and plain `Terminal`s, whose patterns hold only the first five. Every node has a sentence.
 The one thing lost is that the additional keys of an object may repeat.
 """
 
@@ -27,8 +27,9 @@ from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context
 from .json_escapes import escape_chars, escape_text
 from .members import expand_members
-from .nodes import CycleError, InexpressibleError, fold, rewrite, with_children
+from .nodes import CycleError, InexpressibleError, Tokens, fold, refuse_token_budget, rewrite, with_children
 from .prune import prune
+from .scopes import part_without_context
 
 _QUOTE = ir.Text('"')
 _NEEDS_AUTOMATON = (ir.And, ir.Not, ir.Ahead, ir.Behind, ir.Multiple)
@@ -44,7 +45,7 @@ def to_plain(
     _check_size(grammar.start, Meter(limits))
     grammar = without_context(grammar, solver, limits)
     lowering = _Lowering(solver, limits, for_regex)
-    start = prune(rewrite(grammar.start, lowering.lower, above_terminals))
+    start = prune(rewrite(grammar.start, lowering.lower, above_terminals, body_of=lowering.body_of))
     if start is None and lowering.notes:
         raise InexpressibleError(
             f"no text is left after narrowing ({'; '.join(dict.fromkeys(lowering.notes))})"
@@ -71,11 +72,19 @@ class _Lowering:
     def __init__(self, solver: ir.Solver, limits: Limits, for_regex: bool) -> None:
         self.notes: list[str] = []
         self._solver = solver
+        self._limits = limits
         self._for_regex = for_regex
         self._states_left = limits.compile_work // _WORK_PER_STATE
         self._spell_chars = cache(escape_chars)
         self._spelled: dict[Part, ir.Node] = {}
         self._finite: dict[Part, None] = {}
+
+    def body_of(self, rule: ir.Rule) -> Part:
+        if rule.scope is not ir.Scope.OWN:
+            return rule.body
+        part = part_without_context(rule, self._solver, self._limits)
+        self.notes += part.notes
+        return part.start
 
     def lower(self, node: Part, parts: list[ir.Node]) -> ir.Node:
         if isinstance(node, ir.Members):
@@ -103,8 +112,11 @@ class _Lowering:
 
     def _terminal(self, terminal: ir.Terminal) -> ir.Node:
         name = terminal.name or "the pattern"
-        quoted = terminal.encoding is ir.Encoding.JSON_STRING
-        quote = _QUOTE if quoted else ir.EMPTY
+        refuse_token_budget(terminal)
+        if isinstance(terminal.pattern, ir.TokenIds):
+            return Tokens(terminal.pattern.ranges, name)
+        quoted = terminal.encoding in (ir.Encoding.JSON_STRING, ir.Encoding.ESCAPED)
+        quote = _QUOTE if terminal.encoding is ir.Encoding.JSON_STRING else ir.EMPTY
         simple, rules = [], []
         for choice in terminal.pattern.items if isinstance(terminal.pattern, ir.Alt) else [terminal.pattern]:
             if not any(isinstance(node, _NEEDS_AUTOMATON) for node in reachable(choice)):

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.analysis.graph import Children, Part, children
+from outlines_structured.grammar.analysis.graph import Children, Part, between_terminals, children
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.charset import normalize
 
 T = TypeVar("T")
+Combine: TypeAlias = Callable[[Part, list[ir.Node]], ir.Node]
+
+
+@dataclass(slots=True, eq=False)
+class Tokens(ir.TokenIds):
+    """A `TOKEN` terminal as a leaf of a plain grammar. Without ranges, only its name is known."""
+
+    name: str
 
 
 class InexpressibleError(ConstraintError):
@@ -20,6 +29,22 @@ class InexpressibleError(ConstraintError):
 
 class CycleError(Exception):
     """`fold` met a node inside itself."""
+
+
+def refuse_token_budget(terminal: ir.Terminal) -> None:
+    if terminal.max_tokens is not None:
+        raise InexpressibleError(
+            f"the max_tokens of {terminal.name or 'a terminal'} needs a count of the tokens"
+        )
+
+
+def is_own_part(node: Part) -> bool:
+    """Whether it is a rule that the assertions around it cannot see into."""
+    return isinstance(node, ir.Rule) and node.scope != ir.Scope.INHERITED
+
+
+def within_scope(node: Part) -> Sequence[Part]:
+    return () if is_own_part(node) else between_terminals(node)
 
 
 def scalar_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -43,7 +68,7 @@ def with_children(node: Part, parts: Sequence[ir.Node]) -> ir.Node:
             return repeat(parts[0], node.min, node.max)
         case ir.Terminal():
             return ir.Terminal(parts[0], name=node.name)
-    assert isinstance(node, ir.Text | ir.Chars | ir.Rule), node
+    assert isinstance(node, ir.Text | ir.Chars | ir.Rule | Tokens), node
     return node
 
 
@@ -72,11 +97,16 @@ def fold(
 
 
 def rewrite(
-    start: ir.Rule, combine: Callable[[Part, list[ir.Node]], ir.Node], parts_of: Children = children
+    start: ir.Rule,
+    combine: Combine,
+    parts_of: Children = children,
+    *,
+    kept: Iterable[ir.Rule] = (),
+    body_of: Callable[[ir.Rule], Part] = lambda rule: rule.body,
 ) -> ir.Rule:
-    """A copy of the rules under `start`, with each body folded. `combine` never sees a rule."""
+    """A copy of the rules under `start` but those `kept`, each body folded. `combine` never sees a rule."""
     pending: list[tuple[ir.Rule, ir.Rule]] = []
-    done: dict[Part, ir.Node] = {}
+    done: dict[Part, ir.Node] = {rule: rule for rule in kept}
 
     def visit(node: Part, parts: list[ir.Node]) -> ir.Node:
         if not isinstance(node, ir.Rule):
@@ -86,5 +116,5 @@ def rewrite(
 
     fold(start, visit, parts_of, done)
     for rule, copy in pending:
-        copy.body = fold(rule.body, visit, parts_of, done)
+        copy.body = fold(body_of(rule), visit, parts_of, done)
     return pending[0][1]
