@@ -5,26 +5,37 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import groupby
 from typing import Any
 
 from ..backend.base import CompiledGrammar
 from ..backend.registry import get_backend
-from ..errors import locate
+from ..constraints import Constraint
+from ..constraints.composition import may_name_tokens
+from ..errors import ConstraintError, locate
+from ..grammar import ir
+from ..grammar.analysis.graph import between_terminals, reachable
+from ..grammar.readers.constraint import read_constraint
+from ..limits import Limits
 from ..vocabulary import Vocabulary
+from ..vocabulary.encoding import reference_to
 from .files import read_text, with_plain_line_ends
 from .options import (
     EXIT_NO_FIT,
     EXIT_OK,
     Subparsers,
+    UsageError,
     add_constraint_options,
     ignore_model_options,
     print_notes,
     required_constraint_from,
 )
+from .tokenizer import vocabulary_if_needed
 
 _MOST_NAMES = 12
 _LONGEST_FORCED = 40
+_REFERENCE_START = reference_to(0)[:1]
 
 
 @dataclass(frozen=True)
@@ -53,14 +64,17 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> int:
     constraint = required_constraint_from(args)
     text = read_text(args.file, keep_line_ends=True)
-    single_bytes = Vocabulary([bytes([byte]) for byte in range(256)], 256)
-    compiled = get_backend("native", single_bytes).compile(constraint)
+    known = vocabulary_if_needed(args.model, constraint)
+    if known is None:
+        _require_no_tokens(constraint)
+    vocabulary = known or Vocabulary([bytes([byte]) for byte in range(256)], 256)
+    compiled = get_backend("native", vocabulary).compile(constraint)
     print_notes(compiled.notes)
     name = "<stdin>" if args.file == "-" else args.file
     misfits = []
     for reading, overlooked in [(text, "")] if args.exact else _readings(text):
-        misfit = _find_misfit(compiled, reading)
-        if misfit is None:
+        misfit = _find_misfit(compiled, reading, vocabulary)
+        if misfit is None or (known and _fits_as_tokens(compiled, reading, known)):
             if overlooked:
                 print_notes([f"overlooked {overlooked}; --exact would not"])
             print(f"{name}: fits")
@@ -69,6 +83,23 @@ def run(args: argparse.Namespace) -> int:
     furthest = max(misfits, key=lambda misfit: locate(misfit.text, misfit.offset)[:2])
     print(f"{name}: {_report(furthest)}")
     return EXIT_NO_FIT
+
+
+def _require_no_tokens(constraint: Constraint) -> None:
+    """Without a tokenizer, a name would be unknown and an id would be taken for a byte."""
+    if not may_name_tokens(constraint):
+        return
+    try:
+        grammar = read_constraint(
+            constraint, import_module("..backends.native", __package__).solver(Limits()), Limits()
+        )
+    except ConstraintError as error:
+        if "without a tokenizer" in str(error):
+            error.args = (f"{error}\ngive one with --model",)
+        raise
+    for node in reachable(grammar.start, between_terminals):
+        if isinstance(node, ir.Terminal) and node.encoding is ir.Encoding.TOKEN:
+            raise UsageError(f"the constraint names the token {node.name}; give its tokenizer with --model")
 
 
 def _readings(text: str) -> Iterator[tuple[str, str]]:
@@ -81,15 +112,31 @@ def _readings(text: str) -> Iterator[tuple[str, str]]:
         yield plain[:-1], "the final line break"
 
 
-def _find_misfit(compiled: CompiledGrammar, text: str) -> _Misfit | None:
-    matcher: Any = compiled.matcher()
-    data = text.encode()
-    fitting = matcher._accept_bytes(data)
-    if fitting == len(data):
-        return None if matcher.is_complete else _Misfit(text, len(text), matcher)
-    before = data[:fitting].decode(errors="ignore")  # without the part of a character that did fit
-    matcher._accept_bytes(before.encode())
-    return _Misfit(text, len(before), matcher)
+def _find_misfit(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -> _Misfit | None:
+    """The name of a special token is that token where it fits, and text elsewhere."""
+    matcher: Any = compiled._literal_matcher()
+    offset = 0
+    for piece, token_id in vocabulary._split_at_special_names(text):
+        if token_id is None or not matcher.accept_token(token_id):
+            data = piece.encode()
+            fitting = matcher._accept_bytes(data)
+            if fitting < len(data):
+                before = data[:fitting].decode(
+                    errors="ignore"
+                )  # without the part of a character that did fit
+                matcher._accept_bytes(before.encode())
+                return _Misfit(text, offset + len(before), matcher)
+        offset += len(piece)
+    return None if matcher.is_complete else _Misfit(text, len(text), matcher)
+
+
+def _fits_as_tokens(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -> bool:
+    """As the tokenizer splits it, which is how a text meets an ordinary token that the constraint names."""
+    pieces = vocabulary._split_at_special_names(text)
+    data = b"".join(piece.encode() if id_ is None else reference_to(id_) for piece, id_ in pieces)
+    ids, matcher = vocabulary._encode(data), compiled._literal_matcher()
+    is_whole = b"".join(vocabulary.tokens[id_] or reference_to(id_) for id_ in ids) == data
+    return is_whole and all(map(matcher.accept_token, ids)) and matcher.is_complete
 
 
 def _report(misfit: _Misfit) -> str:
@@ -103,7 +150,7 @@ def _report(misfit: _Misfit) -> str:
 
 
 def _next_text(matcher: Any) -> str:
-    if forced := matcher._forced_bytes().decode(errors="ignore"):
+    if forced := matcher._forced_bytes().partition(_REFERENCE_START)[0].decode(errors="ignore"):
         return repr(forced[:_LONGEST_FORCED])
     allowed = sorted(matcher._next_bytes())
     options = []
@@ -113,8 +160,10 @@ def _next_text(matcher: Any) -> str:
     ):
         run = [repr(chr(byte)) for _, byte in pairs]
         options += run if len(run) <= 3 else [f"{run[0]} to {run[-1]}"]
-    if allowed and allowed[-1] >= 0x80:
+    if any(0x80 <= byte < _REFERENCE_START[0] for byte in allowed):
         options.append("certain characters outside ASCII")
+    if _REFERENCE_START[0] in allowed:
+        options.append("a token that the constraint names")
     if matcher.is_complete:
         options.append("the end of the text")
     return _listing(options, most=len(options))

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from ..backend.registry import get_backend
-from ..errors import VocabularyError
 from ..extras import import_extra
 from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
-from ..vocabulary import Vocabulary
 from .options import (
     EXIT_OK,
     Subparsers,
@@ -22,6 +18,7 @@ from .options import (
     print_notes,
     required_constraint_from,
 )
+from .tokenizer import load_vocabulary
 
 
 def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
@@ -59,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     if output.is_dir() or not output.parent.is_dir():
         raise UsageError(f"cannot write {output}: name a file in a folder that exists")
 
-    compiled: Any = get_backend("native", _load_vocabulary(args.model)).compile(constraint)
+    compiled: Any = get_backend("native", load_vocabulary(args.model)).compile(constraint)
     print_notes(compiled.notes)
     layout = "precomputing {bar} {n:.1f} of at most {total:g} s"
     with import_extra("tqdm", "transformers").tqdm(total=args.max_seconds, bar_format=layout) as bar:
@@ -72,17 +69,3 @@ def run(args: argparse.Namespace) -> int:
     extent = "complete" if built.complete else "the rest is worked out on demand"
     print(f"{output}: {output.stat().st_size:,} bytes, {built.entries:,} classifier entries, {extent}")
     return EXIT_OK
-
-
-def _load_vocabulary(name: str) -> Vocabulary:
-    """The vocabulary that the loaded model would have, without its weights."""
-    transformers = import_extra("transformers", "transformers")
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    except Exception as error:  # the library and the hub have no common error
-        raise VocabularyError(f"cannot load the tokenizer of {name!r}: {error}") from error
-    settings = SimpleNamespace()
-    with suppress(OSError, ValueError):  # a folder may hold a tokenizer alone
-        settings.config = transformers.AutoConfig.from_pretrained(name)
-        settings.generation_config = transformers.GenerationConfig.from_pretrained(name)
-    return Vocabulary._from_model(settings, tokenizer)

@@ -14,6 +14,7 @@ from .options import (
     print_notes,
     required_constraint_from,
 )
+from .tokenizer import vocabulary_if_needed
 
 
 def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
@@ -29,7 +30,8 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> int:
-    text, notes = gbnf_with_notes(required_constraint_from(args), Limits())
+    constraint = required_constraint_from(args)
+    text, notes = gbnf_with_notes(constraint, Limits(), vocabulary_if_needed(args.model, constraint))
     print_notes(notes)
     print(text, end="")
     return EXIT_OK
