@@ -1,68 +1,18 @@
 import dataclasses
 import json
 import random
+from typing import Annotated
 
 import jsonschema
+import pydantic
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.constraints.arguments import STYLES, Arguments, ArgumentStyle
+from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 from outlines_structured.grammar.readers.arguments.parsing import parse_arguments, scan_arguments
 
+from .samples import INTEGER, ROWS, SCHEMAS, STRING, object_of, schema_of
 from .walking import accepts, backend, walk
-
-CALL = {"open": "(", "close": ")", "separator": ", ", "key_close": "="}
-ROWS = STYLES | {
-    "python": ArgumentStyle(**CALL, values=("python",)),
-    "either": ArgumentStyle(**CALL, values=("json", "python")),
-    "quoted": ArgumentStyle(**CALL, raw_strings=True, quote='"'),
-    "lines": ArgumentStyle(
-        key_open="<parameter=",
-        key_close=">\n",
-        value_close="\n</parameter>\n",
-        raw_strings=True,
-        python_words=True,
-    ),
-    "braces": ArgumentStyle(
-        open="{", close="}", separator=",", key_close=":", values=("bare",), quote='<|"|>'
-    ),
-}
-STRING, INTEGER = {"type": "string"}, {"type": "integer"}
-
-
-def object_of(**properties):
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def array_of(items, **keywords):
-    return {"type": "array", "items": items, **keywords}
-
-
-SCHEMAS = [
-    object_of(s=STRING, n={"type": "integer", "minimum": 5}) | {"required": ["s"]},
-    object_of(a={"type": ["string", "null", "number"]}, b={"enum": ["1", "x y", " z", 2, True, "it's", [1]]}),
-    object_of(
-        a={"type": "string", "pattern": "^[^b][^a-z]+(?<!1)$"}, b={**STRING, "minLength": 2, "maxLength": 3}
-    ),
-    object_of(a={"type": "string", "not": {"pattern": "\\n|'|^a"}}, b={"type": "string", "format": "date"}),
-    object_of(a=array_of(object_of(k=STRING, item={"type": "boolean"}), maxItems=2), b={}),
-    object_of(a=array_of({"enum": ["a", "b", "'"]}, uniqueItems=True), b=array_of(STRING, uniqueItems=True)),
-    object_of(
-        a=array_of(object_of(x=INTEGER, id=STRING), uniqueItems=True),
-        b={"type": "array", "uniqueItems": True},
-    ),
-    object_of(a=array_of({"type": "boolean"}, uniqueItems=True), b=array_of(INTEGER, contains={"const": 1})),
-    object_of(a={"type": "array", "prefixItems": [STRING, INTEGER], "items": False}),
-    {"type": "object", "properties": {"a": INTEGER, "next": {"$ref": "#"}}},
-    {"anyOf": [object_of(a=INTEGER, b={"const": "x"}), object_of(a=STRING, b={"const": "y"})]},
-    {"type": "object", "properties": {"a": INTEGER}, "additionalProperties": STRING, "maxProperties": 3},
-    {"type": "object", "patternProperties": {"^[ab&]$": INTEGER}, "additionalProperties": False},
-    {"type": "object"},
-]
-
-
-def schema_of(schema, key_order="any"):
-    return ost.JsonSchema(schema, key_order=key_order)._with_closed_objects()
 
 
 def compile_(schema, row, key_order="any", **options):
@@ -159,3 +109,17 @@ def test_many_arguments_come_in_any_order():
 @pytest.mark.parametrize("row", ROWS)
 def test_a_style_is_json(row):
     assert ArgumentStyle(**json.loads(json.dumps(dataclasses.asdict(ROWS[row])))) == ROWS[row]
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_a_grammar_in_a_string_holds_in_every_style(row):
+    class Call(pydantic.BaseModel):
+        a: Annotated[str, ost.Lark('start: "(" start* ")" | NAME\nNAME: /[a"\\n]+/')]
+        b: list[Annotated[str, ost.Gbnf('root ::= "x" root "y" | "-"')]]
+
+    schema, rng = schema_of(Call), random.Random(0)
+    compiled = backend().compile(Arguments(schema, ROWS[row]))
+    for _ in range(8):
+        values = parse_arguments(walk(compiled, rng), schema, ROWS[row])
+        assert values["a"].count("(") == values["a"].count(")")
+        assert all(text.count("x") == text.count("y") and "-" in text for text in values["b"])

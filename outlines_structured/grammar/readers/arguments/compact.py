@@ -35,6 +35,14 @@ def is_spliced_object(node: ir.Node) -> bool:
     return isinstance(node, ir.Seq) and len(node.items) == 5 and is_text(node.items[2], ":")
 
 
+def string_grammar(node: ir.Node) -> ir.Node | None:
+    """What stands between the quotes, if the node is a string that holds a grammar."""
+    match node:
+        case ir.Rule(body=ir.Seq([quote, inside, _])) if is_text(quote, '"'):
+            return inside
+    return None
+
+
 def by_type(node: ir.Node) -> Iterator[tuple[str, ir.Node]]:
     """The alternatives of a value, each with its JSON type.
 
@@ -42,7 +50,7 @@ def by_type(node: ir.Node) -> Iterator[tuple[str, ir.Node]]:
     """
     match node:
         case ir.Rule(body=body):
-            if node.scope != ir.Scope.INHERITED:
+            if string_grammar(node):
                 yield "string", node
             elif isinstance(body, ir.Members):
                 yield "object", node

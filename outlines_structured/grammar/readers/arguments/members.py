@@ -33,6 +33,7 @@ class ArgumentWriter:
         self._key_escapes = Escapes({char: [text] for char, text in self._style.key_escapes}, spelling.meter)
         self._values: dict[tuple[ir.Node, str], Symbol] = {}
         self._containers: dict[ir.Node, ir.Rule] = {}
+        self._item_nodes: dict[ir.Node, ir.Node] = {}
         self._symbols: dict[tuple[str | ir.Node, ...], ir.Node] = {}
 
     def whole(self, start: ir.Rule) -> ir.Node:
@@ -191,7 +192,9 @@ class ArgumentWriter:
                 return repeat(self._items(item), least, most)
             case ir.Rule(body=body) if _goes_on(body):
                 return self._container(node)
-        return self._item(by_type(node))
+        if node not in self._item_nodes:
+            self._item_nodes[node] = self._item(by_type(node))
+        return self._item_nodes[node]
 
     def _item(self, choices: Iterable[tuple[str, ir.Node]]) -> ir.Node:
         style = self._style

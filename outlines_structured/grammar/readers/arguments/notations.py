@@ -10,7 +10,7 @@ from json.encoder import encode_basestring
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 
-from .compact import PUNCTUATION, by_type, constants, is_any_text, is_array, is_spliced_object
+from .compact import PUNCTUATION, by_type, constants, is_any_text, is_array, is_spliced_object, string_grammar
 from .escapes import JSON_CHAR, PythonStrings, chars_but
 from .spelling import BARE_KEY, Spelling, as_key, as_symbol, without
 from .unique import bounded
@@ -96,7 +96,7 @@ class Json:
                 return alt(map(self.copy, items))
             case ir.Repeat(item, least, most):
                 return repeat(self.copy(item), least, most)
-            case ir.Rule(name, body, ir.Scope.INHERITED):
+            case ir.Rule(name, body) if not string_grammar(node):
                 return self._spelling.rule(name, lambda: self._body(body))
         return alt(self.scalar(type_, scalar) for type_, scalar in by_type(node))
 

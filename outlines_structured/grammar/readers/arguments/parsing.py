@@ -20,6 +20,7 @@ from outlines_structured.backend.base import BaseBackend, CompiledGrammar
 from outlines_structured.backend.registry import get_backend
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.arguments import ArgumentStyle
+from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.vocabulary import Vocabulary
 
 from .compact import compact_schema
@@ -70,6 +71,7 @@ class _Parser:
     def __init__(self, text: str, schema: JsonSchema, style: ArgumentStyle) -> None:
         self._text, self._style = text, style
         self._matcher = _compiled(schema).matcher()
+        self._has_grammars = IN_STRING in schema._source()
         self._json = bytearray()
         self._work_left = 100_000 + _READINGS * len(text)
         self._furthest = 0
@@ -183,19 +185,20 @@ class _Parser:
             if types is None or "object" in types:
                 yield from self._object(padded)
         if style.raw_strings and (types is None or "string" in types):
-            string, end = self._raw(state.at, closer)
-            if end >= 0:
-                for one in dict.fromkeys(
-                    [string, string.strip(WHITESPACE) if "strings" in style.padded else string]
-                ):
+            for string, end in self._raw(state.at, closer):
+                trimmed = string.strip(WHITESPACE) if "strings" in style.padded else string
+                for one in dict.fromkeys([string, trimmed]):
                     yield from self._write(state, encode_basestring(one), end)
 
-    def _raw(self, at: int, closer: str) -> tuple[str, int]:
-        """A raw string and the offset after it, or -1."""
+    def _raw(self, at: int, closer: str) -> Iterator[tuple[str, int]]:
+        """A raw string and the offset after it. Only a grammar in a string can spell its end and go on."""
         text, quote = self._text, self._style.quote
-        end = text.find(quote or closer, at + len(quote)) if text.startswith(quote, at) else -1
-        string = text[at + len(quote) : end]
-        return (string, end + len(quote)) if end >= 0 and self._style.string_end not in string else ("", -1)
+        start = at + len(quote)
+        end = text.find(quote or closer, start) if text.startswith(quote, at) else -1
+        while end >= 0 and (self._has_grammars or text.find(self._style.string_end, start, end) < 0):
+            self._work_left -= (end - start) // 16
+            yield text[start:end], end + len(quote)
+            end = text.find(quote or closer, end + 1) if self._has_grammars else -1
 
     def _bracketed(self, at: int) -> tuple[str, int]:
         """A value in JSON, Python or bare JSON, as compact JSON (empty if there is none), and its end."""
@@ -216,7 +219,7 @@ class _Parser:
                 piece, end = _JSON_WORDS.get(match[0], match[0]), match.end()
                 end = end if piece == match[0] or self._has_python_words(bool(brackets)) else -1
             elif is_bare:
-                string, end = self._raw(at, "")
+                string, end = next(self._raw(at, ""), ("", -1))
                 piece = encode_basestring(string)
             else:
                 piece, end = self._quoted(at)

@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from outlines_structured.constraints.arguments import Arguments
-from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..json_schema.writing.layout import GAP
 from ..reading import Reading
-from .compact import constants, is_any_text
+from .compact import constants, is_any_text, string_grammar
 from .escapes import CONTROLS, chars, chars_but
 
 WHITESPACE = " \t\r\n"
@@ -22,6 +21,8 @@ CLOSERS = ")]}"
 
 BARE_KEY = ir.Repeat(chars_but(CONTROLS + " \"'<>()[]{},:="), 1)
 """A key that the schema does not name, where no literal opens it."""
+
+_UNESCAPED = {ir.Encoding.ESCAPED: ir.Encoding.PLAIN, ir.Encoding.ESCAPED_IN_CONTEXT: ir.Encoding.IN_CONTEXT}
 
 Symbol = ir.Text | ir.Terminal | ir.Rule
 
@@ -51,6 +52,7 @@ class Spelling:
         """The same, inside brackets."""
         self._markers = reading.markers
         self._literals: dict[str, ir.Node] = {}
+        self._raw: dict[ir.Node, ir.Node] = {}
         self._unwritten: deque[tuple[ir.Rule, Callable[[], ir.Node | ir.Members]]] = deque()
         self._markers.free_text([*self.excludes, *self.style.excludes])  # checks them, and pays for them
 
@@ -118,8 +120,9 @@ class Spelling:
 
     def raw_string(self, string: ir.Node, *, padded: bool = False) -> ir.Node:
         """For a string of `by_type`, with its quotes."""
+        quote = self.literal(self.style.quote)
         if not isinstance(string, ir.Terminal):
-            raise ConstraintError("a string that holds a grammar cannot be written raw in this style")
+            return seq([quote, self._unescaped(string_grammar(string) or string), quote])
         pattern = self.raw_pattern(string.pattern)
         raw = replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
         inside: ir.Node = raw
@@ -132,8 +135,25 @@ class Spelling:
                 inside = seq([gap, raw, gap])
             else:
                 inside = alt([raw, seq([gap, trimmed, gap])])
-        quote = self.literal(self.style.quote)
         return seq([quote, inside, quote])
+
+    def _unescaped(self, node: ir.Node) -> ir.Node:
+        """A grammar that was written for a JSON string, as raw text. No terminal holds the string's end."""
+        if node not in self._raw:
+            self.meter.charge()
+            match node:
+                case ir.Rule(name, body, scope):
+                    assert not isinstance(body, ir.Members)
+                    self._raw[node] = rule = self.rule(name, lambda: self._unescaped(body))
+                    rule.scope = scope
+                case ir.Terminal(pattern, encoding):
+                    pattern = without(pattern, [self.style.string_end, *self.style.excludes])
+                    self._raw[node] = replace(node, pattern=pattern, encoding=_UNESCAPED[encoding])
+                case ir.Seq(items) | ir.Alt(items):
+                    self._raw[node] = type(node)([self._unescaped(item) for item in items])
+                case ir.Repeat(item, least, most):
+                    self._raw[node] = ir.Repeat(self._unescaped(item), least, most)
+        return self._raw[node]
 
     def named_key(self, key: str, end: str, *, is_opened: bool) -> ir.Node:
         """The key as it is written before `end`, or nothing if it could not be read back."""

@@ -6,31 +6,32 @@ marker stands between the two, or values were lost, the number of items has to b
 
 from __future__ import annotations
 
+from math import inf
+
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 
-from .compact import distinct_terminals, is_any_text, is_text
+from .compact import constants, distinct_terminals, is_any_text, is_text
 from .spelling import Spelling
 
-_MANY = 1024
+_MANY = 2048
 
 
 def bounded(body: ir.Node, spelling: Spelling, *, raw: bool, tagged: bool = False) -> ir.Node:
     """The compact body of an array. Markers come before its strings if `raw`, and before all if `tagged`."""
-    counts, is_at_risk = {}, False
-    for terminal in dict.fromkeys(distinct_terminals(body)):
-        is_string = terminal.encoding == ir.Encoding.JSON_STRING
-        pattern = terminal.pattern
-        if is_string:
-            pattern = spelling.raw_pattern(pattern) if raw else spelling.filtered(pattern)
-        counts[terminal] = _MANY if is_any_text(terminal.pattern) else _count(pattern, spelling)
-        if is_string and counts[terminal] < _MANY:
-            is_at_risk |= raw or counts[terminal] < _count(terminal.pattern, spelling)
-    total = sum(counts.values())
-    if not is_at_risk and not (tagged and 0 < total < _MANY):
+    terminals = dict.fromkeys(distinct_terminals(body))
+    strings = [terminal for terminal in terminals if terminal.encoding == ir.Encoding.JSON_STRING]
+    if not strings and not tagged:
         return body
-    capped = _capped(body, total) if total < _MANY else None
-    if capped is None or (raw and len(counts) > 1):
+    respell = spelling.raw_pattern if raw else spelling.filtered
+    before = {terminal: _count(terminal.pattern, spelling) for terminal in terminals}
+    after = before | {one: _count(respell(one.pattern), spelling) for one in strings if before[one] < inf}
+    total = sum(after.values())
+    is_at_risk = any(after[one] < (inf if raw else before[one]) for one in strings)
+    if not is_at_risk and not (tagged and 0 < total < inf):
+        return body
+    capped = _capped(body, int(total)) if total < inf else None
+    if capped is None or (raw and len(terminals) > 1):
         raise ConstraintError(
             "in this style, uniqueItems over few values needs one type, and no prefixItems or contains"
         )
@@ -38,11 +39,14 @@ def bounded(body: ir.Node, spelling: Spelling, *, raw: bool, tagged: bool = Fals
     return capped
 
 
-def _count(pattern: ir.Node, spelling: Spelling) -> int:
-    """A number has several spellings, which count as one value."""
-    texts = spelling.solver.examples(pattern, 2 * _MANY + 2)
+def _count(pattern: ir.Node, spelling: Spelling) -> float:
+    """Infinite for more values than a text will use up. A number has several spellings."""
+    if isinstance(pattern, ir.Repeat) and is_any_text(pattern):
+        return 1 if pattern.max == 0 else inf
+    listed = constants(pattern)
+    texts = spelling.solver.examples(pattern, _MANY) if listed is None else listed
     spelling.meter.charge(10 * len(texts))
-    return min(len({_as_the_engine_compares(text) for text in texts}), _MANY)
+    return inf if listed is None and len(texts) == _MANY else len(set(map(_as_the_engine_compares, texts)))
 
 
 def _as_the_engine_compares(text: str) -> str:
