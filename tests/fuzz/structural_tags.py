@@ -10,6 +10,7 @@ import json
 import random
 import sys
 import time
+from contextlib import suppress
 
 import outlines_structured as ost
 from outlines_structured.constraints.arguments import Arguments
@@ -17,6 +18,7 @@ from outlines_structured.grammar.readers.arguments.parsing import parse_argument
 
 from ..json_schema.oracle import ecma_patterns, validator_for
 from ..tags.samples import ROWS, SCHEMAS, random_format, schema_of
+from ..tags.walking import backend, walk
 from .targets import asking_an_oracle, compiled_or_none, sentences, within_reach
 
 VALUES = [None, True, False, -1, 0, 1, 2, 2**31, 1.5, "", "a", "<", "é", "\ud800", [], {}, ["a"], [1], [[]]]
@@ -68,9 +70,11 @@ def random_schema(rng):
 def check(seed):
     """Returns how many of its two inputs compiled."""
     rng, count = random.Random(seed), 0
-    with within_reach():
-        if compiled := compiled_or_none(ost.StructuralTag(random_tag(rng))):
-            count += bool(list(sentences(compiled, rng)))
+    with within_reach(), suppress(ost.ConstraintError):
+        compiled = backend().compile(ost.StructuralTag(random_tag(rng)))
+        count += 1
+        for steps in (0, 3, 10, 30):
+            walk(compiled, rng, steps)
     with within_reach():
         source, style = random_schema(rng), rng.choice(list(ROWS.values()))
         schema = schema_of(source, rng.choice(["any", "schema"]))

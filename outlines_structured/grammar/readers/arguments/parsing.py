@@ -17,7 +17,7 @@ from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 from outlines_structured.backend.base import BaseBackend, CompiledGrammar
-from outlines_structured.backend.registry import get_backend
+from outlines_structured.backend.registry import backend_class
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.arguments import ArgumentStyle
 from outlines_structured.constraints.schema_keywords import IN_STRING
@@ -50,7 +50,7 @@ def scan_arguments(
 
 @cache
 def _backend() -> BaseBackend:
-    return get_backend("native", Vocabulary([bytes([byte]) for byte in range(256)], 256))
+    return backend_class("native")(Vocabulary([bytes([byte]) for byte in range(256)], 256))
 
 
 @lru_cache(maxsize=256)
@@ -75,11 +75,8 @@ class _Parser:
         self._json = bytearray()
         self._work_left = 100_000 + _READINGS * len(text)
         self._furthest = 0
-        unescapes = {escape: char for char, escape in style.key_escapes}
-        escapes = re.compile("|".join(map(re.escape, unescapes)) or "(?!)")
-        self._unescape = lambda key: escapes.sub(lambda match: unescapes[match[0]], key)
 
-    def parse(self, start: int, *, whole: bool) -> tuple[Any, int]:
+    def parse(self, start: int, *, whole: bool) -> tuple[dict[str, Any], int]:
         style = self._style
         try:
             for opened in self._literal(_State(start, 0), style.open):
@@ -117,6 +114,10 @@ class _Parser:
         if self._text.startswith(literal, at):
             self._furthest = max(self._furthest, at + len(literal))
             yield _State(at + len(literal), state.written)
+
+    def _unescape(self, key: str) -> str:
+        chars = {escape: char for char, escape in self._style.key_escapes}
+        return re.sub("|".join(map(re.escape, chars)), lambda match: chars[match[0]], key) if chars else key
 
     def _skip(self, at: int) -> int:
         match = _SPACE.match(self._text, at)

@@ -283,7 +283,7 @@ class FormatReader:
         return self._triggered(field, calls, lambda loop: token_dispatch(calls, other, loop=loop))
 
     def _rules(self, field: Field, around: _Around) -> list[tuple[Field, ir.Node]]:
-        rules = []
+        rules: list[tuple[Field, ir.Node]] = []
         for rule in field["rules"].items():
             if len(pair := rule.items()) != 2:
                 raise rule.error("a rule must be a pair of a trigger and a format")
