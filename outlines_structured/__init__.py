@@ -5,7 +5,9 @@ from pkgutil import extend_path
 # Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from .backend.base import BaseBackend, CompiledGrammar, Matcher
+from . import released_names  # noqa: F401
+from .backend import BaseBackend, CompiledGrammar, Matcher
+from .backend.matcher import step_batch
 from .backend.registry import get_backend
 from .constraints import (
     Choice,
@@ -23,6 +25,7 @@ from .constraints import (
     StructuralTag,
     Token,
 )
+from .constraints.dialect import grammar_constraint
 from .convert import to_gbnf
 from .errors import (
     BackendError,
@@ -39,8 +42,8 @@ from .generation.loading import from_mlxlm, from_transformers, load
 from .generation.model import Model, Stream
 from .generation.result import Result, Stats
 from .limits import Limits
-from .processor.processor import LogitsProcessor
-from .tensors import TensorAdapter
+from .processor import LogitsProcessor
+from .tensors import TensorAdapter, apply_bitmask
 from .vocabulary import Vocabulary
 
 __all__ = [
@@ -78,9 +81,12 @@ __all__ = [
     "Token",
     "Vocabulary",
     "VocabularyError",
+    "apply_bitmask",
     "from_mlxlm",
     "from_transformers",
     "get_backend",
+    "grammar_constraint",
     "load",
+    "step_batch",
     "to_gbnf",
 ]

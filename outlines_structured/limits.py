@@ -29,10 +29,13 @@ class Limits:
     """The same, on average over a text. An ambiguous grammar gets slower as the text grows."""
 
     cache_bytes: int = 256 << 20
-    """What a native backend keeps of lexer states, parser states and masks. 0 turns the caches off."""
+    """What a backend keeps of compiled grammars, their states and their masks. 0 turns the caches off."""
 
     text_bytes: int = 512 << 20
     """The tables that one text cannot go on without, such as the keys that an open object has used."""
+
+    cache_dir_bytes: int = 1 << 30
+    """The files in a `cache_dir`. Those that were used longest ago are deleted."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
+from functools import partial
 from typing import Any, ClassVar
 
-from outlines_structured.backend.base import BaseBackend, CompiledGrammar
-from outlines_structured.constraints import Constraint, JsonSchema
+from outlines_structured.backend import BaseBackend, CompiledGrammar
+from outlines_structured.constraints import DEFAULT_MAX_DIGITS, Constraint, JsonSchema
 from outlines_structured.constraints.schema_text import load_json, unwrapped
-from outlines_structured.errors import ConstraintError
+from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.export.plain import InexpressibleError, to_plain
 from outlines_structured.grammar.readers.constraint import read_constraint
@@ -22,6 +24,9 @@ from .alphabet import restrict_to_vocabulary
 
 _MAX_HANDED_DEPTH = 24
 """The engines' own schema readers recurse, and take time exponential in the depth."""
+
+_OTHER_DIGITS = {20: "narrowed to 20", None: "not enforced"}
+"""Tried in turn where the default bound makes too many states of the numbers. 20 hold any 64-bit integer."""
 
 _ASSERTIONS = frozenset(
     """$dynamicRef $recursiveRef additionalItems additionalProperties allOf anyOf const contains dependencies
@@ -45,16 +50,44 @@ class WrapperBackend(BaseBackend):
     _name: ClassVar[str]
 
     def compile(self, constraint: Constraint) -> CompiledGrammar:
+        return self._recent_grammars.get_or_build(constraint, lambda: self._compile_anew(constraint))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), limits=self.limits), (self.vocabulary,)
+
+    def _compile_anew(self, constraint: Constraint) -> CompiledGrammar:
+        try:
+            compiled = self._compile_as_given(constraint)
+        except (InexpressibleError, LimitError) as error:
+            if other := self._compile_with_other_digits(constraint):
+                compiled = other
+            elif isinstance(error, LimitError):
+                raise
+            else:
+                refusal = f"the {self._name} backend cannot enforce this constraint: {error}"
+                raise ConstraintError(f"{refusal}; use the native backend") from None
+        compiled._compile_again = partial(self.compile, constraint)
+        return compiled
+
+    def _compile_as_given(self, constraint: Constraint) -> CompiledGrammar:
         if isinstance(constraint, JsonSchema) and not constraint.strict:
             compiled = self._hand_over(constraint)
             if compiled is not None:
                 return compiled
-        try:
-            return self._compile_plain(self._read(constraint))
-        except InexpressibleError as error:
-            raise ConstraintError(
-                f"the {self._name} backend cannot enforce this constraint: {error}; use the native backend"
-            ) from None
+        return self._compile_plain(self._read(constraint))
+
+    def _compile_with_other_digits(self, schema: Constraint) -> CompiledGrammar | None:
+        """The default bound on digits must not cost a user the schema. One that they chose is kept to."""
+        if not isinstance(schema, JsonSchema) or schema.max_digits != DEFAULT_MAX_DIGITS:
+            return None
+        for digits, how in _OTHER_DIGITS.items():
+            other = copy(schema)
+            vars(other)["max_digits"] = digits
+            with suppress(InexpressibleError, LimitError):
+                compiled = self._compile_as_given(other)
+                compiled.notes = (*compiled.notes, f"max_digits: {how}, to keep the automaton small enough")
+                return compiled
+        return None
 
     def _hand_over(self, schema: JsonSchema) -> CompiledGrammar | None:
         """The schema as the engine itself reads it. None if it will not."""

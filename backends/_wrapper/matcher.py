@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from outlines_structured.backend.base import Bitmask, Matcher
+from outlines_structured.backend.matcher import Bitmask, Matcher, as_bitmask
 from outlines_structured.errors import MatcherError
 from outlines_structured.vocabulary import Vocabulary
 
@@ -25,7 +25,9 @@ class WrapperMatcher(Matcher):
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
         size = self._vocabulary.vocab_size
-        _check_bitmask(bitmask, (size + 31) // 32)
+        bitmask = as_bitmask(bitmask)
+        if bitmask.shape[1] != (size + 31) // 32 or not bitmask.flags.c_contiguous:
+            raise ValueError(f"the bitmask must be contiguous, and of shape [rows, {(size + 31) // 32}]")
         if not 0 <= operator.index(row) < len(bitmask):
             raise IndexError(f"row {row} is outside a bitmask of {len(bitmask)} rows")
         words = bitmask[row].view(np.uint32)
@@ -82,14 +84,3 @@ class WrapperMatcher(Matcher):
 
     @abstractmethod
     def _retreat(self, count: int) -> None: ...
-
-
-def _check_bitmask(bitmask: object, words: int) -> None:
-    if not (
-        isinstance(bitmask, np.ndarray)
-        and bitmask.dtype == np.int32
-        and bitmask.shape[1:] == (words,)
-        and bitmask.flags.c_contiguous
-        and bitmask.flags.writeable
-    ):
-        raise ValueError(f"the bitmask must be a writable, contiguous int32 array of shape [rows, {words}]")

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from outlines_structured.backend.base import Bitmask
+from outlines_structured.backend.matcher import Bitmask
 from outlines_structured.grammar import ir
 
 TABLES_VERSION: int
@@ -35,6 +35,10 @@ class Matcher:
     def accept_token(self, token_id: int) -> bool: ...
     def rollback(self, count: int) -> None: ...
     def reset(self) -> None: ...
+    def validate_tokens(self, token_ids: Iterable[int]) -> int: ...
+    def fill_draft_bitmasks(
+        self, bitmask: Bitmask, token_ids: Iterable[int], parents: Iterable[int]
+    ) -> None: ...
     @property
     def is_complete(self) -> bool: ...
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
-from outlines_structured.backend.base import CompiledGrammar, Matcher
+from outlines_structured.backend import CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint
 from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 
@@ -66,6 +66,9 @@ class NativeGrammar(CompiledGrammar):
 
     def _literal_matcher(self) -> Matcher:
         return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
+
+    def _fixed_bytes(self) -> int:
+        return self.stats.precomputed_bytes
 
     @property
     def stats(self) -> CacheStats:

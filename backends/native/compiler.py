@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from outlines_structured.constraints import Constraint
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.readers.constraint import read_constraint
+from outlines_structured.lazy import lazy
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -43,7 +43,7 @@ class Compiler:
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         return saved.vocabulary_digest(self.vocabulary)
 

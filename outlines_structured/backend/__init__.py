@@ -1,1 +1,10 @@
-"""What a backend supplies, and how one is found by name."""
+"""What a backend supplies, and how one is found by name.
+
+A processor stands between the modules here: it is built on `compiled`, and `base` hands one out.
+"""
+
+from .base import BaseBackend
+from .compiled import CompiledGrammar
+from .matcher import Bitmask, Matcher
+
+__all__ = ["BaseBackend", "Bitmask", "CompiledGrammar", "Matcher"]

@@ -10,24 +10,27 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import MatcherError
 from ..vocabulary import Vocabulary
-from .base import Bitmask, CompiledGrammar, Matcher
+from ..vocabulary.encoding import reference_to
+from .matcher import NO_TOKEN, Bitmask, Matcher, step_rows
+from .text import Beginnings, accept_text, allowed_tokens, as_mask, can_begin, names_a_token
 
 
 class FirstTokenMatcher(Matcher):
-    def __init__(self, grammar: CompiledGrammar, vocabulary: Vocabulary) -> None:
-        self.inner = grammar._literal_matcher()
-        self._grammar = grammar
+    def __init__(self, literal: Matcher, vocabulary: Vocabulary, first_mask: list[Bitmask]) -> None:
+        """`first_mask` is shared by the matchers of a grammar, and is empty until one has worked it out."""
+        self.inner = literal
         self._vocabulary = vocabulary
+        self._first_mask = first_mask
         self._tokens = 0
 
     @property
@@ -39,16 +42,25 @@ class FirstTokenMatcher(Matcher):
             return self.inner.fill_bitmask(bitmask, row)
         with suppress(MatcherError):  # all that fits may be tokens with a space
             self.inner.fill_bitmask(bitmask, row)  # for its checks of the arguments
-        known = vars(self._grammar)
-        if "_first_mask" not in known:
-            known["_first_mask"] = self._work_out_mask()
-        np.asarray(bitmask)[row, : len(known["_first_mask"])] = known["_first_mask"]
+        if not self._first_mask:
+            self._first_mask.append(self._work_out_mask())
+        np.asarray(bitmask)[row, : len(self._first_mask[0])] = self._first_mask[0]
 
     def accept_token(self, token_id: int) -> bool:
         text = None if self._tokens else self._vocabulary._first_texts.get(operator.index(token_id))
-        accepted = self.inner.accept_token(token_id) if text is None else self._read(text)
+        if text is None or self._is_named(token_id):
+            accepted = self.inner.accept_token(token_id)
+        else:
+            accepted = accept_text(self.inner, self._vocabulary, text)
         self._tokens += accepted
         return accepted
+
+    def validate_tokens(self, token_ids: Iterable[int]) -> int:
+        return self.inner.validate_tokens(token_ids) if self._tokens else super().validate_tokens(token_ids)
+
+    def fill_draft_bitmasks(self, bitmask: Bitmask, token_ids: Iterable[int], parents: Iterable[int]) -> None:
+        fill = self.inner.fill_draft_bitmasks if self._tokens else super().fill_draft_bitmasks
+        fill(bitmask, token_ids, parents)
 
     def rollback(self, count: int) -> None:
         count = operator.index(count)
@@ -78,11 +90,13 @@ class FirstTokenMatcher(Matcher):
 
     def forced_tokens(self) -> list[int]:
         forced = self.inner.forced_tokens()
-        if self._tokens or not forced:
-            return forced
         vocabulary = self._vocabulary
-        text = b"".join(vocabulary.tokens[id_] for id_ in forced)
-        forced = vocabulary._forced_tokens((), b" " + text, lambda data: self._fits(data[1:]))
+        if self._tokens or not forced or not vocabulary.tokens[forced[0]] or self._is_named(forced[0]):
+            return forced
+        text = b"".join(takewhile(bool, (vocabulary.tokens[id_] for id_ in forced)))
+        forced = vocabulary._forced_tokens(
+            (), b" " + text, lambda data: can_begin(self.inner, vocabulary, data[1:])
+        )
         # Some decoders take more than the one space out of the first token, or leave a byte token's in.
         is_as_meant = forced and vocabulary._first_texts.get(forced[0]) == vocabulary.tokens[forced[0]][1:]
         return forced if is_as_meant else []
@@ -92,53 +106,29 @@ class FirstTokenMatcher(Matcher):
         matchers: Sequence[Any], token_ids: Sequence[int], bitmask: Bitmask, rows: Sequence[int]
     ) -> list[bool]:
         inners = [matcher.inner for matcher in matchers if matcher._tokens]
-        if len(inners) < len(matchers) or len(set(map(type, inners))) != 1:
+        if len(inners) < len(matchers):
             return Matcher._step_batch(matchers, token_ids, bitmask, rows)
-        accepted: list[bool] = inners[0]._step_batch(inners, token_ids, bitmask, rows)
+        accepted = step_rows(inners, token_ids, bitmask, rows)
         for matcher, token_id, moved in zip(matchers, token_ids, accepted, strict=True):
-            matcher._tokens += moved and token_id >= 0
+            matcher._tokens += moved and token_id != NO_TOKEN
         return accepted
 
-    def _read(self, text: bytes) -> bool:
-        """From the empty text, which the matcher stays at if `text` does not fit."""
-        if accept_bytes := getattr(self.inner, "_accept_bytes", None):
-            return bool(accept_bytes(text) == len(text))
-        ids = self._vocabulary._text_encoder.longest_matches(text)
-        is_whole = sum(len(self._vocabulary.tokens[id_]) for id_ in ids) == len(text)
-        if is_whole and all(map(self.inner.accept_token, ids)):
-            return True
-        self.inner.reset()
-        return False
-
-    def _fits(self, text: bytes) -> bool:
-        fits = self._read(text)
-        if fits:
-            self.inner.reset()
-        return fits
+    def _is_named(self, token_id: int) -> bool:
+        """Whether the grammar can begin with this very token, which is then no text with a space to drop."""
+        native: Any = self.inner
+        return names_a_token(native) and native._can_continue(reference_to(int(token_id)))
 
     def _work_out_mask(self) -> Bitmask:
-        """The literal mask settles most tokens: it says whether the head of their text fits."""
-        literal = np.zeros((1, (self._vocabulary.vocab_size + 31) // 32), np.int32)
-        with suppress(MatcherError):
-            self.inner.fill_bitmask(literal, 0)
-        allowed = np.unpackbits(literal.view(np.uint8), bitorder="little").view(bool)
-        ids, heads, is_whole = _heads(self._vocabulary)
-        allowed[ids] = (heads < 0) | allowed[heads]
-        for id_ in ids[allowed[ids] & ~is_whole].tolist():
-            allowed[id_] = self._fits(self._vocabulary._first_texts[id_])
+        allowed = allowed_tokens(self.inner, self._vocabulary)
+        ids = list(self._vocabulary._first_texts)
+        named = list(filter(self._is_named, ids)) if names_a_token(self.inner) else []
+        allowed[ids] = _first_texts(self._vocabulary).that_fit(self.inner)
+        allowed[named] = True
         if not allowed.any():
             raise MatcherError("no token of the vocabulary can begin the text")
-        return np.packbits(allowed, bitorder="little").view(np.int32)
+        return as_mask(allowed)
 
 
 @lru_cache(maxsize=4)
-def _heads(vocabulary: Vocabulary) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """The tokens that read otherwise as the first. For each, the longest token that begins that text (-1
-    for none), and whether it is the whole text."""
-    texts, splitter = vocabulary._first_texts, vocabulary._text_encoder
-    heads = [splitter.longest_match(text) for text in texts.values()]
-    is_whole = [
-        head >= 0 and vocabulary.tokens[head] == text
-        for head, text in zip(heads, texts.values(), strict=True)
-    ]
-    return np.array(list(texts)), np.array(heads), np.array(is_whole)
+def _first_texts(vocabulary: Vocabulary) -> Beginnings:
+    return Beginnings(vocabulary, list(vocabulary._first_texts.values()))

@@ -1,78 +1,134 @@
-"""A grammar that leaves the text free up to a marker, such as `</think>`, and constrains the rest.
+"""`start_after`: the text is free up to a marker, such as `</think>`, and constrained from there.
 
-Before the marker the state is the *overlap*: the longest end of the text that begins the marker. A special
-token counts as its name there, so the marker may be a special token, ordinary text, or a mix. A token may
-run past the end of the marker if the grammar takes the rest of it. The sequence cannot end before the marker.
+Before the marker any token may be written but one that ends the sequence, and a special token counts as its
+name. So the marker may be a special token, ordinary text, or a mix. A token may run past the end of the
+marker if the constraint takes the rest of it.
+
+`compose` says this with `Concat` and `FreeText`. `StartAfter` wraps a compiled grammar of any backend. It
+also serves for what parts cannot say: a marker that special tokens cut into pieces, and one budget for
+several runs of free text.
 """
 
 from __future__ import annotations
 
 import copy
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ..errors import ConstraintError, MatcherError
+from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
+from ..constraints.base import require_count
+from ..errors import ConstraintError
 from ..vocabulary import Vocabulary
-from .base import Bitmask, CompiledGrammar, Matcher
+from .compiled import CompiledGrammar
+from .marker import Marker, Progress, special_tokens
+from .matcher import Bitmask, Matcher, as_bitmask
+from .text import accept_text
+
+_PLACE_OF_THE_ANSWER = "in Concat[1]: "
+
+_marker = lru_cache(maxsize=4)(Marker)  # making one reads the whole vocabulary
 
 
-class StartAfter(CompiledGrammar):
-    def __init__(self, grammar: CompiledGrammar, vocabulary: Vocabulary, marker: str) -> None:
-        if not isinstance(marker, str) or not marker:
-            raise ConstraintError(f"start_after must be a non-empty string, not {marker!r}")
-        self.notes = grammar.notes
+def check_reasoning(marker: object, max_tokens: object) -> None:
+    if marker is not None and not (isinstance(marker, str) and marker):
+        raise ConstraintError(f"start_after must be a non-empty string, not {marker!r}")
+    if max_tokens is not None:
+        require_count(max_tokens, "max_reasoning_tokens")
+        if marker is None:
+            raise ConstraintError(
+                "max_reasoning_tokens needs start_after, the marker that ends the reasoning"
+            )
+
+
+class _AfterReasoning(CompiledGrammar):
+    def __init__(self, grammar: CompiledGrammar) -> None:
+        self.notes = tuple(note.removeprefix(_PLACE_OF_THE_ANSWER) for note in grammar.notes)
         self._grammar = grammar
-        self._vocabulary = vocabulary
-        self._marker = marker.encode(errors="surrogatepass")
-        self._spellings = list(vocabulary.tokens)
-        for name, id_ in vocabulary._special_ids.items():
-            if id_ < vocabulary.vocab_size and id_ not in vocabulary.eos_token_ids:
-                self._spellings[id_] = name.encode()
-        for byte in set(self._marker):
-            if not any(byte in spelling for spelling in self._spellings):
-                raise ConstraintError(f"no token has the byte {bytes([byte])!r} of start_after={marker!r}")
-        self._may_finish = [id_ for id_, text in enumerate(self._spellings) if self._marker[-1] in text]
-        self._free = np.zeros((vocabulary.vocab_size + 31) // 32 * 32, bool)
-        self._free[: vocabulary.vocab_size] = list(map(bool, self._spellings))
-        self._masks: dict[bytes, NDArray[np.int32]] = {}
 
-    def matcher(self) -> StartAfterMatcher:
-        return StartAfterMatcher(self)
+    def matcher(self) -> Matcher:
+        return self._grammar._literal_matcher()
 
     def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
         return self.matcher()  # the first token is free
 
-    def _mask(self, overlap: bytes) -> NDArray[np.int32]:
-        if overlap not in self._masks:
-            allowed = self._free.copy()
-            for id_ in self._may_finish:
-                rest = (overlap + self._spellings[id_]).partition(self._marker)[2]
-                allowed[id_] = not rest or self._enter(rest) is not None
-            self._masks[overlap] = np.packbits(allowed, bitorder="little").view(np.int32)
-        return self._masks[overlap]
+    def _fixed_bytes(self) -> int | None:
+        return self._grammar._fixed_bytes()
 
-    def _enter(self, text: bytes) -> Matcher | None:
-        """A matcher of the grammar that has read `text`, if it can."""
-        matcher = self._grammar._literal_matcher()
-        ids = self._vocabulary._encode(text) if text else []
-        whole = sum(len(self._vocabulary.tokens[id_]) for id_ in ids) == len(text)
-        return matcher if whole and all(map(matcher.accept_token, ids)) else None
 
-    def _overlap(self, text: bytes) -> bytes:
-        text = text[-len(self._marker) :]
-        while not self._marker.startswith(text):
-            text = text[1:]
-        return text
+def compose(
+    compile_: Callable[[Constraint], CompiledGrammar], answer: Constraint, vocabulary: Vocabulary, marker: str
+) -> CompiledGrammar | None:
+    """None if parts cannot say it, or if anything is wrong: `answer` alone gives a plainer error."""
+    reasoning = _reasoning(vocabulary, marker)
+    if reasoning is None or not isinstance(answer, Constraint):
+        return None
+    try:
+        return _AfterReasoning(compile_(Concat(reasoning, answer)))
+    except ConstraintError:
+        return None
+
+
+@lru_cache(maxsize=4)
+def _reasoning(vocabulary: Vocabulary, marker: str) -> Constraint | None:
+    """Runs of free text between special tokens, and then the marker."""
+    others = {name: id_ for name, id_ in special_tokens(vocabulary).items() if name != marker}
+    names_an_end = any(
+        id_ in vocabulary.eos_token_ids for _, id_ in vocabulary._split_at_special_names(marker)
+    )
+    if names_an_end or any(_overlap(name, marker) for name in others):
+        return None
+    if not others:
+        return FreeText(until=marker)
+    run = Concat(FreeText(excludes=marker), OneOf(*map(Token, sorted(others.values()))))
+    return Concat(Repeat(run, min=0), FreeText(until=marker))
+
+
+def _overlap(name: str, marker: str) -> bool:
+    """Whether they can share a character where both stand in one text."""
+    sizes = range(1, min(len(name), len(marker)))
+    at_an_end = any(name.endswith(marker[:size]) or marker.endswith(name[:size]) for size in sizes)
+    return at_an_end or name in marker or marker in name
 
 
 class _Place(NamedTuple):
     """A place before the marker. Forks share the chain."""
 
-    overlap: bytes = b""
+    progress: Progress
     tokens: int = 0
     previous: _Place | None = None
+
+
+class StartAfter(_AfterReasoning):
+    def __init__(
+        self, grammar: CompiledGrammar, vocabulary: Vocabulary, marker: str, max_tokens: int | None = None
+    ) -> None:
+        check_reasoning(marker or "", max_tokens)
+        self.notes = grammar.notes
+        self._arguments = grammar, vocabulary, marker, max_tokens
+        self._grammar = grammar
+        self._vocabulary = vocabulary
+        self._marker = _marker(vocabulary, marker)
+        self._max_tokens = max_tokens
+        self._masks: dict[Progress, Bitmask] = {}
+
+    def matcher(self) -> StartAfterMatcher:
+        return StartAfterMatcher(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StartAfter, self._arguments
+
+    def _fixed_bytes(self) -> None:
+        return None
+
+    def _progress(self, overlaps: tuple[int, ...], tokens: int) -> Progress:
+        return Progress(overlaps, self._max_tokens is None or tokens < self._max_tokens)
+
+    def _mask(self, progress: Progress) -> Bitmask:
+        if progress not in self._masks:
+            self._masks[progress] = self._marker.mask(progress, self._grammar._literal_matcher())
+        return self._masks[progress]
 
 
 class StartAfterMatcher(Matcher):
@@ -83,41 +139,40 @@ class StartAfterMatcher(Matcher):
         self._grammar = grammar
         self.reset()
 
-    @property
-    def has_started(self) -> bool:
-        return self.inner is not None
-
     def reset(self) -> None:
         self.inner = None
-        self._place = _Place()
+        self._place = _Place(self._grammar._progress((0,), 0))
         self._tokens = 0
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
-        if self.inner is None:
-            bitmask[row] = self._grammar._mask(self._place.overlap)
-        else:
-            self.inner.fill_bitmask(bitmask, row)
+        if self.inner is not None:
+            return self.inner.fill_bitmask(bitmask, row)
+        mask, words = self._grammar._mask(self._place.progress), as_bitmask(bitmask)[row]
+        words[: len(mask)], words[len(mask) :] = mask, 0
 
     def accept_token(self, token_id: int) -> bool:
-        accepted = self._accept_free(token_id) if self.inner is None else self.inner.accept_token(token_id)
+        accepted = self._reason(token_id) if self.inner is None else self.inner.accept_token(token_id)
         self._tokens += accepted
         return accepted
 
-    def _accept_free(self, token_id: int) -> bool:
-        spellings = self._grammar._spellings
-        if not 0 <= token_id < len(spellings) or not spellings[token_id]:
-            return False
-        text = self._place.overlap + spellings[token_id]
-        _, marker, rest = text.partition(self._grammar._marker)
-        if marker:
-            self.inner = self._grammar._enter(rest)
-            return self.has_started
-        self._place = _Place(self._grammar._overlap(text), self._place.tokens + 1, self._place)
-        return True
+    def _reason(self, token_id: int) -> bool:
+        grammar, marker, place = self._grammar, self._grammar._marker, self._place
+        if not 0 <= operator.index(token_id) < len(marker.spellings):
+            raise IndexError(f"token id {token_id} is outside a vocabulary of {len(marker.spellings)}")
+        spelling = marker.spellings[token_id]
+        rest = marker.rest_after(place.progress, spelling)
+        if rest is not None:
+            inner = grammar._grammar._literal_matcher()
+            self.inner = inner if not rest or accept_text(inner, grammar._vocabulary, rest) else None
+            return self.inner is not None
+        overlaps = marker.overlaps_after(place.progress, spelling)
+        if overlaps:
+            self._place = _Place(grammar._progress(overlaps, place.tokens + 1), place.tokens + 1, place)
+        return bool(overlaps)
 
     def rollback(self, count: int) -> None:
-        if not 0 <= count <= self._tokens:
-            raise MatcherError(f"cannot roll back {count} tokens; {self._tokens} were accepted")
+        if not 0 <= operator.index(count) <= self._tokens:
+            raise ValueError(f"cannot roll back {count} tokens; {self._tokens} were accepted")
         self._tokens -= count
         if self.inner is not None and self._tokens > self._place.tokens:
             self.inner.rollback(count)

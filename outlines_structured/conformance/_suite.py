@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from random import Random
 from typing import Any, ClassVar
 
 import numpy as np
 import pytest
 
-from ..backend.base import BaseBackend, CompiledGrammar
+from ..backend import BaseBackend, CompiledGrammar
+from ..backend.matcher import step_batch
 from ..backend.registry import get_backend
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from ..errors import ConstraintError
+from ..tensors import apply_bitmask
 from ..vocabulary import Vocabulary
 from ._cases import BASIC, TRAPS, Case
 from ._texts import (
@@ -31,6 +35,7 @@ from ._texts import (
     new_bitmask,
     new_vocabulary,
     random_text,
+    tokens_in,
 )
 
 _WALKS = 12
@@ -222,6 +227,72 @@ class BackendSuite:
         with ThreadPoolExecutor(4) as threads:
             assert walks(threads.map) == walks(map)
 
+    # The calls for inference engines
+
+    def test_steps_a_batch(self, compiled: CompiledGrammar) -> None:
+        other = self._backend().compile(Regex("[xy]z"))
+        matchers = [*(after(compiled, b"a") for _ in range(3)), other.matcher(), after(compiled, b"go")]
+        bitmask = new_bitmask(6)
+        accepted = step_batch(matchers, np.array([ord("b"), -1, ord("z"), ord("x"), EOS]), bitmask)
+        assert accepted == [True, True, False, True, True]
+        masks = [set(b"bcd!"), set(b"bcd"), set(b"bcd"), set(b"z"), {EOS, OTHER_EOS}]
+        assert list(map(tokens_in, bitmask[:5])) == list(map(allowed, matchers)) == masks
+        assert (bitmask[5] == -1).all()
+
+    def test_a_batch_that_raises_moves_no_matcher(self, compiled: CompiledGrammar) -> None:
+        matchers = [compiled.matcher(), compiled.matcher()]
+        for token_ids, rows in (([*b"a", VOCAB_SIZE], 2), ([*b"a", -2], 2), ([*b"ag"], 1)):
+            with pytest.raises(IndexError):
+                step_batch(matchers, token_ids, new_bitmask(rows))
+        with pytest.raises(ValueError):
+            step_batch(matchers, [*b"a"], new_bitmask(2))
+        assert list(map(allowed, matchers)) == [allowed(compiled.matcher())] * 2
+
+    def test_validates_tokens_and_stays_put(self, compiled: CompiledGrammar) -> None:
+        matcher = after(compiled, b"a")
+        drafts = [[], [*b"z"], [*b"bzb"], [*b"bcdb"], [*b"b", EOS], [*b"b!", EOS, EOS, *b"b"]]
+        assert list(map(matcher.validate_tokens, drafts)) == [0, 0, 1, 3, 1, 4]
+        with pytest.raises(IndexError):
+            matcher.validate_tokens([*b"b", VOCAB_SIZE])
+        assert allowed(matcher) == set(b"bcd")
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_fills_the_masks_of_a_draft_tree(self, seed: int) -> None:
+        compiled, random = self._backend().compile(Regex("a(ab|b)*c?")), Random(seed)
+        token_ids = random.choices([*b"aabbbc", TOKENS.index(b"ab"), EOS], k=40)
+        order = random.sample(range(40), 40) if seed % 2 else list(range(40))
+        parents, paths = [-1] * 40, {-1: [*b"a"]}
+        for draft in order:
+            parents[draft] = random.choice([-1, *list(paths)[-4:]])
+            paths[draft] = [*paths[parents[draft]], token_ids[draft]]
+        matcher, bitmask = after(compiled, b"a"), new_bitmask(41)
+        matcher.fill_draft_bitmasks(bitmask, token_ids, parents)
+        for draft in order:
+            alone = compiled.matcher()
+            expected = allowed(alone) if all(map(alone.accept_token, paths[draft])) else set()
+            assert tokens_in(bitmask[draft]) == expected, paths[draft]
+        assert (bitmask[40] == -1).all()
+        assert allowed(matcher) == allowed(after(compiled, b"a"))
+
+    def test_a_bad_draft_tree_raises_and_stays_put(self, compiled: CompiledGrammar) -> None:
+        matcher = after(compiled, b"a")
+        for parents in ([-1], [-1, 1], [1, 0], [-1, 2], [-2, 0]):
+            with pytest.raises(ValueError):
+                matcher.fill_draft_bitmasks(new_bitmask(2), [*b"bc"], parents)
+        for token_ids, rows in (([*b"bc"], 1), ([*b"b", VOCAB_SIZE], 2)):
+            with pytest.raises(IndexError):
+                matcher.fill_draft_bitmasks(new_bitmask(rows), token_ids, [-1, 0])
+        assert allowed(matcher) == set(b"bcd")
+
+    def test_applies_a_bitmask_in_place(self, compiled: CompiledGrammar, array: Callable[[Any], Any]) -> None:
+        bitmask = new_bitmask(2)
+        step_batch([compiled.matcher(), compiled.matcher()], [*b"ag"], bitmask)
+        scores = np.arange(VOCAB_SIZE + 40, dtype=np.float32)
+        logits = array(np.stack([scores, scores]))
+        assert apply_bitmask(logits, array(bitmask)) is logits
+        kept = [[score if score in ids else -np.inf for score in scores] for ids in ([*b"bcd"], [*b"o"])]
+        assert logits.tolist() == kept
+
     # Logits processors, in each tensor library
 
     def test_masks_one_row(self, array: Callable[[Any], Any]) -> None:
@@ -250,6 +321,40 @@ class BackendSuite:
         assert step(b"y", prompt=b"another prompt") == [[*b"2"]]
         assert step(b"y2", prompt=b"another prompt") == [[*b"#$"]]
         assert step(b"x", prompt=b"another prompt") == [[*b"1"]], "a draft was taken back"
+
+    def test_reasons_first_within_a_budget(self) -> None:
+        processor = self._backend().get_regex_logits_processor("x", start_after="))", max_reasoning_tokens=2)
+        masks = [_finite(processor, b">ok))x"[:end]) for end in range(1, 7)]
+        assert masks[0] == masks[1] == set(range(SPECIAL))
+        assert masks[2:] == [{*b")", TOKENS.index(b"))")}, {*b")"}, {*b"x"}, {EOS, OTHER_EOS}]
+
+    @pytest.mark.parametrize("start_after", [None, ")"])
+    @pytest.mark.parametrize("pickled", [False, True])
+    def test_a_copy_of_a_processor_goes_on_by_itself(self, pickled: bool, start_after: str | None) -> None:
+        backend, constraint = self._backend(), Regex("ab|ac!")
+        if pickled and not _can_be_pickled(backend.compile(constraint)):
+            pytest.skip("the backend's compiled grammars cannot be pickled")
+        processor = backend.get_logits_processor(constraint, start_after=start_after)
+        ids = b">" + (start_after or "").encode() + b"a"
+        for end in range(len(ids)):
+            _finite(processor, ids[: end + 1])
+        twin = pickle.loads(pickle.dumps(processor)) if pickled else deepcopy(processor)
+        assert _finite(processor, ids + b"b") == {EOS, OTHER_EOS}
+        processor.reset()
+        assert _finite(twin, ids + b"c") == {*b"!"}
+        assert _finite(twin, ids) == {*b"bc"}
+
+
+def _finite(processor: Callable[[Any, Any], Any], ids: bytes) -> set[int]:
+    return set(np.flatnonzero(np.isfinite(processor([*ids], np.zeros(VOCAB_SIZE, np.float32)))).tolist())
+
+
+def _can_be_pickled(compiled: CompiledGrammar) -> bool:
+    try:
+        pickle.dumps(compiled)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def _check_never_wrong(compiled: CompiledGrammar, case: Case) -> int:

@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from ..backend.base import Bitmask, CompiledGrammar, Matcher
+from ..backend import Bitmask, CompiledGrammar, Matcher
 from ..vocabulary import Vocabulary
 
 _WORDS = (
@@ -46,10 +46,14 @@ def new_bitmask(rows: int = 1) -> Bitmask:
     return np.full((rows, WORDS), -1, dtype=np.int32)
 
 
+def tokens_in(row: Bitmask) -> set[int]:
+    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
+
+
 def allowed(matcher: Matcher) -> set[int]:
     bitmask = new_bitmask()
     matcher.fill_bitmask(bitmask, 0)
-    return set(np.flatnonzero(np.unpackbits(bitmask.view(np.uint8), bitorder="little")).tolist())
+    return tokens_in(bitmask[0])
 
 
 def after(compiled: CompiledGrammar, token_ids: Iterable[int]) -> Matcher:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processor.processor import LogitsProcessor
+from .. import LogitsProcessor
 
 __all__ = ["constrain"]
 

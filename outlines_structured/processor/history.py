@@ -14,24 +14,28 @@ token longer than an old history, where this is the right one.
 
 Where tracks with different prompts fit a row, the one used last wins. Tracks change only after the
 matchers have moved, so all rows of a call see the same past.
+
+A track's grammar, ids and prompt are all there is to know: its matcher can be made again from them. That
+is how a history outlives an error, a copy, a pickle, or a fork in the middle of a call.
 """
 
 from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.base import Bitmask, CompiledGrammar, Matcher
+from ..backend.compiled import CompiledGrammar
+from ..backend.forks import Locked
+from ..backend.matcher import NO_TOKEN, Bitmask, Matcher, step_rows
 from ..vocabulary import Vocabulary
 
 _ID = np.dtype(np.int32).itemsize
-_NO_TOKEN = -1
 
 # No host says that a sequence is over, so a track is freed once it has been idle for a while. A host that
 # passes one row a call may interleave many sequences; a batch holds all that are alive, and ages the rest
@@ -72,19 +76,45 @@ class _Track:
         return _Track(self.grammar, matcher, ids[:end], self.prompt_end, min(end, self.matched_end))
 
 
-class History:
+class History(Locked):
     def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
         self._vocabulary = vocabulary
         self._clock = 0
         self._last_used: OrderedDict[_Track, int] = OrderedDict()
         """Oldest first."""
         self._previous: dict[int, _Track] = {}
         """The track of each row in the last call, which most rows continue."""
+        self._stale: list[_Track] = []
+        """The tracks whose matchers must be made again before the next call."""
 
     def fill_bitmask(
         self, grammars: Sequence[CompiledGrammar | None], input_ids: NDArray[Any], bitmask: Bitmask
     ) -> None:
         """Move to each row of `input_ids` and write its mask. Rows with no grammar are left alone."""
+        with self._lock:
+            while self._stale:
+                self._replay(self._stale[-1])
+                self._stale.pop()
+            self._follow(grammars, input_ids, bitmask)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            bare = {track: replace(track, matcher=cast(Matcher, None)) for track in self._tracks()}
+            last_used = OrderedDict((bare[track], clock) for track, clock in self._last_used.items())
+            previous = {row: bare[track] for row, track in self._previous.items()}
+        state = {"_clock": self._clock, "_last_used": last_used, "_previous": previous}
+        return History, (self._vocabulary,), state | {"_stale": list(bare.values())}
+
+    def _recover(self) -> None:
+        self._stale = list(self._tracks())
+
+    def _tracks(self) -> set[_Track]:
+        return {*self._last_used, *self._previous.values()}
+
+    def _follow(
+        self, grammars: Sequence[CompiledGrammar | None], input_ids: NDArray[Any], bitmask: Bitmask
+    ) -> None:
         input_ids = input_ids.astype(np.int32, copy=False)
         last_tokens = input_ids[:, -1].tolist() if input_ids.size else []
         rows: dict[int, bytes] = {}
@@ -106,9 +136,7 @@ class History:
                 tracks[row] = self._start(tracks[row].grammar, rows[row])
                 tracks[row].matcher.fill_bitmask(bitmask, row)
         except BaseException:
-            # Some matchers have moved and some have not. Put them back, so that no track is lost.
-            for track in tracks.values():
-                self._replay(track)
+            self._stale += tracks.values()  # some matchers may have moved
             raise
         for row, track in tracks.items():
             track.ids = rows[row]
@@ -148,22 +176,18 @@ class History:
         return _Track(grammar, grammar._text_matcher(self._vocabulary), prompt, len(prompt), len(prompt))
 
     def _replay(self, track: _Track) -> None:
-        track.matcher = track.grammar._text_matcher(self._vocabulary)
-        for token_id in np.frombuffer(track.ids[track.prompt_end : track.matched_end], np.int32).tolist():
+        track.matcher, track.matched_end = track.grammar._text_matcher(self._vocabulary), track.prompt_end
+        for token_id in np.frombuffer(track.ids[track.prompt_end :], np.int32).tolist():
+            if track.matcher.is_terminated:
+                break
             track.matcher.accept_token(token_id)
+            track.matched_end += _ID
 
 
 def _step(tracks: dict[int, _Track], moving: dict[int, int], bitmask: Bitmask) -> set[int]:
-    """Accept the tokens and fill the rows, in one call for each class of matcher. Returns refused rows."""
+    """Accept the tokens and fill the rows. Returns the rows whose token was refused."""
     refused = {row for row, token_id in moving.items() if token_id < 0}
-    by_class: dict[type[Matcher], list[int]] = {}
-    for row, track in tracks.items():
-        if row not in refused:
-            by_class.setdefault(type(track.matcher), []).append(row)
-    for matcher_class, rows in by_class.items():
-        matchers = [tracks[row].matcher for row in rows]
-        accepted = matcher_class._step_batch(
-            matchers, [moving.get(row, _NO_TOKEN) for row in rows], bitmask, rows
-        )
-        refused.update(row for row, ok in zip(rows, accepted, strict=True) if not ok)
-    return refused
+    rows = [row for row in tracks if row not in refused]
+    matchers = [tracks[row].matcher for row in rows]
+    accepted = step_rows(matchers, [moving.get(row, NO_TOKEN) for row in rows], bitmask, rows)
+    return refused.union(row for row, ok in zip(rows, accepted, strict=True) if not ok)

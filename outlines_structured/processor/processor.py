@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from copy import copy, deepcopy
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.base import Bitmask, CompiledGrammar
+from ..backend.compiled import CompiledGrammar
+from ..backend.matcher import Bitmask
 from ..errors import BackendError, MatcherError
-from ..tensors import adapter_for
+from ..tensors import adapter_for, widened
 from ..vocabulary import Vocabulary
 from .history import History
 
@@ -22,7 +23,8 @@ class LogitsProcessor:
     """Masks the logits of a generation loop, following each row by its token history.
 
     A history that is neither one seen lately nor one token longer starts a new generation. With several
-    grammars, each takes an equal run of adjacent rows, and None leaves its rows free.
+    grammars, each takes an equal run of adjacent rows, and None leaves its rows free. A deep copy or a pickle
+    goes on from where the original stood.
     """
 
     error: BaseException | None = None
@@ -36,7 +38,6 @@ class LogitsProcessor:
             raise BackendError("a processor needs at least one constraint; None leaves a row free")
         self._vocabulary = vocabulary
         self._history = History(vocabulary)
-        self._lock = threading.Lock()
 
     def __call__(self, input_ids: Any, logits: _Logits) -> _Logits:
         """A masked copy of `logits`, which are 1-D or 2-D. `input_ids` holds the history of each row."""
@@ -54,6 +55,15 @@ class LogitsProcessor:
         self._history = History(self._vocabulary)
         self.error = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"error": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo.update({id(shared): shared for shared in (self._vocabulary, *self._grammars)})  # neither changes
+        twin = memo[id(self)] = copy(self)
+        vars(twin).update(deepcopy(vars(twin), memo))
+        return twin
+
     def _mask(self, input_ids: Any, logits: Any) -> Any:
         adapter = adapter_for(logits)
         ids = _host_ids(input_ids)
@@ -63,10 +73,7 @@ class LogitsProcessor:
                 f"logits of shape {shape} do not go with input_ids of shape {ids.shape}: "
                 "both must be 1-D or 2-D, with the same number of rows"
             )
-        bitmask = self._bitmask(ids, shape[-1])
-        if len(shape) == 1:
-            return adapter.apply_bitmask(logits[None], bitmask)[0]
-        return adapter.apply_bitmask(logits, bitmask)
+        return adapter._masked_copy(logits, self._bitmask(ids, shape[-1]))
 
     def _bitmask(self, ids: NDArray[Any], width: int) -> Bitmask:
         self._vocabulary._check_width(width)
@@ -75,10 +82,8 @@ class LogitsProcessor:
             raise BackendError(f"{len(ids)} rows cannot be shared among {len(self._grammars)} constraints")
         grammars = [grammar for grammar in self._grammars for _ in range(repeats)]
         bitmask = np.empty((len(ids), _words(self._vocabulary.vocab_size)), np.int32)
-        with self._lock:
-            self._history.fill_bitmask(grammars, ids, bitmask)
-        if _words(width) > bitmask.shape[1]:
-            bitmask = np.hstack((bitmask, np.zeros((len(ids), _words(width) - bitmask.shape[1]), np.int32)))
+        self._history.fill_bitmask(grammars, ids, bitmask)
+        bitmask = widened(bitmask, width)
         if None in self._grammars:
             bitmask[[grammar is None for grammar in grammars]] = -1
         if width < self._vocabulary.vocab_size:

@@ -14,27 +14,28 @@ import asyncio
 import os
 import pickle
 import sys
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 from weakref import WeakValueDictionary
 
 import psutil
 
-from ..backend.base import CompiledGrammar
+from ..backend.compiled import CompiledGrammar
 from ..backend.registry import get_backend
+from ..backend.start_after import StartAfter, check_reasoning
 from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
+from ..grammar.meter import Meter
 from ..vocabulary import Vocabulary
 from . import compile_worker
 from .settings import Settings
 
 _MOST_WORKERS = 8
 _IDLE_WORKERS = 2
-_KEPT_GRAMMARS = 64
 _WATCH_SECONDS = 0.02
 _PATIENCE_SECONDS = 0.25  # most grammars take less, and starting another worker takes more
 
@@ -50,7 +51,6 @@ class CompilePool:
         self._set_up = pickle.dumps((settings.backend, vocabulary, worker_limits))
         self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
         self._places = asyncio.Semaphore(_MOST_WORKERS)
-        self._kept: OrderedDict[tuple[str, Constraint], CompiledGrammar] = OrderedDict()
         self._turns: WeakValueDictionary[tuple[str, Constraint], asyncio.Lock] = WeakValueDictionary()
 
     async def start(self) -> None:
@@ -60,18 +60,29 @@ class CompilePool:
         while not self._idle.empty():
             await self._idle.get_nowait().kill()
 
-    async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
-        """`backend` is the one in the settings, or "native"."""
-        size = len(constraint._source().encode(errors="surrogatepass"))
-        if size > self._settings.limits.source_bytes:
-            raise LimitError(f"it has {size} bytes, and the limit is {self._settings.limits.source_bytes}")
-        key = backend, constraint
-        async with self._turns.setdefault(key, asyncio.Lock()):  # equal grammars take one worker between them
-            compiled = self._kept.pop(key, None) or await self._compile(constraint, backend)
-            self._kept[key] = compiled
-            if len(self._kept) > _KEPT_GRAMMARS:
-                self._kept.popitem(last=False)
-        return compiled
+    async def compile(
+        self,
+        constraint: Constraint,
+        backend: str,
+        start_after: str | None = None,
+        max_reasoning_tokens: int | None = None,
+    ) -> CompiledGrammar:
+        """As `BaseBackend._compile_output`. `backend` is the one in the settings, or "native"."""
+        check_reasoning(start_after, max_reasoning_tokens)
+        Meter(self._settings.limits).check_size(constraint._source())
+        cache, vocabulary = self._backends[backend]._recent_grammars, self._backends[backend].vocabulary
+        no_reasoning, reasoning = (None, None), (start_after, max_reasoning_tokens)
+        # Equal grammars take one worker between them.
+        async with self._turns.setdefault((backend, constraint), asyncio.Lock()):
+            compiled = cache.get(constraint, no_reasoning)
+            if compiled is None:
+                compiled = await self._compile(constraint, backend)
+                cache.put(constraint, compiled, no_reasoning)
+        if start_after is None:
+            return compiled
+        # Wrapped rather than composed, so that another marker or budget needs no worker.
+        wrap = partial(StartAfter, compiled, vocabulary, start_after, max_reasoning_tokens)
+        return await asyncio.to_thread(cache.get_or_build, constraint, wrap, reasoning)
 
     async def _compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         async with self._places:

@@ -1,4 +1,4 @@
-"""The child process that compiles grammars for the server. See compiler.py.
+"""The child process that compiles grammars for the server. See compile_pool.py.
 
 It reads pickles from standard input: its set-up, then one task after another. It answers each on standard
 output with a length and a pickle, and ends when the input does.

@@ -8,7 +8,7 @@ import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.base import Bitmask
+from ..backend.matcher import Bitmask
 from . import TensorAdapter, not_floating
 
 
@@ -25,3 +25,7 @@ class MlxAdapter(TensorAdapter):
         masked = mx.where(allowed, logits, -np.inf)
         stuck = mx.all(masked <= mx.finfo(logits.dtype).min, axis=1, keepdims=True)
         return mx.where(stuck & allowed, 0, masked)
+
+    def _overwrite(self, logits: mx.array, bitmask: Bitmask) -> bool:
+        logits[:] = self._masked_copy(logits, bitmask)
+        return True

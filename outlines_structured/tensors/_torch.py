@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..backend.base import Bitmask
+from ..backend.matcher import Bitmask
 from . import TensorAdapter, not_floating
-from ._host import MINUS_INFINITY, mask_on_host
+from ._host import MINUS_INFINITY, is_broadcast, mask_on_host
 
 _MINUS_INFINITY = {getattr(torch, name): bits for name, bits in MINUS_INFINITY.items()}
 
@@ -20,15 +20,32 @@ class TorchAdapter(TensorAdapter):
         return token_ids.numpy(force=True)
 
     def apply_bitmask(self, logits: torch.Tensor, bitmask: Bitmask) -> torch.Tensor:
-        dtype = logits.dtype
-        if dtype not in _MINUS_INFINITY:
-            raise not_floating(dtype)
+        if logits.dtype not in _MINUS_INFINITY:
+            raise not_floating(logits.dtype)
         if not logits.is_cpu or logits.requires_grad:
             return _mask_on_device(logits, bitmask)
-        is_bfloat = dtype is torch.bfloat16
-        array = (logits.view(torch.int16) if is_bfloat else logits).numpy()
-        out = torch.from_numpy(mask_on_host(array, bitmask, _MINUS_INFINITY[dtype], torch.get_num_threads()))
-        return out.view(dtype) if is_bfloat else out
+        out = torch.from_numpy(_mask_on_host(logits, bitmask, in_place=False))
+        return out.view(logits.dtype) if logits.dtype is torch.bfloat16 else out
+
+    def _overwrite(self, logits: torch.Tensor, bitmask: Bitmask) -> bool:
+        if logits.dtype not in _MINUS_INFINITY:
+            raise not_floating(logits.dtype)
+        if logits.requires_grad or is_broadcast(logits.shape, logits.stride()):
+            return False
+        if logits.is_cpu:
+            _mask_on_host(logits, bitmask, in_place=True)
+        else:
+            with torch.inference_mode(logits.is_inference()):
+                logits.copy_(self._masked_copy(logits, bitmask))
+        return True
+
+
+def _mask_on_host(logits: torch.Tensor, bitmask: Bitmask, *, in_place: bool) -> NDArray[Any]:
+    array = (logits.view(torch.int16) if logits.dtype is torch.bfloat16 else logits).numpy()
+    rows = array if array.ndim == 2 else array[None]
+    return mask_on_host(
+        rows, bitmask, _MINUS_INFINITY[logits.dtype], torch.get_num_threads(), in_place=in_place
+    )
 
 
 def _mask_on_device(logits: torch.Tensor, bitmask: Bitmask) -> torch.Tensor:

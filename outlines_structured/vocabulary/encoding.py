@@ -18,12 +18,13 @@ _TEXT_OR_STRAY_BYTES = re.compile("([^\udc80-\udcff]+)|[\udc80-\udcff]+")
 
 # Where the native engine takes or gives bytes, a token that a grammar names stands as a *reference*: a byte
 # that UTF-8 never has, and the id in four continuation bytes.
+REFERENCE_START = b"\xff"
 _REFERENCE = re.compile(rb"(\xff[\x80-\xbf]{4})")
 _SHIFTS = (18, 12, 6, 0)
 
 
 def reference_to(token_id: int) -> bytes:
-    return bytes([0xFF, *(0x80 | token_id >> shift & 0x3F for shift in _SHIFTS)])
+    return REFERENCE_START + bytes(0x80 | token_id >> shift & 0x3F for shift in _SHIFTS)
 
 
 def split_references(data: bytes) -> Iterator[bytes | int]:

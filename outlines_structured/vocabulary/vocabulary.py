@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Any
 
 from ..errors import ConstraintError, VocabularyError
+from ..lazy import lazy
 from .encoding import TextEncoder
 from .readers import read_model, read_tokenizer
 from .table import Encoder, TokenTable
@@ -138,7 +138,7 @@ class Vocabulary:
                 "is it the tokenizer of another model?"
             )
 
-    @cached_property
+    @lazy
     def _text_encoder(self) -> TextEncoder:
         return TextEncoder(self.tokens, self._encoder)
 
@@ -158,7 +158,7 @@ class Vocabulary:
             raise ConstraintError(f"the tokenizer has no token {token[:100]!r}{hint}")
         return id_
 
-    @cached_property
+    @lazy
     def _special_names(self) -> re.Pattern[str]:
         names = [name for name, id_ in self._special_ids.items() if name and id_ < self.vocab_size]
         return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
@@ -168,7 +168,7 @@ class Vocabulary:
         pieces = enumerate(self._special_names.split(text))
         return [(piece, self._special_ids[piece] if number % 2 else None) for number, piece in pieces]
 
-    @cached_property
+    @lazy
     def _used_ranges(self) -> list[tuple[int, int]]:
         """The ids that have bytes or a name, as inclusive ranges."""
         used = bytearray(map(bool, self.tokens))

@@ -218,3 +218,31 @@ def test_xgrammar_shortens_a_string_whose_automaton_is_too_large():
 def test_xgrammar_forces_tokens(gpt2_tokenizer):
     compiled = ost.get_backend("xgrammar", gpt2_tokenizer).compile(ost.Regex("The answer is (yes|no)"))
     assert compiled.matcher().forced_tokens() == gpt2_tokenizer.encode("The answer is")
+
+
+def record_of(count, kind):
+    keys = [f"k{number}" for number in range(count)]
+    properties = {key: {"type": kind} for key in keys}
+    schema = {"type": "object", "properties": properties, "required": keys, "additionalProperties": False}
+    return schema, json.dumps(dict.fromkeys(keys, 2**63))
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "text"),
+    [
+        ("regex", *record_of(12, "number")),
+        ("regex", *record_of(60, "integer")),
+        ("regex", {"type": "integer", "multipleOf": 7}, str(7 * 10**19)),
+        ("xgrammar", {"type": "integer", "multipleOf": 1999}, str(1999 * 10**16)),
+    ],
+    ids=["floats", "integers", "multiples of 7", "multiples of 1999"],
+)
+def test_the_default_bound_on_digits_costs_no_schema(name, schema, text):
+    # The regex backend's budget is then that of a vocabulary of 128k tokens.
+    vocabulary = ost.Vocabulary(new_vocabulary().tokens, EOS, vocab_size=128_000)
+    backend = ost.get_backend(name, vocabulary)
+    compiled = backend.compile(ost.JsonSchema(schema))
+    assert takes(compiled, text) and not takes(compiled, text + "1")
+    assert compiled.notes[-1].startswith("max_digits: ")
+    with pytest.raises(ost.ConstraintError):
+        backend.compile(ost.JsonSchema(schema, max_digits=41))

@@ -10,7 +10,7 @@ import pytest
 import outlines_structured as ost
 
 from ..pitfalls import PITFALLS, constraint_of
-from .helpers import ARITHMETIC, feed, mask, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, mask, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 DOCUMENT = '{"a": [1, 12, {"ab": "", "a": [[true]]}], "b": {"a": "x"}}'
@@ -52,21 +52,6 @@ def test_many_grammars_stay_within_the_budget():
         masks_along(compiled, VOCABULARY, f'{{"key {number}": {DOCUMENT}}}')
         assert sum(each.stats.bytes for each in grammars) + compiled.stats.shared_bytes <= budget
     assert grammars[0].stats.evictions > 0
-
-
-def test_compiling_again_is_a_cache_hit():
-    backend = backend_with()
-    first = backend.compile(ost.JsonSchema({"type": "integer"}))
-    assert backend.compile(ost.JsonSchema({"type": "integer"})) is first
-    assert backend.compile(ost.JsonSchema({"type": "integer"}, whitespace="compact")) is not first
-
-
-def test_an_imported_file_is_read_again(tmp_path):
-    backend = backend_with()
-    for letter in "ab":
-        (tmp_path / "letters.lark").write_text(f'A: "{letter}"')
-        compiled = backend.compile(ost.Lark("start: A\n%import letters.A", import_paths=[tmp_path]))
-        assert feed(compiled.matcher(), letter)
 
 
 @pytest.mark.parametrize(

@@ -83,12 +83,11 @@ def test_a_batch_steps_like_its_matchers(backend, byte_vocabulary):
     matchers = [compiled.matcher() for _ in range(40)]
     tokens = [ord("a"), ord("c"), -1, ord("x")] * 10
     bitmask = np.full((40, 9), 7, np.int32)
-    accepted = type(matchers[0])._step_batch(matchers, tokens, bitmask, range(39, -1, -1))
+    accepted = ost.step_batch(matchers, tokens, bitmask)
     assert accepted == [True, True, True, False] * 10
-    for matcher, row, taken in zip(matchers, bitmask[::-1], accepted, strict=True):
+    for matcher, row in zip(matchers, bitmask, strict=True):
         alone = np.full((1, 9), 7, np.int32)
-        if taken:
-            matcher.fill_bitmask(alone)
+        matcher.fill_bitmask(alone)
         assert (row == alone[0]).all()
 
 

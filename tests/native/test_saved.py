@@ -1,6 +1,7 @@
 """`precompute`, `save`, `load` and `cache_dir`."""
 
 import hashlib
+import os
 import random
 from array import array
 from concurrent.futures import ProcessPoolExecutor
@@ -42,15 +43,20 @@ def path(tmp_path):
 def test_a_loaded_grammar_has_the_same_masks(path):
     # Each backend meets the texts in another order, so their tables are numbered differently.
     writer, reader, plain = new_backend(), new_backend(), new_backend()
+    loaded_misses = lazy_misses = 0
     for case in PITFALLS:
         compiled = writer.compile(constraint_of(case))
-        compiled.precompute(max_seconds=0.03)
+        compiled.precompute(max_seconds=60, max_bytes=400_000)
         compiled.save(path)
-        loaded = reader.load(path)
+        loaded, lazy = reader.load(path), plain.compile(constraint_of(case))
         assert loaded.notes == compiled.notes
         for text in [*case["reject"][::-1], *case["accept"]]:
-            expected = masks_along(plain.compile(constraint_of(case)), VOCABULARY, text[:200])
+            expected = masks_along(lazy, VOCABULARY, text[:200])
             assert np.array_equal(masks_along(loaded, VOCABULARY, text[:200]), expected), case["id"]
+        loaded_misses += loaded.stats.misses
+        lazy_misses += lazy.stats.misses
+    # Otherwise the masks were worked out anew on both sides, and say nothing about the saved tables.
+    assert loaded_misses < lazy_misses / 2
 
 
 def test_a_complete_classifier_never_misses(path):
@@ -126,9 +132,9 @@ def test_another_tokenizer_is_refused(path, byte_vocabulary):
 
 def test_a_later_format_asks_for_an_upgrade(path):
     new_backend().compile(RECORD).save(path)
-    content = path.read_bytes()[:8] + b"\x02" + path.read_bytes()[9:-32]
+    content = path.read_bytes()[:8] + b"\x03" + path.read_bytes()[9:-32]
     path.write_bytes(content + hashlib.sha256(content).digest())
-    with pytest.raises(ost.SavedGrammarError, match=r"format 2.*upgrade"):
+    with pytest.raises(ost.SavedGrammarError, match=r"format 3.*upgrade"):
         new_backend().load(path)
 
 
@@ -174,6 +180,31 @@ def test_processes_share_a_cache_dir_and_mend_it(tmp_path):
     file.write_bytes(b"rubbish")
     assert misses_with_cache(folder) == 0
     assert new_backend().load(file).stats.precomputed_bytes > 0
+
+
+@pytest.mark.parametrize("limit", [{"source_bytes": 20}, {"nesting": 1}, {"compile_work": 10}])
+def test_an_entry_of_a_cache_dir_is_no_way_past_a_limit(tmp_path, limit):
+    new_backend(cache_dir=tmp_path).compile(RECORD)
+    with pytest.raises(ost.LimitError):
+        new_backend(cache_dir=tmp_path, limits=ost.Limits(**limit)).compile(RECORD)
+
+
+def test_a_cache_dir_drops_what_was_used_longest_ago(tmp_path):
+    def compile_anew(letter, **limits):
+        before = set(tmp_path.iterdir())
+        new_backend(cache_dir=tmp_path, limits=ost.Limits(**limits)).compile(ost.Regex(letter))
+        return set(tmp_path.iterdir()) - before
+
+    own = tmp_path / "mine.ostg"
+    own.write_bytes(bytes(100_000))
+    [a], [b] = compile_anew("a"), compile_anew("b")
+    for age, file in enumerate([own, a, b]):
+        os.utime(file, (age, age))
+    assert not compile_anew("a")
+    [c] = compile_anew("c", cache_dir_bytes=a.stat().st_size * 5 // 2)
+    assert set(tmp_path.iterdir()) == {own, a, c}
+    compile_anew("d", cache_dir_bytes=0)
+    assert set(tmp_path.iterdir()) == {own}
 
 
 def test_an_unwritable_cache_dir_only_warns(path):

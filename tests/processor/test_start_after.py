@@ -1,41 +1,71 @@
 import random
+import re
 
 import numpy as np
 import pytest
 
 import outlines_structured as ost
 from outlines_structured.backend.start_after import StartAfter
+from outlines_structured.conformance._texts import tokens_in
 
-from .toy import ToyBackend, allowed, expected
+from .toy import ToyBackend, allowed
 
-TOKENS = [b"<", b">", b"1", b"2", b"<<", b"<>", b">1", b">2", b"><", b"1<<>12", None]
-VOCABULARY = ost.Vocabulary(TOKENS, 10, vocab_size=12)
-MARKER, PATTERN = "<<>", "12*"
-
-
-def expected_after_marker(output):
-    whole = f"(?:(?!{MARKER}).)*{MARKER}{PATTERN}"
-    candidates = expected(whole, output, VOCABULARY)
-
-    def fits(id_):
-        """Partial matching alone is too hopeful about the look-ahead."""
-        _, marker, rest = b"".join(VOCABULARY.tokens[i] for i in [*output, id_]).partition(MARKER.encode())
-        return not marker or expected(PATTERN, [TOKENS.index(bytes([b])) for b in rest], VOCABULARY)
-
-    return set(filter(fits, candidates))
+TEXTS = ["<", ">", "1", "2", "[", "]", "e", "<<", "<>", ">1", ">2", "><", "1<<>12", "]1", "e]"]
+NAMES = ["[t]", "[e]", "<s"]
+SPELLINGS = TEXTS + NAMES
+EOS, UNUSED = len(SPELLINGS), len(SPELLINGS) + 1
+PATTERN = "12*"
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_whole_masks_through_forks_and_rollbacks(seed):
-    rng, output, bitmask = random.Random(seed), [], np.zeros((1, 1), np.int32)
-    matcher = StartAfter(ToyBackend(VOCABULARY).compile(ost.Regex(PATTERN)), VOCABULARY, MARKER).matcher()
-    for _ in range(300):
-        ids = expected_after_marker(output)
+def vocabulary_with(names):
+    vocabulary = ost.Vocabulary([text.encode() for text in TEXTS], EOS, vocab_size=UNUSED + 1)
+    vocabulary._special_ids = {name: SPELLINGS.index(name) for name in names} | {"[end]": EOS}
+    return vocabulary
+
+
+def is_viable(output, marker, budget, names):
+    """The reference: whether the tokens can begin a whole output."""
+    if EOS in output:
+        end = output.index(EOS)
+        answer = "".join(SPELLINGS[id_] for id_ in output[:end]).partition(marker)[2]
+        return set(output[end:]) == {EOS} and bool(re.fullmatch(PATTERN, answer))
+    if not all(id_ < len(TEXTS) or (id_ < EOS and SPELLINGS[id_] in names) for id_ in output):
+        return False
+    spellings = [SPELLINGS[id_] for id_ in output]
+    text, latest = "".join(spellings), len("".join(spellings[:budget]))
+    if marker not in text:
+        return any(marker.startswith(text[start:]) for start in range(latest + 1))
+    answer = text.partition(marker)[2]
+    return text.index(marker) <= latest and bool(re.fullmatch(f"({PATTERN})?", answer))
+
+
+@pytest.mark.parametrize("name", ["native", "xgrammar", "regex", "toy"])
+@pytest.mark.parametrize("budget", [None, 0, 3])
+@pytest.mark.parametrize(
+    ("marker", "names", "composes"),
+    [
+        ("<<>", [], True),
+        ("<<>", ["[t]"], True),
+        (">", NAMES, True),
+        ("[e]", ["[t]", "[e]"], True),
+        ("[e]>", NAMES, False),
+        ("e]", NAMES, False),
+        ("><", NAMES[:2], True),
+    ],
+)
+def test_whole_masks_through_forks_and_rollbacks(name, budget, marker, names, composes):
+    vocabulary = vocabulary_with(names)
+    backend = ToyBackend(vocabulary) if name == "toy" else ost.get_backend(name, vocabulary)
+    compiled = backend._compile_output(ost.Regex(PATTERN), marker, budget)
+    assert isinstance(compiled, StartAfter) != (composes and name == "native" and budget is None)
+    rng, output, bitmask, matcher = random.Random(0), [], np.zeros((1, 1), np.int32), compiled.matcher()
+    for _ in range(150):
+        ids = {id_ for id_ in range(UNUSED + 1) if is_viable([*output, id_], marker, budget, names)}
         matcher.fill_bitmask(bitmask)
-        assert {id_ for id_ in range(32) if bitmask[0, 0] >> id_ & 1} == ids
-        assert {id_ for id_ in range(12) if matcher.fork().accept_token(id_)} == ids
-        assert (matcher.is_complete, matcher.is_terminated) == (10 in ids, 10 in output)
-        if rng.random() < 0.25:
+        assert tokens_in(bitmask[0]) == ids, output
+        assert {id_ for id_ in range(UNUSED + 1) if matcher.fork().accept_token(id_)} == ids
+        assert (matcher.is_complete, matcher.is_terminated) == (EOS in ids, EOS in output)
+        if rng.random() < 0.2:
             count = rng.randint(0, len(output))
             matcher.rollback(count)
             del output[len(output) - count :]
@@ -56,7 +86,26 @@ def test_the_marker_is_a_special_token_or_text(smollm_tokenizer, marker):
     assert allowed(processor, ids, width=len(smollm_tokenizer)) == [set(smollm_tokenizer.encode("7"))]
 
 
-@pytest.mark.parametrize(("marker", "message"), [("", "non-empty string"), ("<x>", "no token has the byte")])
-def test_a_marker_that_cannot_be_written_is_refused(marker, message):
+@pytest.mark.parametrize("name", ["native", "toy"])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start_after": ""}, "non-empty string"),
+        ({"start_after": "<x>"}, "no token has the byte"),
+        ({"max_reasoning_tokens": 3}, "needs start_after"),
+        ({"start_after": "<", "max_reasoning_tokens": -1}, "max_reasoning_tokens must be a whole number"),
+    ],
+)
+def test_a_marker_or_budget_that_cannot_hold_is_refused(name, options, message):
+    vocabulary = vocabulary_with([])
+    backend = ToyBackend(vocabulary) if name == "toy" else ost.get_backend(name, vocabulary)
     with pytest.raises(ost.ConstraintError, match=message):
-        ToyBackend(VOCABULARY).get_regex_logits_processor(PATTERN, start_after=marker)
+        backend.get_regex_logits_processor(PATTERN, **options)
+
+
+def test_errors_and_notes_are_those_of_the_constraint_alone(byte_vocabulary):
+    backend = ost.get_backend("native", byte_vocabulary)
+    with pytest.raises(ost.ConstraintError, match=r"^line 1, column"):
+        backend.get_regex_logits_processor("(a", start_after="!")
+    noted = ost.JsonSchema({"type": "string", "format": "no-such-format"})
+    assert backend._compile_output(noted, "!").notes == backend.compile(noted).notes != ()

@@ -54,6 +54,24 @@ def test_a_hard_grammar_holds_up_no_other_and_can_be_called_off(byte_vocabulary)
     run(byte_vocabulary, scenario)
 
 
+def test_an_imported_file_is_read_again(byte_vocabulary, tmp_path):
+    async def scenario(compiler):
+        for letter in "ab":
+            (tmp_path / "letters.lark").write_text(f'A: "{letter}"')
+            grammar = ost.Lark("start: A\n%import letters.A", import_paths=[tmp_path])
+            assert (await compiler.compile(grammar, "auto")).matcher().accept_token(ord(letter))
+
+    run(byte_vocabulary, scenario)
+
+
+def test_reasoning_may_come_first(byte_vocabulary):
+    async def scenario(compiler):
+        matcher = (await compiler.compile(ost.Regex("ab"), "auto", "!", 2)).matcher()
+        assert [matcher.validate_tokens(text) for text in (b"so!ab", b"so!b", b"hmm")] == [5, 3, 2]
+
+    run(byte_vocabulary, scenario)
+
+
 def test_a_backend_that_cannot_save(byte_vocabulary):
     async def scenario(compiler):
         matcher = (await compiler.compile(ost.Regex("ab"), "regex")).matcher()

@@ -2,7 +2,7 @@
 
 import os
 
-from outlines_structured.errors import BackendError
+from outlines_structured import BackendError
 
 __all__ = ["register"]
 

@@ -14,12 +14,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from outlines_structured.backend.base import BaseBackend, CompiledGrammar, Matcher
-from outlines_structured.backend.registry import get_backend
-from outlines_structured.constraints import Choice, Constraint, JsonObject, JsonSchema, Regex
-from outlines_structured.constraints.dialect import grammar_constraint
-from outlines_structured.errors import MatcherError
-from outlines_structured.vocabulary import Vocabulary
+from outlines_structured import (
+    BaseBackend,
+    Choice,
+    CompiledGrammar,
+    Constraint,
+    JsonObject,
+    JsonSchema,
+    Matcher,
+    MatcherError,
+    Regex,
+    Vocabulary,
+    get_backend,
+    grammar_constraint,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +78,7 @@ class Backend:
         config = self.vllm_config.structured_outputs_config
         compiled = compile_request(self.tokenizer, self.vocab_size, request_type.name, grammar_spec, config)
         # vLLM decodes an answer after its prompt, and so keeps the first token's space.
-        matcher = compiled._literal_matcher()
+        matcher = compiled.continuation_matcher()
         return Grammar(matcher, _native(self.tokenizer, self.vocab_size).vocabulary, stop_token_ids or ())
 
     def allocate_token_bitmask(self, max_num_seqs: int) -> Any:

@@ -14,7 +14,7 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-from outlines_structured.errors import BackendError, ConstraintError, VocabularyError
+from outlines_structured import BackendError, ConstraintError, VocabularyError
 
 from ._adapter import Backend, Grammar, compile_request
 

@@ -1,0 +1,102 @@
+"""The grammars that a backend has compiled lately. Every backend and the server keep theirs here."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, cast
+
+from ..constraints import Constraint, Lark, Shorthand
+from ..limits import Limits
+from .compiled import CompiledGrammar
+from .forks import Locked
+
+_Grammar = TypeVar("_Grammar", bound=CompiledGrammar)
+
+_MOST_ENTRIES = 256
+_MOST_OF_UNKNOWN_SIZE = 32
+_BYTES_PER_SOURCE_CHAR = 16
+
+# What cannot be hashed or compared is not cached. Compiling it will say what is wrong with it.
+_NO_KEY = (TypeError, RecursionError)
+
+
+class CompileCache(Locked):
+    """Drops the least recently used, to stay within a quarter of `Limits.cache_bytes`.
+
+    A `variant` tells apart the grammars that are made from one constraint. Nothing is compiled or freed
+    under the lock, so two threads may both compile a new constraint, and neither waits for the other.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__()
+        self._limits = limits
+        self._budget = limits.cache_bytes // 4
+        self._recover()
+
+    def get_or_build(
+        self, constraint: Constraint, build: Callable[[], _Grammar], variant: Hashable = None
+    ) -> _Grammar:
+        compiled = self.get(constraint, variant)
+        if compiled is None:
+            compiled = build()
+            self.put(constraint, compiled, variant)
+        return cast(_Grammar, compiled)
+
+    def get(self, constraint: Constraint, variant: Hashable = None) -> CompiledGrammar | None:
+        key = constraint, variant
+        with suppress(*_NO_KEY), self._lock:
+            if entry := self._entries.get(key):
+                self._entries.move_to_end(key)
+                return entry[0]
+        return None
+
+    def put(self, constraint: Constraint, compiled: CompiledGrammar, variant: Hashable = None) -> None:
+        if not is_self_contained(constraint):
+            return
+        fixed = compiled._fixed_bytes()
+        size = _BYTES_PER_SOURCE_CHAR * (len(constraint._source()) + 1)
+        size += self._budget // _MOST_OF_UNKNOWN_SIZE if fixed is None else fixed
+        if size > self._budget:
+            return
+        entry, dropped = (compiled, size), []
+        with suppress(*_NO_KEY), self._lock:
+            if self._entries.setdefault((constraint, variant), entry) is entry:
+                self._bytes += size
+            while self._bytes > self._budget or len(self._entries) > _MOST_ENTRIES:
+                dropped.append(self._entries.popitem(last=False)[1])
+                self._bytes -= dropped[-1][1]
+
+    def _recover(self) -> None:
+        self._entries: OrderedDict[tuple[Constraint, Hashable], tuple[CompiledGrammar, int]] = OrderedDict()
+        self._bytes = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompileCache, (self._limits,)
+
+
+def is_self_contained(constraint: object) -> bool:
+    """Whether an equal constraint will always mean the same. Files that a part imports can change."""
+    if not isinstance(constraint, Constraint):
+        return False
+    pending: list[object] = [constraint]
+    seen: dict[int, object] = {}  # a nest may share a part many times over
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        match value:
+            case Lark(import_paths=paths) if paths:
+                return False
+            case Shorthand() as shorthand:
+                pending.append(shorthand._expand())
+            case Constraint() as other:
+                if not is_dataclass(other):  # a class of somebody else's, which may be no value at all
+                    return False
+                pending += (getattr(other, field.name) for field in fields(other) if field.compare)
+            case tuple(items):
+                pending += (item for item in items if not isinstance(item, str))
+    return True

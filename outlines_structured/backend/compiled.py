@@ -1,0 +1,56 @@
+"""What `compile` returns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, SupportsIndex
+
+from ..vocabulary import Vocabulary
+from .first_token import FirstTokenMatcher
+from .matcher import Matcher
+
+# Reaches the built-in matchers that somebody else's backend wraps, so that no space is dropped twice.
+_wants_literal = ContextVar("wants_literal", default=False)
+
+
+class CompiledGrammar(ABC):
+    """A constraint compiled for one vocabulary. Share it freely between threads and requests."""
+
+    notes: tuple[str, ...] = ()
+    """Where the compiled language differs from the constraint, and what was only an annotation."""
+
+    _compile_again: Callable[[], CompiledGrammar] | None = None
+    """Pickled in place of a grammar whose engine cannot be."""
+
+    @abstractmethod
+    def matcher(self) -> Matcher:
+        """A new matcher at the empty text."""
+
+    def continuation_matcher(self) -> Matcher:
+        """A new matcher for a text that is decoded after its prompt, so that a first space is real."""
+        return self._literal_matcher()
+
+    def _literal_matcher(self) -> Matcher:
+        """A matcher that reads every token as it stands in `Vocabulary.tokens`."""
+        before = _wants_literal.set(True)
+        try:
+            return self.matcher()
+        finally:
+            _wants_literal.reset(before)
+
+    def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
+        """A matcher for a new text, which reads the first token as the tokenizer's decoder does."""
+        if not vocabulary._first_texts or _wants_literal.get():
+            return self._literal_matcher()
+        return FirstTokenMatcher(
+            self._literal_matcher(), vocabulary, vars(self).setdefault("_first_mask", [])
+        )
+
+    def _fixed_bytes(self) -> int | None:
+        """The memory that it holds beyond what its constraint's length suggests. None if it cannot tell."""
+        return None
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return super().__reduce_ex__(protocol) if self._compile_again is None else (self._compile_again, ())
