@@ -3,20 +3,15 @@
 The search goes from left to right and backs up where the rest does not fit. Free text tries its shortest end
 first. A part without free text is *closed*: the engine finds all its ends in one pass, the longest is tried
 first, and it is split in turn once its span is settled. A state of the search is what remains to be matched
-and a position, and no state is left twice. So the work is linear in the text, unless a closed part reads far
-from each of many starts and then fails.
+and a position, and no state is left twice. So their number is linear in the text.
 """
 
 from __future__ import annotations
 
 import json
-import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
-from importlib import import_module
-from itertools import accumulate
+from functools import cache
 from typing import Any, TypeAlias
 
 from ..backend.base import BaseBackend
@@ -32,13 +27,11 @@ from ..constraints import (
     Token,
 )
 from ..constraints.composition import Part, parts_of
-from ..errors import ConstraintError, GenerationError, LimitError
-from ..limits import Limits
+from ..errors import GenerationError, LimitError
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to, split_references
+from .part_ends import CHARACTER, PartEnds
 
-_CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*")  # or a reference
-_CHUNK_BYTES = 256
 _WORK_PER_STATE = 20
 _STATES_PER_BYTE = 200
 _NO_VALUE: Any = object()
@@ -85,18 +78,6 @@ def _as_text(data: bytes, vocabulary: Vocabulary) -> str:
     return b"".join(pieces).decode(errors="replace")
 
 
-@lru_cache(maxsize=1)
-def _own_backend(vocabulary: Vocabulary, limits: Limits) -> Any:
-    return import_module("..backends.native", __package__).NativeBackend(vocabulary, limits=limits)
-
-
-def _native(backend: BaseBackend) -> Any:
-    """One that does not precompute and save each part that it compiles."""
-    native = getattr(backend, "_native", backend)
-    is_plain = getattr(native, "_cache_dir", True) is None
-    return native if is_plain else _own_backend(backend.vocabulary, backend.limits)
-
-
 @dataclass(slots=True)
 class _Span:
     part: Part
@@ -122,16 +103,12 @@ _State: TypeAlias = tuple[_Rest | None, int, int, _Trail]
 
 class _Splitter:
     def __init__(self, backend: BaseBackend, data: bytes, counts_tokens: bool) -> None:
-        self._backend = _native(backend)
+        self.ends = PartEnds(backend, data, counts_tokens)
         self._vocabulary = backend.vocabulary
         self._data = data
-        self._counts_tokens = counts_tokens
         self._states_left = backend.limits.compile_work // _WORK_PER_STATE + _STATES_PER_BYTE * len(data)
         self._rests: dict[tuple[int, int, _Rest | None], _Rest] = {}
         self._is_closed = cache(self._find_closed)
-        self._matcher = cache(self._new_matcher)
-        self._spellings = cache(self._find_spellings)
-        self._places = cache(self._find_places)
 
     def value(self, span: _Span) -> Any:
         part = span.part
@@ -175,7 +152,7 @@ class _Splitter:
                 and isinstance(part, FreeText)
                 and part.until is None
                 and len(joined) + len(turns) - number > repeat.min
-                and turn.end <= self._furthest(part, last.start)
+                and turn.end <= self.ends.furthest(part, last.start)
             ):
                 last.end = turn.end
             else:
@@ -183,6 +160,7 @@ class _Splitter:
         return joined
 
     def split(self, part: Part, start: int, end: int) -> _Span | None:
+        self.ends.begin(start, end)
         seen: dict[tuple[Any, ...], int] = {}
         pending: list[_State] = [(self._rest(part, 0, None), start, -1, (None, part, start))]
         while pending:
@@ -199,7 +177,7 @@ class _Splitter:
                 continue
             seen[key] = rank
             self._states_left -= 1
-            if self._states_left < 0:
+            if self._states_left < (rest.part.min - rest.index if isinstance(rest.part, Repeat) else 0):
                 raise LimitError("splitting the text needs more work than Limits.compile_work allows")
             pending += reversed(list(self._next_states(rest, at, furthest, trail, end)))
         return None
@@ -218,7 +196,7 @@ class _Splitter:
             if not self._is_closed(inner):
                 yield self._rest(inner, 0, after), start, -1, entered
                 return
-            for stop in self._ends(inner, start, end, _is_last(after)):
+            for stop in self.ends.of(inner, start, (after, id(inner)), _is_last(after)):
                 yield after, stop, -1, (entered, None, stop)
 
         match part:
@@ -239,19 +217,15 @@ class _Splitter:
             case Shorthand() if index == 0:
                 yield from enter(part._expand(), 1)
             case FreeText(str(until)) if index == 0:
-                places = self._places(self._spellings(until))
-                first = bisect_left(places, at)
-                if first < len(places) and places[first] <= self._furthest(part, at):
-                    yield from enter(until, 1, places[first])
+                if (marker := self.ends.marker(part, until, at)) is not None:
+                    yield from enter(until, 1, marker)
             case FreeText(None):
-                furthest = min(end, self._furthest(part, at)) if index == 0 else furthest
+                furthest = min(end, self.ends.furthest(part, at)) if index == 0 else furthest
                 yield done
-                if (char := _CHARACTER.match(self._data, at)) and char.end() <= furthest:
+                if (char := CHARACTER.match(self._data, at)) and char.end() <= furthest:
                     yield self._rest(part, 1, outer), char.end(), furthest, trail
             case Token():
-                yield from (
-                    (outer, stop, -1, (trail, None, stop)) for stop in self._ends(part, at, end, False)
-                )
+                yield from ((outer, stop, -1, (trail, None, stop)) for stop in self.ends.of(part, at, rest))
             case _:
                 yield done
 
@@ -261,72 +235,6 @@ class _Splitter:
             return not self._vocabulary.tokens[self._vocabulary._token_id(part.token)]
         inner = [part._expand()] if isinstance(part, Shorthand) else parts_of(part)
         return not isinstance(part, FreeText) and all(map(self._is_closed, inner))
-
-    def _ends(self, part: Part, start: int, end: int, is_last: bool) -> list[int]:
-        """Of a closed part or a token, the longest first."""
-        data = self._data
-        if isinstance(part, str | Token):
-            found = self._spellings(part).match(data, start, end)
-            return [found.end()] if found else []
-        matcher = self._matcher(part)
-        if matcher is None:
-            return []
-        matcher.reset()
-        if is_last:
-            chunks = (data[at : min(end, at + _CHUNK_BYTES)] for at in range(start, end, _CHUNK_BYTES))
-            fits = all(matcher._accept_bytes(chunk) == len(chunk) for chunk in chunks)
-            return [end] if fits and matcher.is_complete else []
-        ends = [start] * matcher.is_complete
-        for char in _CHARACTER.finditer(data, start, end):
-            if matcher._accept_bytes(char[0]) < len(char[0]):
-                break
-            if matcher.is_complete:
-                ends.append(char.end())
-        return ends[::-1]
-
-    def _new_matcher(self, part: Constraint) -> Any:
-        try:
-            return self._backend.compile(part)._literal_matcher()
-        except LimitError:
-            raise
-        except ConstraintError:  # the whole was compiled, so this part only has no text
-            return None
-
-    def _find_spellings(self, part: str | Token) -> re.Pattern[bytes]:
-        def either(text: bytes, id_: int | None) -> bytes:
-            options = [text] if id_ is None else [reference_to(id_), *filter(None, [text])]
-            return b"(?:%b)" % b"|".join(map(re.escape, options))
-
-        if isinstance(part, Token):
-            id_ = self._vocabulary._token_id(part.token)
-            return re.compile(either(self._vocabulary.tokens[id_], id_))
-        pieces = self._vocabulary._split_at_special_names(part)
-        return re.compile(b"".join(either(piece.encode(), id_) for piece, id_ in pieces))
-
-    def _find_places(self, wanted: re.Pattern[bytes] | bytes) -> list[int]:
-        pattern = re.escape(wanted) if isinstance(wanted, bytes) else wanted.pattern
-        return [found.start() for found in re.finditer(b"(?=%b)" % pattern, self._data)]
-
-    def _furthest(self, text: FreeText, start: int) -> int:
-        """Where free text from `start` must end at the latest."""
-        furthest = len(self._data)
-        for banned in (b"\xff", *(one.encode() for one in text.excludes)):
-            places = self._places(banned)
-            if (first := bisect_left(places, start)) < len(places):
-                furthest = min(furthest, places[first] + len(banned) - 1)
-        if text.max_tokens == 0:
-            return start
-        if text.max_tokens and self._counts_tokens:
-            last = bisect_right(self._token_ends, start) + text.max_tokens - 1
-            furthest = min([furthest, *self._token_ends[last : last + 1]])
-        return furthest
-
-    @cached_property
-    def _token_ends(self) -> list[int]:
-        tokens = self._vocabulary.tokens
-        return list(
-            accumulate(len(tokens[id_] or reference_to(id_)) for id_ in self._vocabulary._encode(self._data))
-        )
 
 
 def _has_enough(repeat: Repeat, index: int) -> bool:

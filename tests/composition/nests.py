@@ -31,6 +31,7 @@ def _json(schema, **options):
 
 
 BRACKETS = ost.Gbnf('root ::= "[" root "]" | "a"?')
+_WORDS = 'start: W W\nW: /[ab]+/\n%ignore " "'
 _ONES = {"type": "array", "items": {"const": 1}}
 _RECORD = {
     "properties": {"a": {"const": 1}, "b": {"const": 1}},
@@ -51,7 +52,7 @@ LEAVES = {
     ost.Choice(["<a>", "b"]): "<a>|b",
     ost.Lark("start: A\nA: /a+/"): "a+",
     ost.Lark('start: A "b"?\nA: /a+/\n%ignore " "'): " *a+ *(b *)?",
-    ost.Lark('start: W W\nW: /[ab]+/\n%ignore " "'): " *[ab]+ +[ab]+ *",
+    ost.Lark(_WORDS): " *[ab]+ +[ab]+ *",
     ost.Lark("start: N*\nN: /1+/\n%ignore /,+/"): "[1,]*",
     ost.Lark("start: (A | B)*\nA: /a(?!b)/\nB: /(?<!b)b/"): "b?a*",
     ost.Lark('start: A "b"?\nA: /a(?=b)|1/'): "ab|1b?",
@@ -59,6 +60,9 @@ LEAVES = {
     ost.Lark("start: W W\nW: /a+/", lexer="complete"): "aa+",
     ost.Gbnf('root ::= [ab]+ "1"?'): "[ab]+1?",
     BRACKETS: None,
+    ost.Quote("a b ab"): "a|b|ab|a b|b ab|a b ab",
+    _json({"type": "string", "x-outlines": {"lark": _WORDS}}): '" *[ab]+ +[ab]+ *"',
+    _json({"type": "string", "x-outlines": {"lark": "start: A\nA: /(?<!.)a+(?!.)/"}}): '"a+"',
     _json({"type": "integer"}, max_digits=3): "1{1,3}",
     _json({"type": "string", "maxLength": 1}): '"[ab1 \\[\\]{}:,<>é]?"',
     _json({"type": "string", "pattern": "^a"}): '"a[ab1 \\[\\]{}:,<>é]*"',

@@ -77,28 +77,36 @@ def test_values(backend, constraint, data, value):
     assert values.value_of(backend, constraint, data) == value
 
 
+def test_a_value_too_long_to_hold_is_refused(backend):
+    with pytest.raises(ost.LimitError):
+        values.value_of(backend, ost.Repeat(ost.Regex("a*"), 10**9), b"a")
+
+
 def test_a_text_that_does_not_fit_is_an_error(backend):
     with pytest.raises(ost.GenerationError, match="cannot be split"):
         values.value_of(backend, ost.Concat(TEXT, DIGITS), b"12a")
 
 
 @pytest.mark.parametrize(
-    "constraint, turn",
+    "constraint, turn, end",
     [
-        (ost.Repeat(ost.Concat(TEXT, Point)), b'some {text {"x": 1}'),
-        (ost.Repeat(ost.OneOf(Point, TEXT), max=10**9), b'text{"x":1}'),
-        (ost.Concat(TEXT, TEXT, TEXT, ost.Regex("b+")), b"aaaaab"),
-        (ost.Repeat(ost.Repeat(ost.FreeText(";"), 0, 10**6)), b"ab;"),
+        (ost.Repeat(ost.Concat(TEXT, Point)), b'some {text {"x": 1}', b""),
+        (ost.Repeat(ost.OneOf(Point, TEXT), max=10**9), b'text{"x":1}', b""),
+        (ost.Concat(TEXT, TEXT, TEXT, ost.Regex("b+")), b"aaaaab", b""),
+        (ost.Concat(TEXT, ost.Regex("a*b"), "."), b"a", b"cab."),
+        (ost.Concat(TEXT, ost.Regex(".+"), "\n", int), b"a", b"\nb\n1"),
+        (ost.Repeat(ost.Regex("a|a*b")), b"a", b""),
+        (ost.Repeat(ost.Repeat(ost.FreeText(";"), 0, 10**6)), b"ab;", b""),
     ],
 )
-def test_the_search_grows_no_faster_than_the_text(backend, constraint, turn):
-    def states(turns):
-        splitter = values._Splitter(backend, turn * turns, True)
+def test_the_search_grows_no_faster_than_the_text(backend, constraint, turn, end):
+    def steps(turns):
+        splitter = values._Splitter(backend, turn * turns + end, True)
         before = splitter._states_left
-        assert splitter.split(constraint, 0, len(turn) * turns)
-        return before - splitter._states_left
+        assert splitter.split(constraint, 0, len(turn) * turns + len(end))
+        return before - splitter._states_left + splitter.ends.scanned.total()
 
-    assert states(400) < 11 * states(40)
+    assert steps(400) < 12 * steps(40)
 
 
 def test_every_sentence_of_a_random_nest_is_split_into_sentences_of_its_parts():
