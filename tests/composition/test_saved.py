@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 from dataclasses import is_dataclass
+from pathlib import Path
 
 import pytest
 from outlines_structured.backends.native import saved
@@ -15,9 +16,12 @@ from outlines_structured.backends.native import saved
 import outlines_structured as ost
 from outlines_structured.constraints import Constraint, Shorthand, serialize
 from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
+from outlines_structured.vocabulary.encoding import reference_to
 
 from .nests import SPECIAL, VOCABULARY, new_vocabulary, random_nest
 
+FORMAT_2 = Path(__file__).parents[1] / "data" / "saved-format-2"
+THINK = reference_to(256)
 NAMING = ost.Concat(ost.FreeText("<a>"), int)
 
 
@@ -127,3 +131,24 @@ def test_a_later_format_asks_for_an_upgrade(path):
     path.write_bytes(content + hashlib.sha256(content).digest())
     with pytest.raises(ost.SavedGrammarError, match=r"format 3.*upgrade"):
         new_backend().load(path)
+
+
+@pytest.mark.parametrize(
+    "name, fits, misfit",
+    [
+        ("schema", b"12", b"123"),
+        ("nest", b"hm" + THINK + b"a,1" + THINK, b"hm" + THINK + b"a,1,a,1" + THINK),
+        ("grammars", b" a a x", b"aax"),
+        ("quote", b"two words", b"wo"),
+        ("tag", THINK + b"1.", THINK + b"a."),
+        ("arguments", b"(a=1)", b"(b=1)"),
+    ],
+)
+def test_files_of_format_2_open(name, fits, misfit):
+    """These files are never written again. Their tables are another build's, so this also recompiles."""
+    vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], 257)
+    vocabulary._special_ids = {"</think>": 256, "</s>": 257}
+    compiled = new_backend(vocabulary).load(FORMAT_2 / f"{name}.ostg")
+    for text in (fits, misfit):
+        matcher = compiled.matcher()
+        assert (matcher._accept_bytes(text) == len(text) and matcher.is_complete) == (text is fits)

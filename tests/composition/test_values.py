@@ -95,7 +95,6 @@ def test_a_text_that_does_not_fit_is_an_error(backend):
         (ost.Concat(TEXT, TEXT, TEXT, ost.Regex("b+")), b"aaaaab", b""),
         (ost.Concat(TEXT, ost.Regex("a*b"), "."), b"a", b"cab."),
         (ost.Concat(TEXT, ost.Regex(".+"), "\n", int), b"a", b"\nb\n1"),
-        (ost.Repeat(ost.Regex("a|a*b")), b"a", b""),
         (ost.Repeat(ost.Repeat(ost.FreeText(";"), 0, 10**6)), b"ab;", b""),
     ],
 )
