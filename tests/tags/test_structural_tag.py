@@ -68,6 +68,7 @@ def test_the_trigger_that_ends_first_counts():
         (schema({"maxLength": 2}, excludes=["a"]), '"\\u0061b"', '"a"'),
         (schema({"maxLength": 2}, excludes=["a"]), '["b"]', '"bbb"'),
         (schema({"enum": ["ab", "b"]}, excludes=["a"]), '"b"', '"ab"'),
+        (schema({"not": {"const": "b"}}, excludes=["a"]), '"c"', '"a"'),
         (schema({"type": "object"}, excludes=["a"]), '{"b":1}', '{"ab":1}'),
         (schema({"type": "string", "pattern": "^a"}, excludes=["a"]), '"a"', '"b"'),
         (schema({"type": "string"}, style="qwen_xml"), "a", "</parameter>"),

@@ -92,6 +92,16 @@ def is_any_text(pattern: ir.Node) -> bool:
     return isinstance(pattern, ir.Repeat) and pattern.item is ir.ANY_CHAR
 
 
+def has_regex(pattern: ir.Node) -> bool:
+    """Whether a string's pattern says more than its length, and which strings it is or is not."""
+    if isinstance(pattern, ir.And):
+        return any(map(has_regex, pattern.items))
+    return (
+        not is_any_text(pattern)
+        and constants(pattern.item if isinstance(pattern, ir.Not) else pattern) is None
+    )
+
+
 def distinct_terminals(body: ir.Node) -> Iterator[ir.Terminal]:
     """Those that are items of the array themselves."""
     match body:

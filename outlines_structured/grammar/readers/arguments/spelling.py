@@ -12,7 +12,7 @@ from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..json_schema.writing.layout import GAP
 from ..reading import Reading
-from .compact import constants, is_any_text, string_grammar
+from .compact import constants, has_regex, is_any_text, string_grammar
 from .escapes import CONTROLS, chars, chars_but
 
 WHITESPACE = " \t\r\n"
@@ -92,8 +92,7 @@ class Spelling:
     def filtered(self, pattern: ir.Node) -> ir.Node:
         """Without `excludes`, which do not reach a string that has a pattern of its own."""
         self.meter.charge(len(self.excludes) * (1 + len(constants(pattern) or ())))
-        is_plain = is_any_text(pattern) or constants(pattern) is not None
-        return without(pattern, self.excludes) if is_plain else pattern
+        return pattern if has_regex(pattern) else without(pattern, self.excludes)
 
     def raw_pattern(self, pattern: ir.Node) -> ir.Node:
         """The strings of a pattern that can stand raw: the first end that follows is their own."""

@@ -71,6 +71,9 @@ class Field:
     def bound(self) -> int | None:
         return None if self.value is None else self.count()
 
+    def token(self) -> str | int:
+        return self.text() if isinstance(self.value, str) else self.count()
+
     def choice(self, names: Collection[str]) -> str:
         if (name := self.text()) not in names:
             near = get_close_matches(name[:100], names, n=1)

@@ -154,7 +154,7 @@ class FormatReader:
     # Tokens
 
     def _token_id(self, field: Field) -> int:
-        token = field.text() if isinstance(field.value, str) else field.count()
+        token = field.token()
         with field.locating():
             return self._markers.token_id(token)
 
@@ -162,7 +162,7 @@ class FormatReader:
         return [self._token_id(item) for item in field.items()]
 
     def _token(self, field: Field) -> ir.Node:
-        token = field.text() if isinstance(field.value, str) else field.count()
+        token = field.token()
         with field.locating():
             return self._markers.token(token)
 
