@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
+from outlines_structured.grammar.meter import NODE_COST
 
 from ..reading import Reading
 
@@ -22,6 +23,7 @@ def text_dispatch(
     for trigger, call in calls.items():
         if any(trigger[:size] in endings for size in range(1, len(trigger) + 1)):
             # Another trigger could begin in the text and end in this one.
+            reading.meter.charge(NODE_COST * len(triggers))
             overlapping.append(
                 seq([reading.markers.free_text(excludes, before=trigger, stops=triggers), call])
             )
