@@ -10,23 +10,27 @@ from typing import Any
 
 from ..constraints import Constraint
 from ..errors import Error
-from ..generation.job import Job
+from ..generation.classify import Classification, read_labels
 from ..generation.loading import RUNTIMES, load
-from ..generation.model import BATCH_SIZE, Compile, Model, Stream, compile_once
-from ..generation.options import OPTION_NAMES, Options
-from ..generation.result import Result
+from ..generation.model import Compile, Generation, Model, Stream, compile_once, samples
+from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
+from ..generation.result import Logprob, Result
 from .files import read_text
+from .generation_options import add_generation_options
 from .options import (
     EXIT_ERROR,
     EXIT_NO_FIT,
     EXIT_OK,
     Subparsers,
+    UsageError,
     add_constraint_options,
     add_model_options,
     constraint_from,
     print_notes,
 )
-from .rows import Row, misspelling_notes, read_rows
+from .rows import Row, misspelling_notes, read_rows, without_clashes
+
+_LOWEST_LOGPROB = -9999.0  # JSON has no minus infinity
 
 
 def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
@@ -41,41 +45,13 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
     source.add_argument(
         "--input", metavar="FILE", help="read a prompt from each line of JSON, and write JSON Lines"
     )
+    parser.add_argument(
+        "--template", metavar="TEXT", help="with --input, the prompt; {name} stands for a row's field"
+    )
     add_model_options(parser)
     add_runtime_option(parser)
     add_constraint_options(parser, required=False)
-
-    group = parser.add_argument_group("generation")
-    group.add_argument(
-        "--max-tokens", type=int, metavar="N", default=Options.max_tokens, help="(default: %(default)s)"
-    )
-    group.add_argument(
-        "--temperature",
-        type=float,
-        metavar="T",
-        help="0 is greedy (default: 0, or 1 with any of the next three)",
-    )
-    group.add_argument("--top-p", type=float, metavar="P", help="sample from this much of the probability")
-    group.add_argument("--top-k", type=int, metavar="K", help="sample from this many tokens")
-    group.add_argument("--seed", type=int, metavar="N", help="make sampling repeatable")
-    group.add_argument(
-        "--stop", action="append", default=[], metavar="TEXT", help="end a free text here; can be repeated"
-    )
-    group.add_argument("--start-after", metavar="MARKER", help="leave the text free up to this marker")
-    group.add_argument("--close-by-limit", action="store_true", help="finish the text within --max-tokens")
-    group.add_argument(
-        "--no-drafts", dest="drafts", action="store_false", help="take one token for each forward pass"
-    )
-    group.add_argument(
-        "--no-enforce", dest="enforce", action="store_false", help="use the constraint only for drafts"
-    )
-    group.add_argument(
-        "--no-chat", dest="chat", action="store_false", help="do not apply the chat template to a text"
-    )
-    group.add_argument(
-        "--batch-size", type=int, metavar="N", default=BATCH_SIZE, help="with --input (default: %(default)s)"
-    )
-    group.add_argument("--stats", action="store_true", help="print the counts of tokens and forward passes")
+    add_generation_options(parser)
     return parser
 
 
@@ -88,8 +64,11 @@ def add_runtime_option(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     options = Options(**{name: getattr(args, name) for name in OPTION_NAMES})
     constraint = constraint_from(args)
+    _check_usage(args, options, constraint)
     # Files are read before the model is loaded, so that a mistake in one shows at once.
-    rows = None if args.input is None else read_rows(args.input, options, constraint)
+    rows = (
+        None if args.input is None else read_rows(args.input, options, constraint, args.template, args.n or 1)
+    )
     if rows is not None:
         print_notes(misspelling_notes(rows) if rows else [f"{args.input} has no rows"])
         if all(row.error for row in rows):
@@ -101,14 +80,28 @@ def run(args: argparse.Namespace) -> int:
     compile_ = compile_once()
     if constraint is not None and options.enforce:
         print_notes(compile_(model._backend, constraint).notes)
-    if rows is not None:
-        return _answer_rows(model, rows, args.batch_size, compile_, {constraint if options.enforce else None})
+    if rows is not None or args.classify or args.n or options.confidence or options.logprobs is not None:
+        rows = rows or [Row("the prompt", options, constraint, prompt)]
+        if args.classify:
+            return _classify_rows(model, rows, args)
+        return _answer_rows(model, rows, args, compile_, {constraint if options.enforce else None})
 
-    stream = Stream(model._runtime, model._job(prompt, constraint, options, 0, compile_))
+    stream = Stream(model._runtime, model._job(prompt, constraint, options, compile_))
     result = _print_stream(stream)
     if args.stats:
         print(json.dumps(asdict(result.stats)), file=sys.stderr)
     return _report_end(result, options, "")
+
+
+def _check_usage(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> None:
+    samples(options, args.n)
+    if args.template is not None and args.input is None:
+        raise UsageError("--template needs --input")
+    if args.classify:
+        read_labels(args.classify)
+        plain = Options(stop=[], **{name: getattr(options, name) for name in PROMPT_OPTIONS})
+        if constraint or args.n or options != plain:
+            raise UsageError("--classify takes no constraint, and only the options that shape the prompt")
 
 
 def _print_stream(stream: Stream) -> Result:
@@ -130,7 +123,7 @@ def _report_end(result: Result, options: Options, place: str) -> int:
 
 
 def _answer_rows(
-    model: Model, rows: list[Row], batch_size: int, compile_: Compile, noted: set[Constraint | None]
+    model: Model, rows: list[Row], args: argparse.Namespace, compile_: Compile, noted: set[Constraint | None]
 ) -> int:
     """`noted` holds the constraints whose notes have been printed."""
     jobs = []
@@ -138,30 +131,68 @@ def _answer_rows(
         if row.error:
             continue
         try:
-            job = model._job(row.prompt, row.constraint, row.options, 0, compile_)
+            jobs += [
+                model._job(row.prompt, row.constraint, it, compile_) for it in samples(row.options, args.n)
+            ]
         except Error as error:
             row.error = error
             continue
-        jobs.append(job)
         if row.constraint is not None and row.options.enforce and row.constraint not in noted:
             noted.add(row.constraint)
             print_notes(f"{row.place}: {note}" for note in compile_(model._backend, row.constraint).notes)
-    done = model._run(jobs, batch_size, None)
-    return max(_print_error(row, row.error) if row.error else _print_answer(row, next(done)) for row in rows)
+    done = model._run(jobs, args.batch_size, None)
+    return max(
+        _print_error(row, row.error) if row.error else _print_answer(row, next(done))
+        for row in rows
+        for _ in range(1 if row.error else args.n or 1)
+    )
 
 
-def _print_answer(row: Row, job: Job) -> int:
+def _classify_rows(model: Model, rows: list[Row], args: argparse.Namespace) -> int:
+    start = model._classifier(args.classify)
+    searches = []
+    for row in rows:
+        if row.constraint and not row.error:
+            row.error = UsageError("--classify takes no constraint")
+        try:
+            searches += [] if row.error else [start(row.prompt, row.options)]
+        except Error as error:
+            row.error = error
+    done = model._run(searches, args.batch_size, None)
+    return max(_print_error(row, row.error) if row.error else _print_shares(row, next(done)) for row in rows)
+
+
+def _print_shares(row: Row, search: Classification) -> int:
+    try:
+        shares = search.result()
+    except Exception as error:  # as for an answer
+        return _print_error(row, error)
+    _print_answer_line(row, {"value": max(shares, key=shares.__getitem__), "probabilities": shares})
+    return EXIT_OK
+
+
+def _print_answer(row: Row, job: Generation) -> int:
     try:
         result = job.result()
         answer = {"text": result.text, "value": result.value, "finish_reason": result.finish_reason}
-    except (
-        Exception
-    ) as error:  # the model's library may raise anything, and the other rows keep their answers
+    except Exception as error:  # the model's library may raise anything, and other rows keep their answers
         return _print_error(row, error)
     if result.reasoning is not None:
         answer["reasoning"] = result.reasoning
-    _print_line({**row.copied, **answer, "stats": asdict(result.stats)})
+    if result.confidence is not None:
+        answer["confidence"] = result.confidence
+    if result.logprobs is not None:
+        answer["logprobs"] = [{**_fields(it), "top": list(map(_fields, it.top))} for it in result.logprobs]
+    _print_answer_line(row, {**answer, "stats": asdict(result.stats)})
     return _report_end(result, row.options, f"{row.place}: ")
+
+
+def _fields(token: Logprob) -> dict[str, Any]:
+    return {"token": token.token, "token_id": token.token_id, "logprob": max(token.logprob, _LOWEST_LOGPROB)}
+
+
+def _print_answer_line(row: Row, answer: dict[str, Any]) -> None:
+    _print_line({**without_clashes(row.copied, answer), **answer})
 
 
 def _print_error(row: Row, error: Exception) -> int:

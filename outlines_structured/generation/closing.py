@@ -15,7 +15,8 @@ from ..vocabulary import Vocabulary
 from .drafts import ByteMatcher
 from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
 from .options import RequestError
-from .runtimes.base import Logits, Sampler
+from .runtimes.base import Logits
+from .sampling import Sampler
 
 # Inside a string nearly the whole vocabulary would be drawn and refused, one token after another.
 _MOST_DRAWS = 12
@@ -54,6 +55,13 @@ class Closer(Enforcer):
     def sentence(self, text: str, *, cut_off: bool) -> str | None:
         return text if self._matcher.is_complete else None
 
+    def follow(self, tokens: list[int], room: int) -> bool:
+        ending = self._ending_after(tokens[-1], room) if super().follow(tokens[:-1], room + 1) else None
+        if ending is None:
+            return False
+        self._ending = ending
+        return super().follow(tokens[-1:], room)
+
     def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
         safe = self._ending[0] if self._ending else self._vocabulary.eos_token_ids[0]
         for _ in range(_MOST_DRAWS):
@@ -65,7 +73,7 @@ class Closer(Enforcer):
             if token == safe:
                 break
             self.closed_early = True
-            forbid(self._allowed(), token)
+            forbid(self.allowed(), token)
         self._ending = self._ending[1:]
         return safe
 

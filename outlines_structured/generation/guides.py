@@ -13,7 +13,8 @@ from ..errors import GenerationError, MatcherError
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary
 from .drafts import BLANKS, ByteMatcher, Style, guess
-from .runtimes.base import Logits, Sampler
+from .runtimes.base import Logits
+from .sampling import Sampler
 
 _FENCED = re.compile(r"```[^`\n]*\n(.*?)```", re.DOTALL)
 
@@ -28,6 +29,14 @@ class Guide:
     def choose(self, logits: Logits, sample: Sampler, room: int) -> int:
         """The next token. After it, there is room for `room` more."""
         return sample(logits)
+
+    def follow(self, tokens: list[int], room: int) -> bool:
+        """In place of `choose`, take the first tokens of a text. False if the last cannot be taken."""
+        return True
+
+    def allowed(self) -> Bitmask | None:
+        """The tokens that may come next; None if all may."""
+        return None
 
     def read(self, data: bytes) -> None:
         """Take note of the bytes that the chosen token adds to the answer."""
@@ -51,13 +60,22 @@ class Enforcer(Guide):
         token = self._pick(logits, sample, room)
         if not self._matcher.accept_token(token):
             raise GenerationError(f"token {token} does not fit the grammar; are the model's logits NaN?")
+        self._note_move()
+        return token
+
+    def follow(self, tokens: list[int], room: int) -> bool:
+        if not all(map(self._matcher.accept_token, tokens)):
+            return False
+        self._note_move()
+        return True
+
+    def _note_move(self) -> None:
         self._mask = None
         if self._matcher.is_complete:
-            others = self._allowed().copy()
+            others = self.allowed().copy()
             for eos in self._vocabulary.eos_token_ids:
                 forbid(others, eos)
             self.is_over = not others.any()
-        return token
 
     def read(self, data: bytes) -> None:
         self._style.read(data)
@@ -75,9 +93,9 @@ class Enforcer(Guide):
         return None if cut_off else text
 
     def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
-        return sample(adapter_for(logits).apply_bitmask(logits[None], self._allowed())[0])
+        return sample(adapter_for(logits).apply_bitmask(logits[None], self.allowed())[0])
 
-    def _allowed(self) -> Bitmask:
+    def allowed(self) -> Bitmask:
         if self._mask is None:
             self._mask = np.zeros((1, (self._vocabulary.vocab_size + 31) // 32), np.int32)
             self._matcher.fill_bitmask(self._mask)

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 from ..backend.base import CompiledGrammar
 from ..backend.start_after import StartAfter
-from ..constraints import Constraint
+from ..constraints import Constraint, JsonObject, JsonSchema
 from ..errors import GenerationError, MatcherError
 from ..vocabulary import Vocabulary
 from .closing import Closer
 from .drafts import ByteMatcher
 from .guides import Enforcer, Follower, Guide
 from .options import Options, RequestError
-from .result import FinishReason, Result, Stats
+from .probabilities import RIVALS, confidences, logprob_of
+from .result import FinishReason, Logprob, Result, Stats
+from .row import Row, Search
 from .runtimes.base import Logits, Runtime
+from .sampling import Penalties
 from .transcript import Transcript
 
 _LONGEST_DRAFT = 32
-_ASSUMED_CONTEXT = 1 << 15  # for a model that names none, such as a recurrent one
 
 _start_after = lru_cache(maxsize=4)(StartAfter)  # making one reads the whole vocabulary
 
 
-class Job:
-    """An error in one of its steps ends the job, and comes out of `result`; the loop never sees it."""
+class Job(Row):
+    """A row that writes an answer. An error in one of its steps comes out of `result`."""
 
     def __init__(
         self,
@@ -33,16 +36,18 @@ class Job:
         options: Options,
         constraint: Constraint | None = None,
         compiled: CompiledGrammar | None = None,
+        search: Search | None = None,
     ) -> None:
-        self.prompt = prompt
+        """It follows one beam; `make_job` takes any options."""
+        assert options.beams == 1
+        super().__init__(runtime, prompt, options.max_tokens, search)
+        if options.generation_config:
+            options = options.with_settings(runtime.generation_settings())
+        if max(options.biases, default=0) >= runtime.vocabulary.vocab_size:
+            raise RequestError("logit_bias has a token id that the model does not know", "logit_bias")
         self._runtime = runtime
+        self._options = options
         self._constraint = constraint
-        self._history = list(runtime.decoder_start or prompt)
-        self.unread = list(self._history)
-        """The tokens that the cache does not hold yet."""
-
-        wanted = options.max_tokens or _ASSUMED_CONTEXT
-        self._context_length = runtime.context_length or len(self._history) + wanted
         self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
         is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
         self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens, is_new_text)
@@ -50,64 +55,54 @@ class Job:
         self._transcript = Transcript(runtime.vocabulary, options, is_new_text=is_new_text)
         self._drafts = options.drafts and runtime.can_drop
 
-        self._tokens = self._forward_passes = self._drafted = self._accepted = 0
-        self._outcome: FinishReason | Exception | None = None
-        self._cancelled = False
+        self._penalties = Penalties(runtime.arrays, options, self.history)
+
+        self.tokens: list[int] = []
+        self.finish_reason: FinishReason | None = None
+        self._pieces: list[bytes] = []  # what each token adds to the answer
+        self._logprobs: list[Logprob] = []
 
     @property
-    def is_done(self) -> bool:
-        return self._outcome is not None or self._cancelled
-
-    @property
-    def context_room(self) -> int:
-        return self._context_length - len(self._history)
-
-    def cancel(self) -> None:
-        self._cancelled = True
-
-    def fail(self, error: Exception) -> None:
-        self._outcome = self._outcome or error
-
-    def forget_cache(self) -> None:
-        self.unread = list(self._history)
-
-    def read_ahead(self, count: int) -> list[int]:
-        """The next part of a long prompt, for a forward pass whose logits are of no use."""
-        self._forward_passes += 1
-        part, self.unread = self.unread[:count], self.unread[count:]
-        return part
+    def logprobs(self) -> list[Logprob]:
+        """With the option of that name, one for each token so far."""
+        top = self._options.logprobs
+        if top is None or not self._options.confidence:
+            return self._logprobs
+        return [replace(token, top=token.top[:top]) for token in self._logprobs]
 
     def draft(self) -> list[int]:
         if not self._drafts or not self._transcript.in_answer:
             return []
         try:
-            draft = self._guide.draft(self._history)
+            draft = self._guide.draft(self.history)
         except MatcherError:  # looking ahead ran into a limit, which the text itself may never meet
             self._drafts = False
             return []
-        return draft[: min(_LONGEST_DRAFT, self._max_tokens - self._tokens - 1)]
+        return draft[: min(_LONGEST_DRAFT, self._max_tokens - len(self.tokens) - 1)]
+
+    def prepare(self) -> None:
+        try:
+            self._guide.allowed()
+        except Exception as error:
+            self.fail(error)
 
     def verify(self, draft: list[int], logits: Logits) -> int:
         """Choose tokens for as long as they equal the draft, and one more. Returns how many were equal.
 
-        `logits[i]` follows the first `i` tokens of the draft. Every token is drawn just as it would be
-        without a draft, so drafts change neither the distribution nor what a seed gives.
+        Every token is drawn just as it would be without a draft, so drafts change neither the distribution
+        nor what a seed gives.
         """
-        self._forward_passes += 1
-        self._drafted += len(draft)
         equal = 0
         try:
-            while True:
+            while not self.is_done:
                 token = self._next_token(logits[equal])
                 if equal == len(draft) or token != draft[equal]:
                     break
                 equal += 1
-                if self.is_done:
-                    break
-            self.unread = [token]
         except Exception as error:
             self.fail(error)
-        self._accepted += equal
+        self.work.drafted += len(draft)
+        self.work.accepted += equal
         return equal
 
     def take_text(self) -> str:
@@ -115,38 +110,75 @@ class Job:
         return self._transcript.take(final=self.is_done)
 
     def result(self) -> Result:
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        if self._outcome is None:
-            raise GenerationError("the generation was not run to its end")
+        if self.finish_reason is None:
+            raise self.error or GenerationError("the generation was not run to its end")
         text = self._transcript.text
+        sentence = self._guide.sentence(text, cut_off=self.finish_reason == "length")
         return Result(
             text,
-            "length" if self._guide.closed_early else self._outcome,
-            Stats(len(self.prompt), self._tokens, self._forward_passes, self._drafted, self._accepted),
+            "length" if self._guide.closed_early else self.finish_reason,
+            Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
             self._transcript.reasoning,
-            self._guide.sentence(text, cut_off=self._outcome == "length"),
+            sentence,
             self._constraint,
+            None if self._options.logprobs is None else self.logprobs,
+            self._confidence(sentence) if self._options.confidence else None,
         )
 
+    def _confidence(self, sentence: str | None) -> dict[str, float]:
+        fits = self._options.enforce or sentence is not None
+        is_json = fits and isinstance(self._constraint, JsonSchema | JsonObject)
+        return confidences(self._logprobs, self._pieces, sentence, is_json=is_json)
+
     def _next_token(self, logits: Logits) -> int:
-        vocabulary = self._runtime.vocabulary
-        self._tokens += 1
-        token = self._guide.choose(
-            logits[: vocabulary.vocab_size], self._sample, self._max_tokens - self._tokens
+        own = logits[: self._runtime.vocabulary.vocab_size]
+        token = self._choose(self._penalties.apply(own), own)
+        self._write(token, self._logprob(own, token))
+        self._check_end()
+        return token
+
+    def _choose(self, logits: Logits, own: Logits) -> int:
+        """`own` are the model's logits, before biases and penalties."""
+        return self._guide.choose(logits, self._sample, self._max_tokens - len(self.tokens) - 1)
+
+    def _logprob(self, own: Logits, token: int) -> Logprob | None:
+        options = self._options
+        if options.logprobs is None and not options.confidence:
+            return None
+        top = max(options.logprobs or 0, RIVALS if options.confidence else 0)
+        return logprob_of(self._runtime.vocabulary, self._runtime.arrays.log_softmax(own), token, top)
+
+    def _repeat(self, other: Job, count: int, token: int, logprob: Logprob | None) -> bool:
+        """Start with `count` tokens of another job, and then `token`. False if that cannot be taken."""
+        if not self._guide.follow([*other.tokens[:count], token], self._max_tokens - count - 1):
+            return False
+        for at in range(count):
+            self._write(other.tokens[at], logprob and other._logprobs[at])
+        self._write(token, logprob)
+        self._check_end()
+        return True
+
+    def _write(self, token: int, logprob: Logprob | None) -> None:
+        self.history.append(token)
+        self.tokens.append(token)
+        self._penalties.note(token)
+        data = (
+            b"" if token in self._runtime.vocabulary.eos_token_ids else self._transcript.answer_bytes(token)
         )
-        self._history.append(token)
-        if token in vocabulary.eos_token_ids:
-            self._outcome = "stop"
-            return token
-        data = self._transcript.answer_bytes(token)
         self._transcript.write(data)
         self._guide.read(data)
-        if self._guide.is_over or self._transcript.hit_stop:
-            self._outcome = "stop"
-        elif self._tokens == self._max_tokens:
-            self._outcome = "length"
-        return token
+        if logprob:
+            self._logprobs.append(logprob)
+            self._pieces.append(data)
+
+    def _check_end(self) -> None:
+        has_ended = self.tokens[-1] in self._runtime.vocabulary.eos_token_ids
+        if has_ended or self._guide.is_over or self._transcript.hit_stop:
+            self.finish_reason = "stop"
+        elif len(self.tokens) == self._max_tokens:
+            self.finish_reason = "length"
+        if self.finish_reason:
+            self.cancel()
 
 
 def _make_guide(

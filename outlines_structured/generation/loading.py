@@ -14,6 +14,7 @@ from ..extras import import_extra
 from ..limits import Limits
 from .model import Model
 from .options import RequestError
+from .prompt_cache import DEFAULT_BYTES
 from .runtimes.base import Runtime
 
 RUNTIMES = ("transformers", "mlx")
@@ -26,6 +27,7 @@ def load(
     runtime: Literal["transformers", "mlx"] | None = None,
     backend: str = "auto",
     limits: Limits | None = None,
+    prompt_cache_bytes: int = DEFAULT_BYTES,
     **options: Any,
 ) -> Model:
     """Load a model by its Hugging Face name, or from a folder.
@@ -34,22 +36,40 @@ def load(
     `options` go to `from_pretrained` or to `mlx_lm.load`; with transformers, `device` says where to run.
     """
     backend_class(backend)  # a wrong name should not cost a download
-    return Model(load_runtime(os.fspath(name), runtime, **options), backend, limits)
+    return Model(load_runtime(os.fspath(name), runtime, prompt_cache_bytes, **options), backend, limits)
 
 
 def from_transformers(
-    model: Any, tokenizer: Any, *, backend: str = "auto", limits: Limits | None = None
+    model: Any,
+    tokenizer: Any,
+    *,
+    backend: str = "auto",
+    limits: Limits | None = None,
+    prompt_cache_bytes: int = DEFAULT_BYTES,
 ) -> Model:
     """Wrap a causal or encoder-decoder transformers model. It is put in evaluation mode."""
-    return Model(_module("transformers").TransformersRuntime(model, tokenizer), backend, limits)
+    runtime = _module("transformers").TransformersRuntime(model, tokenizer)
+    runtime.cache_prompts(prompt_cache_bytes)
+    return Model(runtime, backend, limits)
 
 
-def from_mlxlm(model: Any, tokenizer: Any, *, backend: str = "auto", limits: Limits | None = None) -> Model:
+def from_mlxlm(
+    model: Any,
+    tokenizer: Any,
+    *,
+    backend: str = "auto",
+    limits: Limits | None = None,
+    prompt_cache_bytes: int = DEFAULT_BYTES,
+) -> Model:
     """Wrap the pair that `mlx_lm.load` returns."""
-    return Model(_module("mlx").MlxRuntime(model, tokenizer), backend, limits)
+    runtime = _module("mlx").MlxRuntime(model, tokenizer)
+    runtime.cache_prompts(prompt_cache_bytes)
+    return Model(runtime, backend, limits)
 
 
-def load_runtime(name: str, runtime: str | None, **options: Any) -> Runtime:
+def load_runtime(
+    name: str, runtime: str | None, prompt_cache_bytes: int = DEFAULT_BYTES, **options: Any
+) -> Runtime:
     runtime = runtime or _default_runtime()
     if runtime not in RUNTIMES:
         raise RequestError(
@@ -62,6 +82,7 @@ def load_runtime(name: str, runtime: str | None, **options: Any) -> Runtime:
         raise
     except Exception as error:  # the libraries and the hub have no common error
         raise GenerationError(f"cannot load {name!r} with {runtime}: {error}") from error
+    loaded.cache_prompts(prompt_cache_bytes)
     return loaded
 
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
 from ..backend.base import BaseBackend, CompiledGrammar
 from ..backend.registry import get_backend
-from ..constraints import Constraint, JsonSchema
+from ..constraints import Choice, Constraint, JsonSchema
 from ..errors import ConstraintError
 from ..extras import import_extra
 from ..limits import Limits
 from ..vocabulary import Vocabulary
+from .beams import BeamSearch
+from .classify import Classification, read_labels, spell
+from .description import with_description
 from .job import Job
-from .loop import Loop
-from .options import Keywords, Options, RequestError, read_options
+from .loop import Loop, Task
+from .options import PROMPT_OPTIONS, Keywords, Options, RequestError, UnknownOptionError, read_options
 from .prompts import Prompt, encode_prompt
 from .result import Result
 from .runtimes.base import Runtime
@@ -26,6 +30,31 @@ from .runtimes.base import Runtime
 BATCH_SIZE = 16
 
 Compile: TypeAlias = Callable[[BaseBackend, Constraint], CompiledGrammar]
+Generation: TypeAlias = Job | BeamSearch
+
+
+def make_job(
+    runtime: Runtime,
+    prompt: list[int],
+    options: Options,
+    constraint: Constraint | None = None,
+    compiled: CompiledGrammar | None = None,
+) -> Generation:
+    return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, constraint, compiled)
+
+
+def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
+    """The options for each of a prompt's `n` answers. Its `number` in the batch keeps equal prompts apart."""
+    if n is not None and (not isinstance(n, int) or isinstance(n, bool) or n < 1):
+        raise RequestError(f"n must be a positive integer, not {n!r}", "n")
+    n = n or 1
+    if n > 1 and options.beams > 1:
+        raise RequestError("beams finds one text, so n must be 1", "n")
+    if n > 1 and options.seed is None:
+        options = replace(options, seed=secrets.randbits(62))  # a seed makes sampling the default
+    if options.seed is None:
+        return [options]
+    return [replace(options, seed=options.seed + number * n + at) for at in range(n)]
 
 
 def compile_once() -> Compile:
@@ -48,6 +77,11 @@ class Model:
     def generate(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Result: ...  # type: ignore[overload-overlap]
 
     @overload
+    def generate(  # type: ignore[overload-overlap]
+        self, prompt: Prompt, constraint: Any = None, *, n: int, **options: Unpack[Keywords]
+    ) -> list[Result]: ...
+
+    @overload
     def generate(
         self,
         prompt: Sequence[Prompt],
@@ -58,62 +92,120 @@ class Model:
         **options: Unpack[Keywords],
     ) -> list[Result]: ...
 
+    @overload
+    def generate(
+        self,
+        prompt: Sequence[Prompt],
+        constraint: Any = None,
+        *,
+        n: int,
+        batch_size: int = ...,
+        progress: bool | None = ...,
+        **options: Unpack[Keywords],
+    ) -> list[list[Result]]: ...
+
     def generate(
         self,
         prompt: Any,
         constraint: Any = None,
         *,
+        n: int | None = None,
         batch_size: int = BATCH_SIZE,
         progress: bool | None = None,
         **options: Unpack[Keywords],
-    ) -> Result | list[Result]:
+    ) -> Any:
         """Answer a prompt, which is a text or a list of chat messages, or answer a list of prompts.
 
         `constraint` is a constraint, whatever `JsonSchema` takes, or None for free text. With a list of
-        prompts it may be a list too. `batch_size` of them are decoded at a time. `progress` shows a bar;
-        by default there is one on a terminal, for more prompts than one batch holds.
+        prompts it may be a list too. With `n`, each prompt gets a list of that many samples. `batch_size`
+        answers are decoded at a time. `progress` shows a bar; by default there is one on a terminal, for
+        more answers than one batch holds.
         """
-        checked = read_options(options, "batch_size", "progress")
-        if not _is_batch(prompt):
-            return next(self._run([self._job(prompt, constraint, checked)], 1, False)).result()
-        constraints = constraint if isinstance(constraint, list | tuple) else [constraint] * len(prompt)
-        if len(constraints) != len(prompt):
-            raise RequestError(f"there are {len(prompt)} prompts and {len(constraints)} constraints")
+        checked = read_options(options, "n", "batch_size", "progress")
+        is_batch = _is_batch(prompt)
+        prompts = prompt if is_batch else [prompt]
+        is_list = is_batch and isinstance(constraint, list | tuple)
+        constraints = constraint if is_list else [constraint] * len(prompts)
+        if len(constraints) != len(prompts):
+            raise RequestError(f"there are {len(prompts)} prompts and {len(constraints)} constraints")
         compile_ = compile_once()
         jobs = [
-            self._job(*pair, checked, number, compile_)
-            for number, pair in enumerate(zip(prompt, constraints, strict=True))
+            self._job(*pair, own, compile_)
+            for number, pair in enumerate(zip(prompts, constraints, strict=True))
+            for own in samples(checked, n, number)
         ]
-        return [job.result() for job in self._run(jobs, batch_size, progress)]
+        results = [job.result() for job in self._run(jobs, batch_size, progress)]
+        answers = results if n is None else [results[at : at + n] for at in range(0, len(results), n)]
+        return answers if is_batch else answers[0]
 
     def stream(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
         return Stream(self._runtime, self._job(prompt, constraint, read_options(options)))
 
-    def _job(
-        self, prompt: Prompt, wanted: Any, options: Options, number: int = 0, compile_: Compile | None = None
-    ) -> Job:
-        """`number` is the prompt's place in its batch: equal prompts must not all draw the same sample."""
-        if options.seed is not None:
-            options = replace(options, seed=options.seed + number)
-        ids = encode_prompt(self._runtime, prompt, chat=options.chat)
-        if wanted is None:
-            return Job(self._runtime, ids, options)
-        compile_ = compile_ or compile_once()
-        if options.enforce:
-            constraint = _as_constraint(wanted)
-            return Job(self._runtime, ids, options, constraint, compile_(self._backend, constraint))
-        with suppress(ConstraintError):
-            constraint = _as_constraint(wanted)
-            return Job(self._runtime, ids, options, constraint, compile_(self._native, constraint))
-        return Job(self._runtime, ids, options)
+    @overload
+    def classify(self, prompt: Prompt, options: Any, **keywords: Any) -> dict[Any, float]: ...  # type: ignore[overload-overlap]
 
-    def _run(self, jobs: Sequence[Job], batch_size: int, progress: bool | None) -> Iterator[Job]:
+    @overload
+    def classify(self, prompt: Sequence[Prompt], options: Any, **keywords: Any) -> list[dict[Any, float]]: ...
+
+    def classify(
+        self,
+        prompt: Any,
+        options: Any,
+        *,
+        batch_size: int = BATCH_SIZE,
+        progress: bool | None = None,
+        **keywords: Any,
+    ) -> Any:
+        """The probability of each option as the answer to a prompt, or to each of a list of prompts.
+
+        `options` is a list, a `Literal` or an `Enum`; the shares are in its order, and sum to 1. `keywords`
+        may be those options of `generate` that shape the prompt.
+        """
+        checked = read_options(keywords, "batch_size", "progress")
+        for name in keywords.keys() - set(PROMPT_OPTIONS):
+            raise UnknownOptionError(f"classify takes {', '.join(PROMPT_OPTIONS)}, and not {name}", name)
+        is_batch = _is_batch(prompt)
+        start = self._classifier(options)
+        searches = [start(one, checked) for one in (prompt if is_batch else [prompt])]
+        shares = [search.result() for search in self._run(searches, batch_size, progress)]
+        return shares if is_batch else shares[0]
+
+    def _classifier(self, wanted: Any) -> Callable[[Prompt, Options], Classification]:
+        labels = read_labels(wanted)
+        spellings = spell(labels, self.vocabulary)
+        choice = Choice(labels.values())
+        return lambda prompt, options: Classification(
+            self._runtime, self._encode(prompt, choice, options), labels, spellings
+        )
+
+    def _job(
+        self, prompt: Prompt, wanted: Any, options: Options, compile_: Compile | None = None
+    ) -> Generation:
+        constraint = compiled = None
+        if wanted is not None:
+            with nullcontext() if options.enforce else suppress(ConstraintError):
+                found = _as_constraint(wanted)
+                compiled = (compile_ or compile_once())(
+                    self._backend if options.enforce else self._native, found
+                )
+                constraint = found
+        return make_job(
+            self._runtime, self._encode(prompt, constraint, options), options, constraint, compiled
+        )
+
+    def _encode(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> list[int]:
+        if options.show_constraint and constraint is not None:
+            prompt = with_description(prompt, constraint)
+        return encode_prompt(self._runtime, prompt, options)
+
+    def _run(self, jobs: Sequence[Task], batch_size: int, progress: bool | None) -> Iterator[Task]:
         """Yields the jobs in their order, each as soon as it and all before it are done."""
         if not isinstance(batch_size, int) or batch_size < 1:
             raise RequestError(f"batch_size must be a positive integer, not {batch_size!r}", "batch_size")
         hidden = (None if len(jobs) > batch_size else True) if progress is None else not progress
-        loop, waiting = Loop(self._runtime), deque(jobs)
+        loop: Loop[Task] = Loop(self._runtime)
+        waiting = deque(jobs)
         with import_extra("tqdm", "transformers").tqdm(total=len(jobs), unit="prompt", disable=hidden) as bar:
             for job in jobs:
                 while not job.is_done:
@@ -132,9 +224,9 @@ class Model:
 class Stream(Iterator[str]):
     """The pieces of an answer. They join up to `result.text`, and none splits a character."""
 
-    def __init__(self, runtime: Runtime, job: Job) -> None:
+    def __init__(self, runtime: Runtime, job: Generation) -> None:
         self._job = job
-        self._loop = Loop(runtime)
+        self._loop: Loop[Generation] = Loop(runtime)
         self._loop.add(job)
 
     def __next__(self) -> str:

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
 from ..errors import GenerationError
+
+_MOST_BEAMS = 64
+_MOST_LOGPROBS = 1000
+# Arguments of `apply_chat_template` itself. With `chat_template`, a request could run a program of its own.
+_NOT_FOR_TEMPLATES = {
+    *("conversation", "messages", "chat_template", "add_generation_prompt", "continue_final_message"),
+    *("tokenize", "padding", "truncation", "max_length", "tokenizer_kwargs"),
+    *("return_tensors", "return_dict", "return_assistant_tokens_mask"),
+}
 
 
 class RequestError(GenerationError, ValueError):
@@ -28,6 +37,7 @@ class Keywords(TypedDict, total=False):
     """`Options`, as the keyword arguments of `generate` and `stream`."""
 
     max_tokens: int | None
+    max_new_tokens: int | None
     temperature: float | None
     top_p: float | None
     top_k: int | None
@@ -38,6 +48,18 @@ class Keywords(TypedDict, total=False):
     close_by_limit: bool
     start_after: str | None
     chat: bool
+    min_p: float | None
+    logit_bias: Mapping[Any, float] | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    generation_config: bool
+    beams: int
+    logprobs: int | None
+    confidence: bool
+    show_constraint: bool
+    system: str | None
+    chat_template_kwargs: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +77,18 @@ class Options:
     close_by_limit: bool = False
     start_after: str | None = None
     chat: bool = True
+    min_p: float | None = None
+    logit_bias: Mapping[Any, float] | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    generation_config: bool = False
+    beams: int = 1
+    logprobs: int | None = None
+    confidence: bool = False
+    show_constraint: bool = False
+    system: str | None = None
+    chat_template_kwargs: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self._check_number("max_tokens", Integral, 1, math.inf, "a positive integer")
@@ -66,6 +100,41 @@ class Options:
             raise RequestError("stop must be a non-empty string or a list of them", "stop")
         if self.start_after is not None and not _is_text(self.start_after):
             raise RequestError("start_after must be a non-empty string", "start_after")
+        self._check_number("min_p", Real, 0, 1, "a number from 0 to 1")
+        self._check_number("repetition_penalty", Real, 1e-6, 1e6, "a number above 0")
+        self._check_number("presence_penalty", Real, -1e6, 1e6, "a number")
+        self._check_number("frequency_penalty", Real, -1e6, 1e6, "a number")
+        if isinstance(self.logprobs, bool):
+            vars(self)["logprobs"] = 0 if self.logprobs else None
+        self._check_number("logprobs", Integral, 0, _MOST_LOGPROBS, f"an integer from 0 to {_MOST_LOGPROBS}")
+        if self.beams is None:
+            vars(self)["beams"] = 1
+        self._check_number("beams", Integral, 1, _MOST_BEAMS, f"an integer from 1 to {_MOST_BEAMS}")
+        if self.beams > 1 and self.sampling_temperature:
+            raise RequestError(
+                "beams looks for the likeliest text and draws none; "
+                "leave out temperature, top_p, top_k, min_p and seed",
+                "beams",
+            )
+        if self.system is not None and not isinstance(self.system, str):
+            raise RequestError(f"system must be a string, not {self.system!r:.60}", "system")
+        self._check_biases()
+        self._check_template_options()
+
+    @property
+    def biases(self) -> dict[int, float]:
+        """`logit_bias`, whose ids may be written as JSON has to write them."""
+        return {int(token): float(bias) for token, bias in (self.logit_bias or {}).items()}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Options:
+        """Fills what is not set from a model's generation_config."""
+        taken: dict[str, Any] = {"repetition_penalty": settings.get("repetition_penalty")}
+        if settings.get("do_sample") or self.sampling_temperature:
+            taken |= {name: settings.get(name) for name in ("temperature", "top_p", "top_k", "min_p")}
+            taken["temperature"] = 1.0 if taken["temperature"] is None else taken["temperature"]
+        elif self.temperature is None:
+            taken["temperature"] = 0.0
+        return replace(self, **{name: it for name, it in taken.items() if getattr(self, name) is None})
 
     @property
     def stop_texts(self) -> tuple[str, ...]:
@@ -75,9 +144,29 @@ class Options:
     def sampling_temperature(self) -> float:
         """0 means greedy. That is the default, unless an option is given that only sampling has use for."""
         if self.temperature is None:
-            return 0.0 if self.top_p is None and self.top_k is None and self.seed is None else 1.0
+            return (
+                0.0 if self.top_p == 0 or {self.top_p, self.top_k, self.min_p, self.seed} == {None} else 1.0
+            )
         # Dividing by less than this overflows, and the choice is as good as greedy anyway.
         return float(self.temperature) if self.temperature >= 1e-5 and self.top_p != 0 else 0.0
+
+    def _check_biases(self) -> None:
+        if not isinstance(self.logit_bias, Mapping | None):
+            raise RequestError("logit_bias must map token ids to numbers", "logit_bias")
+        for token, bias in (self.logit_bias or {}).items():
+            if not (isinstance(token, str | Integral) and str(token).isdecimal() and len(str(token)) < 10):
+                raise RequestError(f"logit_bias takes token ids, not {token!r:.60}", "logit_bias")
+            if not (isinstance(bias, Real) and (-1e30 < float(bias) < 1e30 or bias == -math.inf)):
+                raise RequestError(
+                    f"the logit_bias of {token} must be a number, not {bias!r:.60}", "logit_bias"
+                )
+
+    def _check_template_options(self) -> None:
+        name, given = "chat_template_kwargs", self.chat_template_kwargs
+        if not isinstance(given, Mapping | None) or not all(isinstance(key, str) for key in given or ()):
+            raise RequestError(f"{name} must map names to values", name)
+        for key in _NOT_FOR_TEMPLATES.intersection(given or ()):
+            raise RequestError(f"{name} holds the template's variables, and cannot set {key!r}", name)
 
     def _check_number(self, name: str, kind: type, low: float, high: float, wanted: str) -> None:
         value = getattr(self, name)
@@ -87,14 +176,23 @@ class Options:
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
+PROMPT_OPTIONS = ("system", "chat", "chat_template_kwargs", "show_constraint")
 
 
 def read_options(keywords: Mapping[str, Any], *others: str) -> Options:
     """`others` are the names that the caller takes itself, one of which may have been meant."""
+    keywords = dict(keywords)
+    if "max_new_tokens" in keywords:
+        limit = keywords.pop("max_new_tokens")
+        if keywords.setdefault("max_tokens", limit) != limit:
+            raise RequestError("max_new_tokens is another name for max_tokens; give only one", "max_tokens")
     for name in keywords:
         if name not in OPTION_NAMES:
-            known = [*OPTION_NAMES, *others]
-            nearest = get_close_matches(name.lower(), known, 1, cutoff=0.4)
+            known = [*OPTION_NAMES, "max_new_tokens", *others]
+            lower = name.lower()
+            alike = [it for it in known if it.startswith(lower) or lower.startswith(f"{it}_")]
+            nearest = get_close_matches(lower, known, 1, cutoff=0.8) or alike
+            nearest = nearest or get_close_matches(lower, known, 1, cutoff=0.4)
             hint = f" did you mean {nearest[0]!r}? The" if nearest else " the"
             raise UnknownOptionError(
                 f"unknown option {name!r};{hint} known ones are {', '.join(known)}", name

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .options import RequestError, is_encodable
+from .options import Options, RequestError, is_encodable
 from .runtimes.base import Runtime
 
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
@@ -18,18 +18,24 @@ class _EncodedChat(str):
     ids: list[int]
 
 
-def encode_prompt(runtime: Runtime, prompt: Prompt, *, chat: bool = True) -> list[int]:
+def encode_prompt(runtime: Runtime, prompt: Prompt, options: Options | None = None) -> list[int]:
     """A text becomes a user's message, unless `chat` is off or the model has no chat template."""
-    if not isinstance(prompt, str):
-        return encode_text(runtime, render(runtime, prompt), rendered=True)
-    if chat and runtime.has_chat_template:
-        return encode_prompt(runtime, [{"role": "user", "content": prompt}])
-    return encode_text(runtime, prompt)
+    options = options or Options()
+    if isinstance(prompt, str):
+        if not (options.chat and runtime.has_chat_template):
+            return encode_text(runtime, f"{options.system}\n\n{prompt}" if options.system else prompt)
+        prompt = [{"role": "user", "content": prompt}]
+    if options.system is not None:
+        check_messages(prompt)
+        if prompt[0]["role"] == "system":
+            raise RequestError("the messages have a system message already; leave out system", "system")
+        prompt = [{"role": "system", "content": options.system}, *prompt]
+    return encode_text(runtime, render(runtime, prompt, **options.chat_template_kwargs or {}), rendered=True)
 
 
-def render(runtime: Runtime, messages: Messages, **template_options: Any) -> str:
+def render(runtime: Runtime, messages: Messages, /, **template_options: Any) -> str:
     """The text of a conversation, up to where the assistant answers."""
-    _check(messages)
+    check_messages(messages)
     if not runtime.has_chat_template:
         return _render_plainly(messages)
     try:
@@ -74,7 +80,7 @@ def checked_ids(runtime: Runtime, ids: list[int]) -> list[int]:
     return ids
 
 
-def _check(messages: object) -> None:
+def check_messages(messages: object) -> None:
     if not isinstance(messages, Sequence) or not messages:
         raise RequestError(f"a prompt is a text or a list of messages, not {messages!r:.60}", "prompt")
     for number, message in enumerate(messages):

@@ -24,6 +24,21 @@ class Stats:
     drafted: int
     accepted: int
     """Of the drafted tokens, those that the model chose too."""
+    cached_tokens: int = 0
+    """Of the prompt's tokens, those that came from the prompt cache."""
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """A token, and the natural logarithm of the probability that the model gave it, before the mask."""
+
+    token: str
+    token_id: int
+    bytes: bytes
+    """A token may hold part of a character, which `token` shows as U+FFFD."""
+    logprob: float
+    top: tuple[Logprob, ...] = ()
+    """The likeliest tokens in its place, allowed or not, the likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,10 @@ class Result:
     """With `start_after`, what came before the marker."""
     _sentence: str | None = field(default=None, repr=False)
     _constraint: Constraint | None = field(default=None, repr=False)
+    logprobs: list[Logprob] | None = field(default=None, repr=False, hash=False)
+    """With `logprobs`, one for each of `stats.tokens`."""
+    confidence: dict[str, float] | None = field(default=None, repr=False, hash=False)
+    """With `confidence`, the probability of each value, by its JSON Pointer."""
 
     @cached_property
     def value(self) -> Any:

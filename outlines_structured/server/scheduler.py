@@ -29,7 +29,7 @@ _Listener = Callable[[str, bool], None]
 
 class Scheduler:
     def __init__(self, runtime: Runtime, max_batch: int) -> None:
-        self._loop = Loop(runtime)
+        self._loop: Loop[Job] = Loop(runtime)
         self._max_batch = max_batch
         self._running: dict[Job, _Listener] = {}  # changed by the decoding thread only
         self._waiting: dict[Job, _Listener] = {}  # in order of arrival; guarded by `_changed`

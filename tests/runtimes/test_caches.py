@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from outlines_structured.generation.runtimes import key_values
 from outlines_structured.generation.runtimes.transformers import TransformersRuntime
 
 from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
@@ -27,6 +28,12 @@ MLX = [
     ("gemma3_text", {**SIZES, **WINDOWS, "sliding_window_pattern": 2}, True),
     ("mamba", MAMBA, False),
 ]
+
+
+@pytest.fixture(autouse=True)
+def little_room(monkeypatch):
+    """So that buffers grow, and gaps are closed, within a few steps."""
+    monkeypatch.setattr(key_values, "_SPARE_COLUMNS", 3)
 
 
 def exercise(runtime, whole_pass):
@@ -60,6 +67,10 @@ def exercise(runtime, whole_pass):
             rows = sorted(rng.sample(range(len(texts)), len(texts) - 1))
             cache.keep(rows)
             texts = [texts[row] for row in rows]
+        if runtime.can_batch and turn % 4 == 3:
+            rows = rng.choices(range(len(texts)), k=len(texts) + 1)
+            cache.keep(rows)
+            texts = [list(texts[row]) for row in rows]
         width = rng.randint(1, 5) if runtime.can_drop else 1
         step(cache, texts, [tokens(width) for _ in texts])
         counts = [rng.randrange(width) for _ in texts]
@@ -88,3 +99,16 @@ def test_mlx(tokenizer, kind, settings, is_plain):
     runtime = MlxRuntime(model, tokenizer)
     assert runtime.can_drop == runtime.can_batch == is_plain
     exercise(runtime, lambda text: np.array(model(mx.array([text]))[0]))
+
+
+def test_a_ragged_drop_copies_nothing_and_a_row_that_leaves_moves_one(tiny, monkeypatch):
+    cache = tiny._runtime.new_cache([[7]] * 4)
+    cache.step([[7] * 40] * 4, 1)
+    buffers, read, copied = dict(cache.buffers), cache.read, []
+    monkeypatch.setattr(cache, "read", lambda row: copied.append(row) or read(row))
+    cache.drop([0, 3, 1, 2])
+    cache.step([[7]] * 4, 1)
+    assert copied == []
+    cache.keep([0, 3, 2])
+    cache.step([[7]] * 3, 1)
+    assert copied == [3] and all(cache.buffers[slot] is buffer for slot, buffer in buffers.items())

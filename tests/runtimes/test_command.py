@@ -162,3 +162,33 @@ def test_serve_names_bad_options_before_it_loads_a_model(capsys, tmp_path):
         ]:
             assert main(["serve", "--model", str(tmp_path), "--port", port, *options]) == 2
             assert message in capsys.readouterr().err
+
+
+def test_a_template_makes_prompts_of_columns(generate, tmp_path):
+    rows = [{"a": "co", "system": "unt", "confidence": 3}, {"a": "{system}", "system": None}, {"a": "x"}]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    flags = "--template", "{a}{system}", "--confidence", "--max-new-tokens", 20
+    status, out, _ = generate("--input", tmp_path / "in.jsonl", *flags)
+    first, second, third = map(json.loads, out.splitlines())
+    assert (first["text"], first["input_confidence"], list(first["confidence"])) == (
+        ANSWERS["count"],
+        3,
+        [""],
+    )
+    assert second["stats"]["prompt_tokens"] > first["stats"]["prompt_tokens"] + 3
+    assert status == 2 and "names the field 'system'" in third["error"]
+
+
+def test_samples_logprobs_and_classes_are_printed_as_json(generate):
+    _, out, _ = generate("count", "-n", 2, "--temp", 0, "--logprobs", 2, "--logit-bias", '{"40": -5}')
+    answers = [json.loads(line) for line in out.splitlines()]
+    assert [answer["text"] for answer in answers] == [ANSWERS["count"]] * 2
+    assert [len(token["top"]) for token in answers[0]["logprobs"]] == [2] * answers[0]["stats"]["tokens"]
+    status, out, _ = generate("count", "--classify", "six", "one")
+    assert (status, json.loads(out)["value"], list(json.loads(out)["probabilities"])) == (
+        0,
+        "one",
+        ["six", "one"],
+    )
+    assert generate("count", "--classify", "six", "--beams", 2)[0] == 2
+    assert generate("count", "--beams", 2, "--show-constraint", "--regex", "one|six")[0] == 0

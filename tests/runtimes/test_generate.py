@@ -190,7 +190,7 @@ def test_bad_requests_are_named(tiny_torch, prompt, constraint, options, message
 @pytest.mark.parametrize(
     ("method", "name", "hint"),
     [
-        ("generate", "max_new_tokens", "did you mean 'max_tokens'"),
+        ("generate", "max_token", "did you mean 'max_tokens'"),
         ("generate", "batchsize", "did you mean 'batch_size'"),
         ("stream", "temp", "did you mean 'temperature'"),
         ("stream", "stop_strings", "did you mean 'stop'"),

@@ -9,37 +9,39 @@ from typing import Any, Self, TypeAlias
 
 from outlines_structured.vocabulary import Vocabulary
 
-from ..options import Options
+from ..options import Options, RequestError
+from ..prompt_cache import PromptCache
+from ..sampling import Sampler, make_sampler
+from .arrays import Array, Arrays
 
-Logits: TypeAlias = Any
-"""An array of the runtime's own library. It stays on the model's device."""
-
-Sampler: TypeAlias = Callable[[Logits], int]
-"""Draws one token from `[vocab_size]` logits, with a random state of its own."""
+Logits: TypeAlias = Array
 
 
 class Cache(ABC):
     """What a model remembers of one or more sequences, a row for each.
 
-    Between steps every row is padded on the left only. A step pads short rows on the right, and the
-    `drop` that follows takes that padding away together with the rejected drafts.
+    A step pads short rows on the right, and the `drop` that follows takes that padding away together with
+    the rejected drafts.
     """
 
     @abstractmethod
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
-        """One forward pass over rows of equal length. Returns `[rows, wanted, vocab_size]`, the last ones."""
+        """One forward pass over rows of equal length. Returns `[rows, wanted, vocab_size]`, the last ones.
+
+        It does not wait for an asynchronous device.
+        """
 
     @abstractmethod
     def drop(self, counts: Sequence[int]) -> None:
         """Forget the last tokens of each row. Only for a runtime that `can_drop`."""
 
-    @abstractmethod
     def extend(self, other: Self) -> None:
         """Take over the rows of another cache. Only for a runtime that `can_batch`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def keep(self, rows: Sequence[int]) -> None:
-        """Forget all other rows. Only for a runtime that `can_batch`."""
+        """Go on with these rows, in this order; one may come twice. Only for a runtime that `can_batch`."""
+        raise NotImplementedError
 
 
 class Runtime(ABC):
@@ -48,6 +50,7 @@ class Runtime(ABC):
     model: Any
     tokenizer: Any
     vocabulary: Vocabulary
+    arrays: Arrays
     context_length: int | None
     can_drop: bool
     can_batch: bool
@@ -59,6 +62,17 @@ class Runtime(ABC):
 
     decoder_start: tuple[int, ...] = ()
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
+
+    prompt_cache: PromptCache | None = None
+
+    def cache_prompts(self, budget: int) -> None:
+        """Keep up to `budget` bytes of what has been read, if the model's cache can be cut at any token."""
+        if not isinstance(budget, int) or isinstance(budget, bool) or budget < 0:
+            name = "prompt_cache_bytes"
+            raise RequestError(f"{name} must be an integer from 0 up, not {budget!r}", name)
+        self.prompt_cache = (
+            PromptCache(budget) if budget and self.can_drop and not self.decoder_start else None
+        )
 
     @property
     def has_chat_template(self) -> bool:
@@ -78,8 +92,15 @@ class Runtime(ABC):
         """An empty row for each prompt; one, unless it `can_batch`. An encoder reads the prompt here."""
 
     @abstractmethod
+    def weights(self) -> object:
+        """A value that compares unequal once the model has been trained, moved or given another adapter."""
+
+    @abstractmethod
+    def generation_settings(self) -> dict[str, Any]:
+        """The model's generation_config."""
+
     def sampler(self, options: Options) -> Sampler:
-        """Applies temperature, top-k and top-p, in that order."""
+        return make_sampler(self.arrays, options)
 
 
 def find_context_length(setting: Callable[[str], object]) -> int | None:

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import secrets
-from collections.abc import Sequence
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import mlx.core as mx
 import mlx_lm
+import numpy as np
+from mlx.utils import tree_flatten
 from mlx_lm.models.cache import BatchKVCache, KVCache, RotatingKVCache, make_prompt_cache
-from mlx_lm.sample_utils import apply_top_k, apply_top_p, greedy_sampler
+from mlx_lm.sample_utils import apply_top_k, apply_top_p
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_lm.utils import load_config
+from numpy.typing import NDArray
 from transformers import CONFIG_MAPPING
 
 from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
-from ..options import Options
-from .base import Cache, Logits, Runtime, Sampler, find_context_length
+from .arrays import Array, Arrays
+from .base import Cache, Logits, Runtime, find_context_length
+from .key_values import KeyValueCache, States
 
 
 def load(name: str, **options: Any) -> MlxRuntime:
@@ -34,9 +40,11 @@ class MlxRuntime(Runtime):
         if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
+        self.arrays = _Arrays()
         self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary._from_model(model, tokenizer)
         self.context_length = _context_length(model, config or _saved_config(tokenizer))
+        self.windows = [getattr(layer, "max_size", None) for layer in make_prompt_cache(model)]
         self.can_drop = (
             all(map(_is_plain, make_prompt_cache(model)))
             # Its sparse layers add a boolean mask to their scores, so tokens see drafts and padding.
@@ -49,43 +57,23 @@ class MlxRuntime(Runtime):
 
     def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
         mx.clear_cache()  # MLX keeps freed buffers, and those of other lengths are of no use
-        return _Cache(
-            self.model, self._layers(len(prompts)) if self.can_drop else make_prompt_cache(self.model)
-        )
+        return _KeyValueCache(self, len(prompts)) if self.can_drop else _Cache(self.model)
 
-    def _layers(self, rows: int) -> list[_Layer]:
-        return [_Layer(rows, getattr(layer, "max_size", None)) for layer in make_prompt_cache(self.model)]
+    def weights(self) -> object:
+        return [id(array) for _, array in tree_flatten(self.model.parameters())]  # an update replaces arrays
+
+    def generation_settings(self) -> dict[str, Any]:
+        folder = getattr(self.tokenizer, "name_or_path", "")
+        path = Path(folder, "generation_config.json")
+        return dict(json.loads(path.read_bytes())) if folder and path.is_file() else {}
 
     def _takes_rows(self, rows: int) -> bool:
         """Some models want one integer for the cache's offset. MLX is lazy, so trying costs little."""
         try:
-            self.model(mx.zeros((rows, 3), mx.int32), cache=self._layers(rows))
+            _KeyValueCache(self, rows).lazy_pass([[0] * 3] * rows, np.ones((rows, 3), bool))
         except Exception:
             return False
         return True
-
-    def sampler(self, options: Options) -> Sampler:
-        if not options.sampling_temperature:
-            return lambda logits: int(greedy_sampler(logits))
-        # mlx-lm's own sampler draws from the global random state, which other requests would disturb.
-        seed = secrets.randbits(63) if options.seed is None else int(options.seed) % 2**63
-        key = None
-
-        def sample(logits: Logits) -> int:
-            nonlocal key
-            scores = logits.astype(mx.float32) / options.sampling_temperature
-            scores -= mx.logsumexp(scores)
-            if options.top_k and options.top_k < scores.size:
-                scores = apply_top_k(scores, int(options.top_k))
-            if options.top_p is not None and options.top_p < 1:
-                top_p: Any = mx.array(options.top_p)  # for each new float, MLX would compile anew
-                scores = apply_top_p(scores, top_p)
-            key, draw = mx.random.split(mx.random.key(seed) if key is None else key)
-            token = mx.random.categorical(scores, key=draw)
-            mx.eval(token, key)
-            return int(token)
-
-        return sample
 
 
 def _saved_config(tokenizer: Any) -> dict[str, Any]:
@@ -124,42 +112,118 @@ def _is_plain(layer: Any) -> bool:
     return type(layer) is KVCache or (type(layer) is RotatingKVCache and not layer.keep)
 
 
-class _Layer(BatchKVCache):
-    """Keeps every token, so that any can be dropped. A sliding window is left to the mask."""
-
-    def __init__(self, rows: int, window: int | None) -> None:
-        super().__init__([0] * rows)
-        self._window = window
-
-    def make_mask(self, N: int, return_array: bool = False, **options: Any) -> Any:
-        options["window_size"] = options.get("window_size") or self._window
-        return super().make_mask(N, return_array, **options)
-
-
 class _Cache(Cache):
-    def __init__(self, model: Any, layers: list[Any]) -> None:
+    """One row, in whatever cache the library has for the model."""
+
+    def __init__(self, model: Any) -> None:
         self._model = model
-        self._layers = layers
+        self._layers = make_prompt_cache(model)
 
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
         logits = self._model(mx.array([list(row) for row in rows]), cache=self._layers)[:, -wanted:]
-        mx.eval(logits, [layer.state for layer in self._layers])
+        mx.async_eval(logits, [layer.state for layer in self._layers])
         return logits
 
     def drop(self, counts: Sequence[int]) -> None:
-        common = min(counts)
-        for layer in self._layers:
-            layer.trim(common)
-            layer.prepare(right_padding=[count - common for count in counts])
-            layer.finalize()
-        if max(counts) > common:
-            self.keep(range(len(counts)))  # sheds the padding that all rows now have
-        mx.eval([layer.state for layer in self._layers])
+        raise NotImplementedError
 
-    def extend(self, other: Self) -> None:
-        for layer, more in zip(self._layers, other._layers, strict=True):
-            layer.extend(more)
 
-    def keep(self, rows: Sequence[int]) -> None:
-        for layer in self._layers:
-            layer.filter(list(rows))
+class _KeyValueCache(KeyValueCache):
+    """Keeps every token, so that any can be dropped. A sliding window is left to the mask."""
+
+    def __init__(self, runtime: MlxRuntime, rows: int) -> None:
+        super().__init__(runtime.arrays, rows, math.inf)
+        self._runtime = runtime
+
+    def export(self, row: int, start: int, end: int) -> States:
+        states = self.read(row, start, end)
+        mx.async_eval(states)  # a lazy copy would keep the whole buffer alive
+        return states
+
+    def lazy_pass(self, rows: Sequence[Sequence[int]], held: NDArray[np.bool_]) -> Logits:
+        lengths = mx.array(self.held.sum(1).tolist())
+        layers = [_Layer(self, number, it, lengths, held) for number, it in enumerate(self._runtime.windows)]
+        return self._runtime.model(mx.array([list(row) for row in rows]), cache=layers)
+
+    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
+        logits = self.lazy_pass(rows, held)[:, -wanted:]
+        mx.async_eval(logits, self.buffers)
+        return logits
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        yield
+        mx.async_eval(self.buffers)
+
+
+class _Layer(BatchKVCache):
+    """What the model sees of a layer's buffers in one pass."""
+
+    def __init__(
+        self, cache: KeyValueCache, number: int, window: int | None, lengths: Array, held: NDArray[np.bool_]
+    ) -> None:
+        self._cache = cache
+        self._slots = (2 * number, 2 * number + 1)
+        self._window = window
+        self._held = held
+        self._idx = cache.held.shape[1]
+        self.keys = self.values = None
+        self.offset = lengths
+        self.left_padding = self._idx - lengths
+
+    def update_and_fetch(self, keys: Array, values: Array) -> tuple[Array, Array]:
+        self.keys, self.values = map(self._cache.append, self._slots, (keys, values))
+        self.offset = self.offset + keys.shape[2]
+        self._idx += keys.shape[2]
+        return self.keys, self.values
+
+    def make_mask(self, N: int, return_array: bool = False, **options: Any) -> Any:
+        held = mx.array(self._held)[:, None, None]
+        positions = held.astype(mx.int32).cumsum(-1)
+        distances = positions[..., -N:].swapaxes(-1, -2) - positions
+        mask = held & (distances >= 0)
+        window = options.get("window_size") or self._window
+        return mask & (distances < window) if window else mask
+
+
+class _Arrays(Arrays):
+    def from_numpy(self, values: NDArray[Any], like: Array) -> Array:
+        return mx.array(values)
+
+    def log_softmax(self, logits: Array) -> NDArray[np.float32]:
+        scores = logits.astype(mx.float32)
+        return np.array(scores - mx.logsumexp(scores))
+
+    def floats(self, array: Array) -> Array:
+        return mx.array(array).astype(mx.float32)
+
+    def zeros(self, shape: tuple[int, ...], like: Array) -> Array:
+        return mx.zeros(shape, like.dtype)
+
+    def take(self, array: Array, indices: Array, axis: int) -> Array:
+        return mx.take(array, indices, axis)
+
+    def without(self, scores: Array, unwanted: Array) -> Array:
+        return mx.where(unwanted, -math.inf, scores)
+
+    def truncate(self, scores: Array, top_k: int | None, top_p: float | None) -> Array:
+        scores = scores - mx.logsumexp(scores)
+        if top_k and top_k < scores.size:
+            scores = apply_top_k(scores, top_k)
+        if top_p:
+            share: Any = mx.array(top_p)  # for each new float, MLX would compile anew
+            scores = apply_top_p(scores, share)
+        return scores
+
+    def drawer(self, seed: int) -> Callable[[Array], int]:
+        # mlx-lm's own sampler draws from the global random state, which other requests would disturb.
+        key = None
+
+        def draw(scores: Array) -> int:
+            nonlocal key
+            key, own = mx.random.split(mx.random.key(seed) if key is None else key)
+            token = mx.random.categorical(scores, key=own)
+            mx.async_eval(token, key)
+            return int(token)
+
+        return draw

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+import math
 import threading
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
+import numpy as np
 import torch
 import transformers
-from transformers.cache_utils import DynamicCache, EncoderDecoderCache
+from numpy.typing import NDArray
+from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
-from ..options import Options
-from .base import Cache, Logits, Runtime, Sampler, find_context_length
+from .arrays import Array, Arrays
+from .base import Cache, Logits, Runtime, find_context_length
+from .key_values import KeyValueCache
 
 # Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
 _PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
@@ -25,6 +31,7 @@ _SINGLE_STEP_TYPES = {"fsmt", "git", "moshi", "prophetnet"}
 _WHOLE_TEXT_TYPES = {"cpmant", "xlm"}
 # RecurrentGemma keeps its recurrent state in these attributes of its modules, and not in the cache.
 _MODULE_STATES = ("conv1d_state", "recurrent_states")
+_ADAPTER_STATES = ("_disable_adapters", "_active_adapter", "scaling")
 # Options of `from_pretrained` that say where the files are, the configuration's and the tokenizer's too.
 _SOURCE_OPTIONS = {"cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code"}
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
@@ -54,6 +61,7 @@ class TransformersRuntime(Runtime):
         if not (hasattr(model, "generate") and hasattr(model, "modules")):
             raise GenerationError(f"expected a transformers model that generates, not {type(model).__name__}")
         self.model = model.eval()
+        self.arrays = _Arrays()
         self.tokenizer = tokenizer
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
             self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
@@ -89,6 +97,7 @@ class TransformersRuntime(Runtime):
         # A recurrent layer may take any pass of several tokens for the first, and start from a blank state.
         self.can_chunk = self.can_drop
         self.can_batch = self.can_drop and "position_ids" in self.arguments and not self.decoder_start
+        self.gap_limit = _gap_limit(self._config)
 
     @torch.inference_mode()
     def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
@@ -96,12 +105,22 @@ class TransformersRuntime(Runtime):
             encoded = self.model.get_encoder()(input_ids=torch.tensor(prompts, device=self.model.device))
             return _Cache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded=encoded)
         if self.can_drop:
-            # With no config, sliding-window layers keep every token too; the model's mask still slides.
-            return _Cache(self, DynamicCache(), rows=len(prompts))
+            return _KeyValueCache(self, len(prompts))
         return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
 
-    def forward(self, inputs: dict[str, Any], module_states: dict[tuple[Any, str], Any]) -> Any:
+    def weights(self) -> object:
+        tensors = [(it.data_ptr(), 0 if it.is_inference() else it._version) for it in self.model.parameters()]
+        tuned = (vars(part) for part in self.model.modules() if "_disable_adapters" in vars(part))  # by PEFT
+        return tensors, [repr([part.get(name) for name in _ADAPTER_STATES]) for part in tuned]
+
+    def generation_settings(self) -> dict[str, Any]:
+        return dict(self.model.generation_config.to_dict())
+
+    def forward(self, inputs: dict[str, Any], wanted: int, module_states: dict[tuple[Any, str], Any]) -> Any:
         """One pass. `module_states` is the sequence's own copy of what the modules keep, and is updated."""
+        inputs["use_cache"] = True
+        if "logits_to_keep" in self.arguments:
+            inputs["logits_to_keep"] = wanted
         if not self._module_states:
             return self.model(**inputs)
         with _module_states_lock:
@@ -111,27 +130,13 @@ class TransformersRuntime(Runtime):
             module_states.update({(part, name): getattr(part, name) for part, name in self._module_states})
         return output
 
-    def sampler(self, options: Options) -> Sampler:
-        if not options.sampling_temperature:
-            return lambda logits: int(logits.argmax())
-        warpers: list[Any] = [transformers.TemperatureLogitsWarper(options.sampling_temperature)]
-        if options.top_k:
-            warpers.append(transformers.TopKLogitsWarper(int(options.top_k)))
-        if options.top_p is not None and options.top_p < 1:
-            warpers.append(transformers.TopPLogitsWarper(options.top_p))
-        generator = torch.Generator(self.model.device)
-        if options.seed is None:
-            generator.seed()
-        else:
-            generator.manual_seed(int(options.seed) % 2**63)
 
-        def sample(logits: Logits) -> int:
-            scores = logits[None].to(generator.device, torch.float32)
-            for warper in warpers:
-                scores = warper(None, scores)
-            return int(torch.multinomial(scores.softmax(-1), 1, generator=generator))
-
-        return sample
+def _gap_limit(config: Any) -> float:
+    """Rotary positions come from `position_ids`, but windows and ALiBi count the columns of the cache."""
+    if not getattr(config, "rope_parameters", None) or getattr(config, "alibi", False):
+        return 0
+    windows = (getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size"))
+    return min((size for size in windows if isinstance(size, int) and size > 0), default=math.inf)
 
 
 def _decoder_start(settings: Any) -> tuple[int, ...]:
@@ -143,74 +148,118 @@ def _decoder_start(settings: Any) -> tuple[int, ...]:
 
 
 class _Cache(Cache):
-    def __init__(
-        self, runtime: TransformersRuntime, states: Any, *, rows: int = 1, encoded: Any = None
-    ) -> None:
+    """One row, in whatever cache the library has for the model."""
+
+    def __init__(self, runtime: TransformersRuntime, states: Any, *, encoded: Any = None) -> None:
         self._runtime = runtime
         self._states = states
         self._module_states: dict[tuple[Any, str], Any] = {}
         self._encoded = encoded
-        self._lengths = [0] * rows
+        self._length = 0
 
     @torch.inference_mode()
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
         runtime = self._runtime
         ids = torch.tensor(rows, device=runtime.model.device)
-        inputs: dict[str, Any] = {runtime.cache_argument: self._states, "use_cache": True}
+        inputs: dict[str, Any] = {runtime.cache_argument: self._states}
         if self._encoded is None:
             inputs["input_ids"] = ids
         else:
             inputs.update(decoder_input_ids=ids, encoder_outputs=self._encoded)
-        if "logits_to_keep" in runtime.arguments:
-            inputs["logits_to_keep"] = wanted
         if self._encoded is None and "position_ids" in runtime.arguments:
-            past = max(self._lengths)
-            columns = torch.arange(past + ids.shape[1], device=ids.device)
-            positions = columns - past + torch.tensor(self._lengths, device=ids.device)[:, None]
-            inputs["position_ids"] = positions[:, past:]
-            if len(rows) > 1:
-                inputs["attention_mask"] = (positions >= 0).long()
-        output = runtime.forward(inputs, self._module_states)
+            inputs["position_ids"] = torch.arange(ids.shape[1], device=ids.device)[None] + self._length
+        output = runtime.forward(inputs, wanted, self._module_states)
         if self._states is None:  # a model with a cache class of its own has just made one
             self._states = output[runtime.cache_argument]
-        self._lengths = [length + ids.shape[1] for length in self._lengths]
+        self._length += ids.shape[1]
         return output.logits[:, -wanted:]
 
     @torch.inference_mode()
     def drop(self, counts: Sequence[int]) -> None:
-        self._lengths = [length - count for length, count in zip(self._lengths, counts, strict=True)]
-        if len(set(counts)) == 1:
-            self._states.crop(-counts[0])
-            return
-        for layer, name, states in self._tensors():
-            ends = [states.shape[2] - count for count in counts]
-            setattr(
-                layer,
-                name,
-                self._right_aligned([row[:, :end] for row, end in zip(states, ends, strict=True)]),
-            )
+        self._length -= counts[0]
+        self._states.crop(-counts[0])
+
+
+class _KeyValueCache(KeyValueCache):
+    """Sliding-window layers keep every token too; the model's mask still slides."""
+
+    def __init__(self, runtime: TransformersRuntime, rows: int) -> None:
+        super().__init__(runtime.arrays, rows, runtime.gap_limit)
+        self._runtime = runtime
+
+    def _writing(self) -> AbstractContextManager[object]:
+        return torch.inference_mode()
 
     @torch.inference_mode()
-    def extend(self, other: Self) -> None:
-        self._lengths += other._lengths
-        for (layer, name, states), (_, _, more) in zip(self._tensors(), other._tensors(), strict=True):
-            setattr(layer, name, self._right_aligned([*states, *more]))
+    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
+        runtime = self._runtime
+        ids = torch.tensor(rows, device=runtime.model.device)
+        layers = (_Layer(self, number) for number in itertools.count())
+        states: Any = DynamicCache()
+        states.layers = list(itertools.islice(layers, (max(self.buffers, default=0) + 1) // 2))
+        states.layer_class_to_replicate = layers.__next__
+        inputs = {"input_ids": ids, runtime.cache_argument: states}
+        if "position_ids" in runtime.arguments:
+            positions = self.held.sum(1)[:, None] + np.arange(ids.shape[1])
+            inputs["position_ids"] = torch.from_numpy(positions).to(ids.device)
+        if len(rows) > 1 or not held.all():
+            inputs["attention_mask"] = torch.from_numpy(held).to(ids.device, torch.long)
+        return runtime.forward(inputs, wanted, {}).logits[:, -wanted:]
 
-    @torch.inference_mode()
-    def keep(self, rows: Sequence[int]) -> None:
-        self._lengths = [self._lengths[row] for row in rows]
-        for layer, name, states in self._tensors():
-            setattr(layer, name, self._right_aligned([states[row] for row in rows]))
 
-    def _tensors(self) -> list[tuple[Any, str, torch.Tensor]]:
-        """The keys and the values of each layer, as `[rows, heads, tokens, head_size]`."""
-        layers = [layer for layer in self._states.layers if layer.is_initialized]
-        return [(layer, name, getattr(layer, name)) for layer in layers for name in ("keys", "values")]
+class _Layer(DynamicLayer):
+    """What the model sees of a layer's buffers in one pass. Its base class would copy them to add a token."""
 
-    def _right_aligned(self, rows: list[torch.Tensor]) -> torch.Tensor:
-        """Stack the last tokens of each row, as many as `_lengths` says."""
-        heads, _, head_size = rows[0].shape
-        stacked = rows[0].new_zeros(len(rows), heads, max(self._lengths), head_size)
-        for target, row, length in zip(stacked, rows, self._lengths, strict=True):
-            target[:, -length:] = row[:, -length:]
-        return stacked
+    def __init__(self, cache: KeyValueCache, number: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._cache = cache
+        self._slots = (2 * number, 2 * number + 1)
+        if self._slots[0] in cache.buffers:
+            rows, width = cache.held.shape
+            self._show(*(cache.buffers[slot][:rows, :, :width] for slot in self._slots))
+
+    def update(
+        self, key_states: Array, value_states: Array, *args: Any, **kwargs: Any
+    ) -> tuple[Array, Array]:
+        self._show(*map(self._cache.append, self._slots, (key_states, value_states)))
+        return self.keys, self.values
+
+    def _show(self, keys: Array, values: Array) -> None:
+        self.keys, self.values, self.is_initialized = keys, values, True
+        self.dtype, self.device = keys.dtype, keys.device
+
+
+class _Arrays(Arrays):
+    def from_numpy(self, values: NDArray[Any], like: Array) -> Array:
+        return torch.from_numpy(values).to(like.device)
+
+    def log_softmax(self, logits: Array) -> NDArray[np.float32]:
+        return np.asarray(logits.float().log_softmax(-1).cpu())
+
+    def floats(self, array: Array) -> Array:
+        return array.to(torch.float32, copy=True)
+
+    def zeros(self, shape: tuple[int, ...], like: Array) -> Array:
+        return like.new_zeros(shape)
+
+    def take(self, array: Array, indices: Array, axis: int) -> Array:
+        return array.index_select(axis, indices)
+
+    def without(self, scores: Array, unwanted: Array) -> Array:
+        return scores.masked_fill(unwanted, -math.inf)
+
+    def truncate(self, scores: Array, top_k: int | None, top_p: float | None) -> Array:
+        warpers: list[Any] = [transformers.TopKLogitsWarper(top_k)] if top_k else []
+        for warper in warpers + ([transformers.TopPLogitsWarper(top_p)] if top_p else []):
+            scores = warper(None, scores[None])[0]
+        return scores
+
+    def drawer(self, seed: int) -> Callable[[Array], int]:
+        generator = None
+
+        def draw(scores: Array) -> int:
+            nonlocal generator
+            generator = generator or torch.Generator(scores.device).manual_seed(seed)
+            return int(torch.multinomial(scores[None].softmax(-1), 1, generator=generator))
+
+        return draw

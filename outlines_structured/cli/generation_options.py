@@ -1,0 +1,87 @@
+"""The flags of `generate` that stand for the options of a generation."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import Any
+
+from ..generation.model import BATCH_SIZE
+from ..generation.options import Options
+
+
+def add_generation_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("generation")
+    group.add_argument(
+        "--max-tokens",
+        "--max-new-tokens",
+        type=int,
+        metavar="N",
+        default=Options.max_tokens,
+        help="(default: %(default)s)",
+    )
+    group.add_argument(
+        "--temperature",
+        "--temp",
+        type=float,
+        metavar="T",
+        help="0 is greedy (default: 0, or 1 with any of the next five)",
+    )
+    group.add_argument("--top-p", type=float, metavar="P", help="sample from this much of the probability")
+    group.add_argument("--top-k", type=int, metavar="K", help="sample from this many tokens")
+    group.add_argument(
+        "--min-p", type=float, metavar="P", help="leave out tokens below this share of the best"
+    )
+    group.add_argument(
+        "-n", "--n", type=int, metavar="N", help="draw this many answers, a JSON line for each"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="make sampling repeatable")
+    group.add_argument(
+        "--stop", action="append", default=[], metavar="TEXT", help="end a free text here; can be repeated"
+    )
+    group.add_argument("--start-after", metavar="MARKER", help="leave the text free up to this marker")
+    group.add_argument("--close-by-limit", action="store_true", help="finish the text within --max-tokens")
+    group.add_argument(
+        "--no-drafts", dest="drafts", action="store_false", help="take one token for each forward pass"
+    )
+    group.add_argument(
+        "--no-enforce", dest="enforce", action="store_false", help="use the constraint only for drafts"
+    )
+    group.add_argument(
+        "--no-chat", dest="chat", action="store_false", help="do not apply the chat template to a text"
+    )
+    group.add_argument(
+        "--batch-size", type=int, metavar="N", default=BATCH_SIZE, help="with --input (default: %(default)s)"
+    )
+    group.add_argument("--stats", action="store_true", help="print the counts of tokens and forward passes")
+    group.add_argument("--system", metavar="TEXT", help="a system message")
+    group.add_argument(
+        "--chat-template-kwargs", type=_json, metavar="JSON", help="the chat template's variables"
+    )
+    group.add_argument("--generation-config", action="store_true", help="take the model's own settings")
+    group.add_argument("--logit-bias", type=_json, metavar="JSON", help="a number to add for each token id")
+    group.add_argument("--repetition-penalty", type=float, metavar="X", help="above 1, repeats are rarer")
+    group.add_argument(
+        "--presence-penalty", type=float, metavar="X", help="taken off a token once it is written"
+    )
+    group.add_argument(
+        "--frequency-penalty", type=float, metavar="X", help="taken off each time it is written"
+    )
+
+    group = parser.add_argument_group("right answers")
+    group.add_argument("--show-constraint", action="store_true", help="describe the constraint in the prompt")
+    group.add_argument("--beams", type=int, metavar="K", default=1, help="look for the likeliest valid text")
+    group.add_argument("--confidence", action="store_true", help="print JSON, with each value's probability")
+    group.add_argument(
+        "--logprobs", type=int, metavar="K", help="print JSON, with each token's logprob and the K likeliest"
+    )
+    group.add_argument(
+        "--classify", nargs="+", metavar="OPTION", help="print JSON, with each one's probability"
+    )
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None

@@ -1,0 +1,73 @@
+"""The model's own probabilities, before the mask: of each token, and of each value of an answer."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..vocabulary import Vocabulary
+from .result import Logprob
+
+RIVALS = 8
+"""How many of the likeliest tokens `confidences` wants to see in each place."""
+
+_JSON_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]++|(")')
+
+
+def likeliest(scores: NDArray[np.float32], count: int) -> list[int]:
+    """The places of the highest scores, the highest first. Minus infinity is left out."""
+    count = min(count, len(scores))
+    best = np.argpartition(-scores, count - 1)[:count].tolist() if count else []
+    return sorted((at for at in best if scores[at] > -np.inf), key=lambda at: (-scores[at], at))
+
+
+def logprob_of(vocabulary: Vocabulary, scores: NDArray[np.float32], token: int, top: int = 0) -> Logprob:
+    """`scores` are the logarithms of all probabilities. A special token is spelled by its name."""
+    data = vocabulary.tokens[token]
+    data = data or next((name for name, id_ in vocabulary._special_ids.items() if id_ == token), "").encode()
+    rivals = tuple(logprob_of(vocabulary, scores, other) for other in likeliest(scores, top))
+    return Logprob(data.decode(errors="replace"), token, data, float(scores[token]), rivals)
+
+
+def confidences(
+    tokens: Sequence[Logprob], pieces: Sequence[bytes], sentence: str | None, *, is_json: bool
+) -> dict[str, float]:
+    """The probability of each value, by its JSON Pointer. `pieces` is what each token adds to the answer.
+
+    A text that is not JSON is one value. `sentence` is the part of the text that fits the constraint.
+    """
+    text = b"".join(pieces)
+    ends = np.cumsum([len(piece) for piece in pieces]).tolist()
+    offset = max(0, text.find(sentence.encode())) if sentence else 0
+    limit = offset + len(sentence.encode()) if sentence else len(text)
+    spans = _value_spans(text, offset, limit) if is_json else [("", offset, limit)]
+    found = {}
+    for pointer, start, end in spans:
+        first, last = bisect_right(ends, start), bisect_left(ends, end)
+        found[pointer] = math.exp(sum(token.logprob for token in tokens[first : last + 1]))
+    return found
+
+
+def _value_spans(text: bytes, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """The scalars and the empty containers of a JSON text, which may be cut off."""
+    path: list[int | str | None] = []  # None where a key is due
+    for match in _JSON_TOKEN.finditer(text, start, end):
+        token = match[0]
+        if match[1]:  # a string that does not end
+            return
+        if token in (b"{", b"["):
+            path.append(None if token == b"{" else 0)
+        elif token in (b"}", b"]"):
+            path.pop()
+        elif token == b",":
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
+        elif path and path[-1] is None:
+            path[-1] = json.loads(token).replace("~", "~0").replace("/", "~1")
+        elif token != b":":
+            yield "".join(f"/{step}" for step in path), *match.span()

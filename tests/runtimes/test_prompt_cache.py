@@ -1,0 +1,78 @@
+"""A prefix is read once, within the budget, and nothing else changes."""
+
+import random
+
+import pytest
+import torch
+
+import outlines_structured as ost
+from outlines_structured.generation.job import Job
+from outlines_structured.generation.options import Options
+from outlines_structured.generation.prompt_cache import DEFAULT_BYTES
+
+from .oracle import logprobs
+from .random_models import SIZES, transformers_model
+
+PREFIX = random.Random(0).choices(range(5, 200), k=120)
+
+
+@pytest.fixture
+def run(tiny, tiny_torch):
+    """Answers prompts of token ids, and checks every logprob against a pass with no cache."""
+
+    def run(*prompts):
+        jobs = [Job(tiny._runtime, prompt, Options(max_tokens=4, logprobs=0)) for prompt in prompts]
+        for job in tiny._run(jobs, 16, False):
+            rows = logprobs(tiny_torch._runtime.model, job.prompt, job.tokens)
+            expected = [float(row[token]) for row, token in zip(rows, job.tokens, strict=True)]
+            assert [token.logprob for token in job.logprobs] == pytest.approx(expected, abs=1e-3)
+        return jobs
+
+    tiny._runtime.cache_prompts(DEFAULT_BYTES)
+    yield run
+    tiny._runtime.cache_prompts(DEFAULT_BYTES)
+
+
+def cached(jobs):
+    return [job.result().stats.cached_tokens for job in jobs]
+
+
+def test_a_later_request_takes_the_longest_known_prefix(run):
+    (first,) = run(PREFIX)
+    turn = [*first.history, 7, 8]
+    later = run(PREFIX, [*PREFIX[:50], 1, 2], turn, [1, *PREFIX])
+    assert cached([first, *later]) == [0, 119, 50, len(first.history) - 1, 0]
+    assert cached(run([*PREFIX[:50], 1, 2, 3])) == [52]
+
+
+@pytest.mark.parametrize("repeats", [1, 5], ids=["one pass", "chunks"])
+def test_a_batch_reads_its_common_prefix_once(run, repeats):
+    prefix = PREFIX * repeats
+    assert cached(run(*([*prefix, end, end] for end in range(1, 5)))) == [0] + [len(prefix)] * 3
+
+
+def test_the_budget_holds_and_the_oldest_text_goes(tiny, run):
+    run(PREFIX)
+    budget = int(tiny._runtime.prompt_cache.size * 2.5)
+    tiny._runtime.cache_prompts(budget)
+    for start in (1, 2, 1, 3):
+        run([start, *PREFIX])
+        assert 0 < tiny._runtime.prompt_cache.size <= budget
+    assert cached(run([1, *PREFIX], [2, *PREFIX])) == [120, 0]
+    run(PREFIX * 4)
+    assert 240 < cached(run(PREFIX * 4))[0] < 320 and tiny._runtime.prompt_cache.size <= budget
+    tiny._runtime.cache_prompts(0)
+    assert cached(run(PREFIX) + run(PREFIX)) == [0, 0]
+
+
+def test_it_is_forgotten_when_the_weights_change(tokenizer):
+    inner = transformers_model("llama", tokenizer, SIZES)
+    model = ost.from_transformers(inner, tokenizer)
+
+    def count():
+        return model.generate("~" * 40, max_tokens=1).stats.cached_tokens
+
+    assert count() == 0 < count()
+    with torch.no_grad():
+        next(inner.parameters()).mul_(2)
+    assert count() == 0 < count()
