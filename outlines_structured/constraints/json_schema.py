@@ -89,6 +89,8 @@ class JsonSchema(Constraint):
         return closed
 
     def _source(self) -> str:
+        if not self.references:
+            return self.text
         return "".join([self.text, *(document for _, document in self.references)])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
 
 def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
     """The JSON text of a schema, less any byte-order mark and any wrapper."""
-    if not isinstance(schema, str | bytes):
+    if not isinstance(schema, (str, bytes)):
         return _dump(unwrapped(schema))
     text = document_text(schema)
     # Parsing can wait for the reader unless there may be a wrapper. A huge text must wait for its limits.

@@ -69,7 +69,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def _may_be_wrapper(value: Any, types: tuple[str, ...]) -> bool:
-    if not isinstance(value, Mapping) or not _SIGNS_OF_A_SCHEMA.isdisjoint(value):
+    if not isinstance(value, (dict, Mapping)) or not _SIGNS_OF_A_SCHEMA.isdisjoint(value):
         return False
     if "type" in value:
         return value["type"] in types

@@ -8,7 +8,9 @@ from . import ir
 
 
 def seq(items: Iterable[ir.Node]) -> ir.Node:
-    kept = [item for item in items if item is not ir.EMPTY]
+    kept = [*items]
+    if ir.EMPTY in kept:
+        kept = [item for item in kept if item is not ir.EMPTY]
     if ir.NOTHING in kept:
         return ir.NOTHING
     if not kept:
@@ -17,7 +19,9 @@ def seq(items: Iterable[ir.Node]) -> ir.Node:
 
 
 def alt(items: Iterable[ir.Node]) -> ir.Node:
-    kept = [item for item in items if item is not ir.NOTHING]
+    kept = [*items]
+    if ir.NOTHING in kept:
+        kept = [item for item in kept if item is not ir.NOTHING]
     if not kept:
         return ir.NOTHING
     return kept[0] if len(kept) == 1 else ir.Alt(kept)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 
 from ..errors import LimitError, locate
 from ..limits import Limits
@@ -42,7 +41,7 @@ class Meter:
 
     def check_size(self, text: str) -> None:
         limit = self.limits.source_bytes
-        if len(text) > limit or len(text.encode(errors="surrogatepass")) > limit:
+        if len(text) > limit or (not text.isascii() and len(text.encode(errors="surrogatepass")) > limit):
             raise LimitError(
                 f"the constraint has over {limit:,} bytes; shorten it or raise Limits.source_bytes"
             )
@@ -59,10 +58,12 @@ class Meter:
             raise error
 
 
-@contextmanager
-def stack_as_limit() -> Iterator[None]:
+class stack_as_limit:
     """Python's stack can run out before `Limits.nesting` does, since `re` and `lark` recurse."""
-    try:
-        yield
-    except RecursionError:
-        raise LimitError("the constraint nests too deeply for Python's stack; flatten it") from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, RecursionError):
+            raise LimitError("the constraint nests too deeply for Python's stack; flatten it") from None

@@ -1,5 +1,7 @@
 """Schemas that are small for the work that they ask, because of what they repeat or spell out."""
 
+import gc
+
 import pytest
 
 import outlines_structured as ost
@@ -50,3 +52,22 @@ def test_equal_bounds_are_paid_for_once(language):
 def test_a_common_multiple_cannot_outgrow_what_python_prints(language):
     with pytest.raises(ost.LimitError, match="multipleOf"):
         language({"allOf": [{"multipleOf": 10**300 + n} for n in range(20)]})
+
+
+def test_the_parts_of_a_constraint_share_one_limit(byte_vocabulary):
+    backend = ost.get_backend("native", byte_vocabulary, limits=ost.Limits(compile_work=100_000))
+    parts = [{"properties": {f"{part}-{n}": {"type": "null"} for n in range(500)}} for part in range(8)]
+    backend.compile(ost.Concat(*parts[:2]))
+    with pytest.raises(ost.LimitError, match="steps to read"):
+        backend.compile(ost.Concat(*parts))
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_cycle_collector_is_left_as_it_was(language, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(ost.ConstraintError):
+            language({"type": "no such type"})
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -8,13 +8,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from outlines_structured.constraints import JsonObject, JsonSchema
 from outlines_structured.constraints.schema_text import load_schema
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.collector import collector_paused
 
 from ..reading import Reading
 from .algebra.logic import Logic
@@ -32,7 +32,7 @@ _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> ir.Grammar:
     schema = _DEFAULT if isinstance(constraint, JsonObject) else constraint
-    with schema_term(schema, reading) as (logic, root):
+    with collector_paused(), schema_term(schema, reading) as (logic, root):
         return _write(schema, logic, root)
 
 
@@ -40,7 +40,7 @@ def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
     """For a `with` block, within which a writer has the logic and the term of the whole schema."""
     remote = dict(schema.references)
     resolver = Resolver(load_schema(schema.text), remote, reading.meter)
-    dynamic = _has_dynamic_references([schema.text, *remote.values()])
+    dynamic = _has_dynamic_references(schema._source() if remote else schema.text)
     return _Terms(schema, reading, resolver, dynamic, (Target(resolver.root.raw, ROOT, resolver.root),))
 
 
@@ -84,8 +84,8 @@ class _Terms:
             return _write(_DEFAULT, logic, root)
 
 
-def _has_dynamic_references(texts: Iterable[str]) -> bool:
+def _has_dynamic_references(text: str) -> bool:
     """May err towards True. A keyword could also be spelled with escapes."""
-    return any(
-        "$dynamicRef" in text or "$recursiveRef" in text or _ESCAPED_LETTER.search(text) for text in texts
-    )
+    if "$" in text and ("$dynamicRef" in text or "$recursiveRef" in text):
+        return True
+    return "\\" in text and _ESCAPED_LETTER.search(text) is not None

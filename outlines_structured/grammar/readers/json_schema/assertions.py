@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -59,15 +59,21 @@ _LOWER_BOUNDS = {"minimum": False, "ge": False, "exclusiveMinimum": True, "gt": 
 _UPPER_BOUNDS = {"maximum": False, "le": False, "exclusiveMaximum": True, "lt": True}
 """Each with whether it is open."""
 _DRAFT_4_FLAGS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
+_NO_NAMES: frozenset[str] = frozenset()
 _BRANCHING = frozenset({"anyOf", "if", "oneOf"})
 ASSERTIONS = _OF_NUMBERS | _OF_STRINGS | _OF_ARRAYS | _OF_OBJECTS | {"const", "enum", "nullable", "type"}
 
 
 def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
     """The form of those keywords of a subschema that are in `ASSERTIONS`."""
+    name = raw.get("type")
+    if type(name) is str and name in TYPES and "nullable" not in raw:
+        types: Sequence[Shape] = (TYPES[name],)
+    else:
+        types = EVERYTHING if name is None else _types(raw, schema.location)
     shapes = []
     shape: Shape | None
-    for shape in _types(raw, schema.location) if "type" in raw else EVERYTHING:
+    for shape in types:
         if shape is OBJECTS and not _OF_OBJECTS.isdisjoint(raw):
             shape = _objects(schema, raw)
         elif shape is STRINGS and not _OF_STRINGS.isdisjoint(raw):
@@ -91,8 +97,6 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
 
 def _types(raw: Mapping[str, Any], location: Location) -> list[Shape]:
     names = raw["type"]
-    if type(names) is str and names in TYPES and "nullable" not in raw:
-        return [TYPES[names]]
     shapes: list[Shape] = []
     for name in names if type(names) is list else (names,):
         if type(name) is not str or name not in TYPES:
@@ -151,7 +155,8 @@ def _strings(schema: Subschema, raw: Mapping[str, Any]) -> Strings | None:
 def _arrays(schema: Subschema, raw: Mapping[str, Any]) -> Arrays | None:
     location = schema.location
     shape = Arrays(location=location)
-    shape.min, shape.max = read_counts(raw, "minItems", "maxItems", location)
+    if "minItems" in raw or "maxItems" in raw:
+        shape.min, shape.max = read_counts(raw, "minItems", "maxItems", location)
     first, rest = ("items", "additionalItems") if type(raw.get("items")) is list else ("prefixItems", "items")
     if first in raw:
         if first == "items" and "prefixItems" in raw:
@@ -183,8 +188,9 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
         inside = (location, "properties")
         children = expect(raw, "properties", dict, location)
         check_names(children, inside)
-        properties = {name: schema.child(child, (inside, name)) for name, child in children.items()}
-    shape = Objects(properties, declared=tuple(properties), location=location)
+        for name, child in children.items():
+            properties[name] = schema.child(child, (inside, name))
+    shape = Objects(properties, _NO_NAMES, (), tuple(properties), location=location)
     if properties and not _BRANCHING.isdisjoint(raw):
         before = takewhile(lambda keyword: keyword != "properties", raw)
         shape.restated = () if _BRANCHING.isdisjoint(before) else shape.declared
@@ -205,9 +211,9 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
         shape.listed = _required(raw, location)
         shape.required = frozenset(shape.listed)
         for name in shape.listed:
-            if name not in shape.properties:
-                shape.properties[name] = value_at(context, shape, name)
-            if shape.properties[name] is FALSE:
+            if name not in properties:
+                properties[name] = value_at(context, shape, name)
+            if properties[name] is FALSE:
                 return None
     if "minProperties" in raw or "maxProperties" in raw:
         shape.min, shape.max = read_counts(raw, "minProperties", "maxProperties", location)

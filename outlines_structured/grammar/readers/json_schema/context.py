@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
@@ -27,6 +28,7 @@ class Context(ABC):
         self._negations: dict[Term, Term] = {}
         self._folded: dict[Form, Term] = {}
         self._matches: dict[tuple[ir.Node, str], bool] = {}
+        self._examples: dict[tuple[ir.Node, int], list[str]] = {}
 
     @abstractmethod
     def form(self, term: Term) -> Form:
@@ -59,6 +61,11 @@ class Context(ABC):
             self.charge(20 + len(text))
             answer = self._matches[pattern, text] = self.solver.matches(pattern, text)
         return answer
+
+    def examples(self, pattern: ir.Node, limit: int) -> Sequence[str]:
+        if (pattern, limit) not in self._examples:
+            self._examples[pattern, limit] = self.solver.examples(pattern, limit)
+        return self._examples[pattern, limit]
 
     def both(self, first: Term, second: Term) -> Term:
         """The conjunction. The same parts give the same term, which ends the recursion through references."""

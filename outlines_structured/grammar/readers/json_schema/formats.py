@@ -5,11 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from outlines_structured.grammar import ir
-from outlines_structured.grammar.meter import Meter
-from outlines_structured.limits import Limits
-
-from ..regex import read_python_regex
+from .constant_patterns import constant_pattern, fragment
 from .shapes import Strings
 
 _HEX = "[0-9A-Fa-f]"
@@ -29,7 +25,7 @@ _DURATION_DATE = "(?:[0-9]+Y(?:[0-9]+M(?:[0-9]+D)?)?|[0-9]+M(?:[0-9]+D)?|[0-9]+D
 _DURATION = f"P(?:{_DURATION_DATE}(?:{_DURATION_TIME})?|{_DURATION_TIME}|[0-9]+W)"
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+_IPV4 = fragment(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 
 
 def _ipv6() -> str:
@@ -41,7 +37,7 @@ def _ipv6() -> str:
     return f"(?:(?:{group}:){{6}}{last_two}|{'|'.join(shortened)})"
 
 
-_IPV6 = _ipv6()
+_IPV6 = fragment(_ipv6())
 
 _LABEL = "[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
@@ -65,7 +61,7 @@ def _uri(*, relative: bool, letters: str = "", query_letters: str = "") -> str:
     plain = r"A-Za-z0-9._~!$&'()*+,;=\-"
 
     def one_of(more: str) -> str:
-        return f"(?:[{plain}{letters}{more}]|%{_HEX}{{2}})"
+        return fragment(f"[{plain}{letters}{more}]|%{_HEX}{{2}}")
 
     host = rf"(?:\[(?:{_IPV6}|v{_HEX}+\.[{plain}:]+)\]|{one_of('')}*)"
     path = f"(?:/{one_of(':@/')}*)?"
@@ -91,9 +87,9 @@ def _safe_regex() -> str:
     """Regexes that both ECMA-262 and Python take: groups three deep, and ranges that are plainly in order."""
     escape = r"\\[dDwWsSnrt^$\\.*+?()\[\]{}|/]"
     member = rf"(?:a-[a-z]|A-[A-Z]|0-[0-9]|1-[1-9]|[^\\\[\]^-]|{escape}|\\-)"
-    simple = rf"[^\\^$.*+?()\[\]{{}}|]|\.|{escape}|\[\^?(?:-{member}*|{member}+-?)\]"
+    simple = fragment(rf"[^\\^$.*+?()\[\]{{}}|]|\.|{escape}|\[\^?(?:-{member}*|{member}+-?)\]")
     count = "[0-9]{1,3},?|[01],[1-9]|2,[2-9]|3,[3-9]|4,[4-9]|[0-9],[1-9][0-9]{1,2}"
-    quantifier = rf"(?:(?:[*+?]|\{{(?:{count})\}})\??)?"
+    quantifier = fragment(rf"(?:(?:[*+?]|\{{(?:{count})\}})\??)?")
     regex = rf"(?:(?:{simple}){quantifier}|[|^$]|\\b)*"
     for _ in range(3):
         regex = rf"(?:(?:{simple}|\((?:\?:)?{regex}\)){quantifier}|[|^$]|\\b)*"
@@ -134,18 +130,16 @@ _FORMATS = {
 }
 
 
-@cache
-def constant_pattern(regex: str) -> ir.Node:
-    """For the library's own regexes, to which the caller's limits do not apply."""
-    return read_python_regex(regex, Meter(Limits()))
-
-
 class StringFormat(NamedTuple):
     """`narrowed` says how the inner strings fall short of the format; "" if they do not."""
 
     inner: Strings
     outer: Strings
     narrowed: str
+
+
+ENDLESS_FORMATS: set[Strings] = set()
+"""Of the formats read so far, those with more strings than any text can use up."""
 
 
 def read_format(name: str) -> StringFormat | None:
@@ -160,4 +154,6 @@ def _read_format(name: str) -> StringFormat:
         return Strings(0, max_length, (constant_pattern(regex),), name=f"string (format {name})")
 
     inner = strings(regex)
+    if name not in ("date", "ipv4"):
+        ENDLESS_FORMATS.add(inner)
     return StringFormat(inner, strings(outer) if narrowed else inner, narrowed)

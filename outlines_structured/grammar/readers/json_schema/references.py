@@ -122,8 +122,11 @@ class Resolver:
         if not isinstance(raw, dict):
             return Resource(raw, location, dialect, uri, None)
         dialect = _dialect(raw, location, dialect)
-        own = next((raw[key] for key in dialect.id_keywords if isinstance(raw.get(key), str)), "")
-        resource = Resource(raw, location, dialect, self._join(uri, own.partition("#")[0]), None)
+        for keyword in dialect.id_keywords:
+            if isinstance(own := raw.get(keyword), str):
+                uri = self._join(uri, own.partition("#")[0])
+                break
+        resource = Resource(raw, location, dialect, uri, None)
         self._resources[id(raw)] = resource
         return resource
 
@@ -192,7 +195,7 @@ class Resolver:
     def _join(self, base: str, address: str) -> str:
         self._meter.charge((10 * NODE_COST if base else 0) + 2 * (len(base) + len(address)))
         try:
-            return urljoin(base, address)
+            return urljoin(base, address) if base else address
         except ValueError:
             return address
 

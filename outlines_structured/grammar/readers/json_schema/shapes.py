@@ -14,10 +14,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum, IntEnum, auto
 from fractions import Fraction
-from typing import Any, ClassVar, TypeAlias
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from outlines_structured.constraints import DEFAULT_MAX_DIGITS
 from outlines_structured.grammar import ir
@@ -55,6 +56,9 @@ class Op(Enum):
     UNEVALUATED_KEYS = auto()
     """The first operand holds, and the second for the members that it did not evaluate."""
     UNEVALUATED_ITEMS = auto()
+
+
+UNREAD = Op.UNREAD  # a member is slow to look up in its enum
 
 
 class Term:
@@ -178,8 +182,7 @@ class Arrays:
         return self.prefix[index] if index < len(self.prefix) else self.rest
 
 
-@dataclass(frozen=True, slots=True)
-class Keys:
+class Keys(NamedTuple):
     """The keys that match `pattern` and none of `unless`."""
 
     pattern: ir.Node = ir.ANYTHING
@@ -226,6 +229,13 @@ class Objects:
     offered: tuple[str | ir.Node, ...] = ()
     closes: bool = False
     """Whether the schema lists its keys. One that does not, such as that of a plain dict, stays open."""
+
+    def copy(self) -> Objects:
+        """Many times quicker than `dataclasses.replace`."""
+        return Objects(*_FIELDS_OF_OBJECTS(self))
+
+
+_FIELDS_OF_OBJECTS = attrgetter(*[one.name for one in fields(Objects)])
 
 
 Shape: TypeAlias = Constants | Numbers | Strings | Arrays | Objects

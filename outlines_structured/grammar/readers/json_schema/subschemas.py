@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
-from outlines_structured.constraints.schema_keywords import KEYWORDS
+from outlines_structured.constraints.schema_keywords import DRAFT_4, DRAFT_2020, KEYWORDS
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 
@@ -29,6 +29,7 @@ from .shapes import (
     STRINGS,
     TRUE,
     TYPES,
+    UNREAD,
     Form,
     Kind,
     Objects,
@@ -43,7 +44,9 @@ from .typos import meant_keyword
 from .values import check_names, expect, json_type
 
 _PLAIN_TYPES = {name: exactly((shape,)) for name, shape in TYPES.items()}
-_ONLY_TYPE = ANNOTATIONS | {"type"}
+_COMMON = ANNOTATIONS | (ASSERTIONS & DRAFT_4 & DRAFT_2020) | {"$id", "id", "$schema"}
+"""The keys that mean the same in every draft, and that combine no subschemas."""
+_ONLY_TYPE = ANNOTATIONS | {"$id", "id", "type"}
 _ONLY_REFERENCE = ANNOTATIONS | {"$ref"}
 _STRING_FORMAT = frozenset({"type", "format"})
 _FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
@@ -64,6 +67,9 @@ class Mode(IntEnum):
     """Under an `unevaluated...` keyword, where shapes record what they evaluate."""
     NAMES = auto()
     """Under `propertyNames`, where only strings matter."""
+
+
+_SCHEMA, _EVALUATING = Op.SCHEMA, Mode.EVALUATING  # a member is slow to look up in its enum
 
 
 class DynamicScope(NamedTuple):
@@ -164,7 +170,7 @@ def _dropped(kind: Kind | None = None) -> Term:
 
 
 class Subschema(Term):
-    __slots__ = ("_depth", "_dropped", "_mode", "_reader", "_scope", "raw")
+    __slots__ = ("_depth", "_dropped", "_mode", "_reader", "_scope", "context", "evaluating", "raw")
     location: Location
 
     def __init__(
@@ -176,7 +182,7 @@ class Subschema(Term):
         mode: Mode,
         depth: int,
     ) -> None:
-        self.op = Op.UNREAD
+        self.op = UNREAD
         self.inner = self.outer = None
         self.raw = raw
         self.location = location
@@ -184,14 +190,8 @@ class Subschema(Term):
         self._scope = scope
         self._mode = mode
         self._depth = depth
-
-    @property
-    def context(self) -> Context:
-        return self._reader.context
-
-    @property
-    def evaluating(self) -> bool:
-        return self._mode is Mode.EVALUATING
+        self.context = reader.context
+        self.evaluating = mode is _EVALUATING
 
     @property
     def contains_evaluates(self) -> bool:
@@ -200,7 +200,7 @@ class Subschema(Term):
     def child(self, raw: Any, location: Location, mode: Mode = Mode.VALUES) -> Term:
         if type(raw) is not dict:
             return _boolean_schema(raw, location)
-        if self._depth >= self._reader.context.limits.nesting:
+        if self._depth >= self.context.limits.nesting:
             raise limit_at(
                 location,
                 f"subschemas nest more than {self._depth} deep; flatten them or raise Limits.nesting",
@@ -224,12 +224,36 @@ class Subschema(Term):
 
     def read(self) -> None:
         self._dropped: tuple[Term, ...] = ()
+        raw = self.raw
+        if "$id" in raw or "id" in raw:
+            resource = self._reader.resolver.enter(raw, self.location, self._scope.resource)
+            self._scope = self._reader.enter(self._scope, resource)
+        if self._is_common():
+            return self._read_assertions(raw)
         raw = self._keywords_in_force()
         if not raw and type(self.location) is str:
             self._note_unknown_top()
         self._read_keywords(raw)
         if raw.get("nullable") is True:
             self._allow_null(raw)
+
+    def _is_common(self) -> bool:
+        """Whether all the keywords are assertions that are in force and need no repair and no note."""
+        raw = self.raw
+        name = raw.get("type")
+        if type(name) is not str or name not in TYPES or not _COMMON.issuperset(raw) or None in raw.values():
+            return False
+        if "$schema" in raw and self._scope.resource.dialect is ANY_DRAFT:
+            return False
+        return NUMERIC.isdisjoint(raw) or {type(raw[key]) for key in NUMERIC.intersection(raw)} == {int}
+
+    def _read_assertions(self, raw: Mapping[str, Any]) -> None:
+        form = own_form(self, raw)
+        self.op = _SCHEMA
+        if self._dropped:
+            self.operands = (exactly(form), *self._dropped)
+        else:
+            self.inner = self.outer = form
 
     def _note_unknown_top(self) -> None:
         if unknown := [repr(key[:40]) for key in self.raw if key not in _STANDARD]:
@@ -248,20 +272,14 @@ class Subschema(Term):
 
     def _read_keywords(self, raw: Mapping[str, Any]) -> None:
         if ASSERTIONS.issuperset(raw):
-            form = own_form(self, raw)
-            self.op = Op.SCHEMA
-            if self._dropped:
-                self.operands = (exactly(form), *self._dropped)
-            else:
-                self.inner = self.outer = form
-            return
+            return self._read_assertions(raw)
         if raw.keys() == _STRING_FORMAT and raw["type"] == "string":
             self.op = Op.SCHEMA
             self.inner, self.outer = self._format(raw, only_strings=True)
             return
         unevaluated = [] if self._mode is Mode.NAMES else [key for key in _UNEVALUATED if key in raw]
         if unevaluated:
-            self._mode = Mode.EVALUATING
+            self._mode, self.evaluating = Mode.EVALUATING, True
         own = [] if ASSERTIONS.isdisjoint(raw) else [exactly(own_form(self, raw))]
         operands = []
         for keyword in sorted(raw, key=_DEPENDENCIES.__contains__):
@@ -280,10 +298,6 @@ class Subschema(Term):
 
     def _keywords_in_force(self) -> dict[str, Any]:
         raw, reader = self.raw, self._reader
-        if "$id" in raw or "id" in raw:
-            self._scope = reader.enter(
-                self._scope, reader.resolver.enter(raw, self.location, self._scope.resource)
-            )
         dialect = self._scope.resource.dialect
         keywords = dialect.keywords
         if dialect.ref_hides_siblings and raw.get("$ref") is not None:

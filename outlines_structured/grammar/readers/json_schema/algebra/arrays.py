@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 
 from ..context import Context
@@ -73,10 +72,14 @@ def arrays_outside(context: Context, shape: Arrays) -> Iterator[Arrays]:
         if contains.min == 1:
             yield Arrays((TRUE,) * contains.start, context.negation(contains.term))
         elif contains.min:
-            yield Arrays(contains=(replace(contains, min=0, max=contains.min - 1),), location=shape.location)
+            yield Arrays(
+                contains=(Contains(contains.term, 0, contains.min - 1, contains.start),),
+                location=shape.location,
+            )
         if contains.max is not None:
             yield Arrays(
-                contains=(replace(contains, min=contains.max + 1, max=None),), location=shape.location
+                contains=(Contains(contains.term, contains.max + 1, None, contains.start),),
+                location=shape.location,
             )
     if shape.unique or shape.repeats:
         yield Arrays(unique=shape.repeats, repeats=shape.unique, location=shape.location)

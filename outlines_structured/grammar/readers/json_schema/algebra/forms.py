@@ -22,9 +22,9 @@ def meet(context: Context, first: Shape, second: Shape) -> Shape | None:
     if second is everything:
         return first
     context.charge(80)
+    if isinstance(first, Objects) and isinstance(second, Objects):
+        return meet_objects(context, first, second)
     match first, second:
-        case Objects(), Objects():
-            return meet_objects(context, first, second)
         case Constants(), Constants() | Numbers() | Strings():
             return scalars.meet_constants(context, first, second)
         case Numbers() | Strings(), Constants():
@@ -51,7 +51,8 @@ def is_void(context: Context, shape: Shape | None) -> bool:
     if isinstance(shape, Strings) and shape.patterns:
         context.charge(200)
         charge_spelling(context.meter, shape)
-        return context.solver.is_empty(scalars.string_pattern(replace(shape, grammars=())))
+        patterned = replace(shape, grammars=()) if shape.grammars else shape
+        return context.solver.is_empty(scalars.string_pattern(patterned))
     return shape is None
 
 
@@ -61,11 +62,11 @@ def subtract(context: Context, shape: Shape, others: Iterable[Shape]) -> list[Sh
     for other in others:
         context.charge(1)
         if other.kind is shape.kind:
-            pieces = [part for piece in pieces for part in _difference(context, piece, other) if part]
+            pieces = [part for piece in pieces for part in difference(context, piece, other) if part]
     return pieces
 
 
-def _difference(context: Context, shape: Shape, other: Shape) -> Iterable[Shape | None]:
+def difference(context: Context, shape: Shape, other: Shape) -> Iterable[Shape | None]:
     if other is shape or other is EVERYTHING[other.kind]:
         return ()
     if is_void(context, meet(context, shape, other)):

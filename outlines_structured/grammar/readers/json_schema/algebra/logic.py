@@ -27,6 +27,7 @@ from ..shapes import (
     EVERYTHING,
     FALSE,
     STRINGS,
+    UNREAD,
     Arrays,
     Constants,
     Form,
@@ -40,7 +41,7 @@ from ..shapes import (
     where_kind,
 )
 from .arrays import limit_unevaluated_items
-from .forms import is_void, meet, meet_forms, subtract, unite
+from .forms import difference, is_void, meet, meet_forms, unite
 from .objects import closed, limit_unevaluated_keys, settling_choice
 from .rivals import with_rivals
 from .scalars import string_pattern
@@ -52,6 +53,7 @@ _FEWEST_PIECES = 3
 
 _Case = tuple[Shape, Form]
 """A shape, and the shapes still to be subtracted from it."""
+_EVERY_CASE: Sequence[_Case] = [(shape, ()) for shape in EVERYTHING]
 
 
 class _Undecided(Exception):
@@ -96,11 +98,12 @@ class Logic(Context):
         self._inexact: set[Term] = set()
 
     def form(self, term: Term) -> Form:
-        if term.op is Op.UNREAD:
+        if term.op is UNREAD:
             term.read()
-        if term.inner is None:
+        form = term.inner
+        if form is None:
             self._evaluate(term, outer=False)
-        form = _known(term, False)
+            form = _known(term, False)
         return self._closed_form(form) if self.closes_objects else form
 
     def _closed_form(self, form: Form) -> Form:
@@ -134,7 +137,7 @@ class Logic(Context):
         try:
             while stack:
                 term, outer = stack[-1]
-                if term.op is Op.UNREAD:
+                if term.op is UNREAD:
                     term.read()
                 if (term.outer if outer else term.inner) is not None:
                     stack.pop()
@@ -201,7 +204,7 @@ class Logic(Context):
         factors = _factors(term)
         if len(factors) == 1 and factors[0].op is not Op.NOT and factors[0].op is not Op.ONE:
             return _known(factors[0], outer)
-        cases: list[_Case] = [(shape, ()) for shape in EVERYTHING]
+        cases = _EVERY_CASE
         banned: list[Shape] = []
         for factor in factors:
             if factor.op is Op.NOT:
@@ -220,15 +223,20 @@ class Logic(Context):
 
     def _product(self, cases: Sequence[_Case], choices: Sequence[_Case]) -> list[_Case]:
         self.charge(len(cases) * len(choices))
+        if len(choices) == 1 and cases is _EVERY_CASE:
+            return list(choices)
+        by_kind: dict[Kind, list[_Case]] = {}
+        for case in choices:
+            by_kind.setdefault(case[0].kind, []).append(case)
         product: list[_Case] = []
         for shape, rivals in cases:
-            options = [choice for choice in choices if choice[0].kind is shape.kind]
+            options = by_kind.get(shape.kind, ())
             if len(options) > 1 and isinstance(shape, Objects) and not any(more for _, more in options):
                 index = settling_choice(self, shape, [one for one, _ in options if isinstance(one, Objects)])
                 options = options if index is None else [options[index]]
-            product += (
-                (both, rivals + more) for choice, more in options if (both := meet(self, shape, choice))
-            )
+            for choice, more in options:
+                if both := meet(self, shape, choice):
+                    product.append((both, rivals + more))
         return product
 
     def _subtract(self, term: Term, outer: bool, shape: Shape, others: Form, most: int) -> list[Shape]:
@@ -237,7 +245,8 @@ class Logic(Context):
         for other in others:
             if other.kind is not shape.kind:
                 continue
-            split = [part for piece in pieces for part in subtract(self, piece, (other,))]
+            self.charge(len(pieces))
+            split = [part for piece in pieces for part in difference(self, piece, other) if part]
             if len(split) <= max(most, len(pieces)):
                 pieces = split
                 continue

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from outlines_structured.grammar import ir
 
 from ..context import Context
 from ..shapes import ALL_KEYS, FALSE, TRUE, Keys, Objects, Term, Witness, lesser
+
+T = TypeVar("T")
 
 
 def has_key(context: Context, keys: Keys, name: str) -> bool:
@@ -31,8 +33,15 @@ def value_at(context: Context, shape: Objects, name: str) -> Term:
 def meet_objects(context: Context, first: Objects, second: Objects) -> Objects | None:
     required = first.required | second.required
     context.charge(60 + 15 * (len(first.properties) + len(second.properties)))
-    properties = {}
-    for name in {**first.properties, **second.properties}:
+    properties = {**first.properties, **second.properties}
+    # A name that only one side speaks of keeps its term.
+    if first.families and second.families:
+        names = list(properties)
+    elif first.families or second.families:
+        names = list((second if first.families else first).properties)
+    else:
+        names = list(filter(second.properties.__contains__, first.properties))
+    for name in names:
         ours, theirs = value_at(context, first, name), value_at(context, second, name)
         properties[name] = term = context.both(ours, theirs)
         if name in required:
@@ -43,19 +52,23 @@ def meet_objects(context: Context, first: Objects, second: Objects) -> Objects |
     shape = Objects(
         properties,
         required,
-        tuple(dict.fromkeys(first.families + second.families)),
-        tuple(dict.fromkeys(first.declared + second.declared)),
-        tuple(dict.fromkeys(first.listed + second.listed)),
+        _merged(first.families, second.families),
+        _merged(first.declared, second.declared),
+        _merged(first.listed, second.listed),
         max(first.min, second.min),
         lesser(first.max, second.max),
-        tuple(dict.fromkeys(first.witnesses + second.witnesses)),
-        tuple(dict.fromkeys(first.evaluated + second.evaluated)),
+        _merged(first.witnesses, second.witnesses),
+        _merged(first.evaluated, second.evaluated),
         first.location or second.location,
         first.restated or second.restated,
-        tuple(dict.fromkeys(first.offered + second.offered)),
+        _merged(first.offered, second.offered),
         first.closes or second.closes,
     )
     return shape if has_room(shape) else None
+
+
+def _merged(first: tuple[T, ...], second: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(first + second)) if first and second else first or second
 
 
 def has_room(shape: Objects) -> bool:
@@ -85,30 +98,30 @@ def settling_choice(context: Context, shape: Objects, choices: Sequence[Objects]
     return None
 
 
-def with_members(context: Context, shape: Objects, terms: Mapping[str, Term]) -> Objects | None:
-    """The objects of a shape that have these members. FALSE stands for a member that is absent."""
-    context.charge(60 + 2 * len(shape.properties) + len(shape.required) + 10 * len(terms))
-    changed = {}
-    for name, term in terms.items():
-        changed[name] = context.both(value_at(context, shape, name), term)
-        if name in shape.required if term is FALSE else context.is_empty(changed[name]):
-            return None
-    required = shape.required.union(name for name, term in terms.items() if term is not FALSE)
-    shape = replace(shape, properties={**shape.properties, **changed}, required=required)
+def with_member(context: Context, shape: Objects, name: str, term: Term) -> Objects | None:
+    """The objects of a shape that have this member. FALSE stands for a member that is absent."""
+    context.charge(70 + 2 * len(shape.properties) + len(shape.required))
+    value = context.both(value_at(context, shape, name), term)
+    if name in shape.required if term is FALSE else context.is_empty(value):
+        return None
+    shape = shape.copy()
+    shape.properties = {**shape.properties, name: value}
+    if term is not FALSE and name not in shape.required:
+        shape.required |= {name}
     return shape if has_room(shape) else None
 
 
 def objects_without(context: Context, shape: Objects, other: Objects) -> Iterator[Objects | None]:
     """A piece of `shape` for each way to break `other`. The names of `other` stay out of the key order."""
     for name in sorted(other.required - shape.required):
-        yield with_members(context, shape, {name: FALSE})
-        present = with_members(context, shape, {name: TRUE})
+        yield with_member(context, shape, name, FALSE)
+        present = with_member(context, shape, name, TRUE)
         if present is None:
             return
         shape = present
     for name, term in other.properties.items():
         if term is not TRUE:
-            yield with_members(context, shape, {name: context.negation(term)})
+            yield with_member(context, shape, name, context.negation(term))
     for keys, term in other.families:
         yield from with_witness(
             context, shape, Witness(keys, frozenset(other.properties), context.negation(term))
@@ -131,14 +144,15 @@ def with_witness(context: Context, shape: Objects, witness: Witness) -> list[Obj
         if name not in witness.names and term is not FALSE and has_key(context, witness.keys, name):
             if name in shape.required and context.is_empty(context.without(term, witness.term)):
                 return [shape]
-            pieces.append(with_members(context, shape, {name: witness.term}))
+            pieces.append(with_member(context, shape, name, witness.term))
     value = witness.term
     for keys, term in shape.families:
         if keys in (ALL_KEYS, witness.keys):
             value = context.both(term, value)
     if not context.is_empty(value):
-        unnamed = replace(witness, names=witness.names.union(shape.properties))
-        pieces.append(replace(shape, witnesses=(*shape.witnesses, unnamed)))
+        piece = shape.copy()
+        piece.witnesses += (Witness(witness.keys, witness.names.union(shape.properties), witness.term),)
+        pieces.append(piece)
     return pieces
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from ..context import Context
-from ..shapes import Constants, Form, Kind, Objects, Op, Shape, Term
+from ..shapes import UNREAD, Constants, Form, Kind, Objects, Op, Shape, Term
 
 
 def with_rivals(context: Context, branches: Sequence[tuple[Form, Form]]) -> list[tuple[Shape, Form]]:
@@ -65,7 +65,7 @@ def _tags(context: Context, shape: Shape, key: str | None) -> list[Hashable]:
 def _constants(context: Context, term: Term) -> list[Hashable]:
     """Scalars that include every value of a term, if one of its parts plainly lists them."""
     for part in term.operands if term.op is Op.ALL else (term,):
-        if part.op is Op.UNREAD:
+        if part.op is UNREAD:
             part.read()
         form = part.inner
         if form and form is part.outer and all(isinstance(shape, Constants) for shape in form):

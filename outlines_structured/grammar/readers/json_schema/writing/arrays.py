@@ -32,8 +32,10 @@ def array_body(writer: Writer, shape: Arrays, depth: int, name: str) -> ir.Node:
 
 def item_symbols(writer: Writer, shape: Arrays, depth: int, name: str) -> tuple[list[ir.Node], ir.Node]:
     inside, name = writer.inside(depth), name if name.endswith("-item") else f"{name}-item"
-    writer.context.charge(30 * len(shape.prefix))
-    prefix: list[ir.Node] = [writer.symbol(item, inside, name) for item in shape.prefix]
+    prefix: list[ir.Node] = []
+    for item in shape.prefix:
+        writer.context.charge(30)
+        prefix.append(writer.symbol(item, inside, name))
     return prefix, ir.NOTHING if shape.rest is FALSE else writer.symbol(shape.rest, inside, name)
 
 
@@ -50,6 +52,8 @@ def items_from(
     done = max(start, len(prefix))
     most = None if shape.max is None else max(shape.max - done, 0)
     node = repeat(seq((marks.comma, rest)), max(shape.min - done, 0), most)
+    if not prefix:
+        return node
     needed = max(start, min(shape.min, len(prefix)))
     for count, index in enumerate(reversed(range(needed, len(prefix))), 1):
         node = repeat(seq((marks.comma, prefix[index], node)), 0, 1)

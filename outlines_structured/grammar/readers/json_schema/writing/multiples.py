@@ -7,8 +7,8 @@ from dataclasses import replace
 from outlines_structured.grammar import ir
 
 from ..algebra.scalars import holds, meet_numbers, outermost_steps
+from ..constant_patterns import constant_pattern
 from ..context import Context
-from ..formats import constant_pattern
 from ..shapes import Constants, Kind, Number, Numbers
 from .ranges import decimal_parts
 

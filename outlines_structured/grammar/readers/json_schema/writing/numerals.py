@@ -20,7 +20,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, seq
 
 from ..algebra.scalars import in_range, outermost_steps
-from ..formats import constant_pattern
+from ..constant_patterns import constant_pattern
 from ..shapes import Number, Numbers
 from . import ranges
 from .multiples import digits_of, multiples

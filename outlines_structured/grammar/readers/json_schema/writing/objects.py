@@ -31,8 +31,10 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
     regions = regions_of(writer.context, shape)
     if not shape.witnesses:
         members = members_of(writer, shape, regions, depth)
+        if not (shape.restated and writer.ordered):
+            return members
         leading = shape.declared[: len(shape.restated)]
-        if not writer.ordered or leading == shape.restated or set(leading) != set(shape.restated):
+        if leading == shape.restated or set(leading) != set(shape.restated):
             return members
         reordered = replace(shape, declared=shape.restated + shape.declared[len(leading) :])
         return ir.Alt(
@@ -41,7 +43,7 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
     context = writer.context
     ways = (
         (piece, demands)
-        for piece in _named_witnesses(context, shape, regions)
+        for piece in _named_witnesses(writer, shape, regions)
         for demands in _demands(context, piece, regions)
     )
     kept = list(islice(ways, _MANY_WAYS + 1))
@@ -54,8 +56,8 @@ def members_of(
     writer: Writer, shape: Objects, regions: Sequence[Region], depth: int, demands: _Demands = ()
 ) -> ir.Members:
     properties, required, inside = shape.properties, shape.required, writer.inside(depth)
-    writer.context.charge((30 + 5 * len(regions)) * len(properties) + 100 * len(regions))
-    writer.context.charge(sum(map(len, properties)) * (1 + len(regions) + len(demands)))
+    letters = sum(map(len, properties)) * (1 + len(regions) + len(demands))
+    writer.context.charge((30 + 5 * len(regions)) * len(properties) + 100 * len(regions) + letters)
     placed: Iterable[str] = properties
     others = []
     if writer.ordered and len(shape.declared) == len(properties):
@@ -69,11 +71,11 @@ def members_of(
                 )
                 others.append(ir.Member(key, writer.symbol(term, inside, name), name in required))
     symbol = writer.symbol
-    named = [
-        ir.Member(ir.Text(encode_basestring(name)), symbol(term, inside, name), name in required)
-        for name in placed
-        if (term := properties[name]) is not FALSE
-    ]
+    named = []
+    for name in placed:
+        if (term := properties[name]) is not FALSE:
+            text = ir.Text(encode_basestring(name))
+            named.append(ir.Member(text, symbol(term, inside, name), name in required))
     marks = writer.punctuation(depth)
     empty, opening, closing = marks.object
     members = ir.Members(
@@ -81,14 +83,14 @@ def members_of(
     )
     writer.record(shape, members)
     may_run_out = shape.min > len(required) + len(demands)
-    supply = [(member, 1) for member in others if not member.required]
+    supply = [(member, 1) for member in others if not member.required] if may_run_out else []
     for region in regions:
         terms = [term for location, term in demands if location is region] if demands else []
-        spare = _spare_keys(writer.context, shape, region, len(terms)) if terms else []
+        spare = _spare_keys(writer, shape, region, len(terms)) if terms else []
         for number, term in enumerate(terms):
-            key = _key(region, [*properties, *spare[:number], *spare[number + 1 :]])
+            key = _key(writer, region, (*properties, *spare[:number], *spare[number + 1 :]))
             others.append(ir.Member(key, symbol(term, inside, "value"), required=True))
-        key = _key(region, [*properties, *spare])
+        key = _key(writer, region, (*properties, *spare))
         others.append(ir.Member(key, symbol(region.term, inside, "value")))
         if may_run_out:
             supply.append((others[-1], _count_keys(writer.context, region, key, shape.min)))
@@ -97,42 +99,49 @@ def members_of(
     return members
 
 
-def _key(region: Region, taken: Iterable[str]) -> ir.Terminal:
-    names = list(map(ir.Text, taken))
-    if not names and region.keys is ir.ANYTHING:
+def _key(writer: Writer, region: Region, taken: tuple[str, ...]) -> ir.Terminal:
+    if not taken and region.keys is ir.ANYTHING:
         return ANY_KEY
-    pattern = ir.And((region.keys, ir.Not(ir.Alt(names)))) if names else region.keys
-    name = "key" if region.keys is ir.ANYTHING else "key (patternProperties, propertyNames)"
-    return ir.Terminal(pattern, ir.Encoding.JSON_STRING, name, distinct=True)
+    key = writer.keys.get((region.keys, taken))
+    if key is None:
+        pattern = region.keys
+        if taken:
+            if taken not in writer.other_names:
+                writer.other_names[taken] = ir.Not(ir.Alt(list(map(ir.Text, taken))))
+            pattern = ir.And((pattern, writer.other_names[taken]))
+        name = "key" if region.keys is ir.ANYTHING else "key (patternProperties, propertyNames)"
+        key = writer.keys[region.keys, taken] = ir.Terminal(pattern, ANY_KEY.encoding, name, True)
+    return key
 
 
 def _count_keys(context: Context, region: Region, key: ir.Terminal, limit: int) -> int:
     if region.keys is ir.ANYTHING:
         return limit
     context.charge(40 * limit)
-    return len(context.solver.examples(key.pattern, limit))
+    return len(context.examples(key.pattern, limit))
 
 
-def _spare_keys(context: Context, shape: Objects, region: Region, count: int) -> list[str]:
+def _spare_keys(writer: Writer, shape: Objects, region: Region, count: int) -> Sequence[str]:
     """A key for each demand that no other member may take, lest a finite region be used up before it."""
     if region.keys is ir.ANYTHING:
         return []
-    spare = context.solver.examples(_key(region, shape.properties).pattern, _FEW_KEYS + count)[-count:]
+    context = writer.context
+    spare = context.examples(_key(writer, region, (*shape.properties,)).pattern, _FEW_KEYS + count)[-count:]
     if spare:
         context.narrow(shape.location, f"the key {spare[0]!r} is only for the member that must be there")
     return spare
 
 
-def _named_witnesses(context: Context, shape: Objects, regions: Sequence[Region]) -> list[Objects]:
+def _named_witnesses(writer: Writer, shape: Objects, regions: Sequence[Region]) -> list[Objects]:
     """Split a shape so that each witness left is none of its names. Small regions become names first."""
-    properties = dict(shape.properties)
+    context, properties = writer.context, dict(shape.properties)
     for witness in shape.witnesses:
         properties.update((name, value_at(context, shape, name)) for name in sorted(witness.names))
     for region in regions:
         if region.keys is not ir.ANYTHING:
             context.charge(40 * _FEW_KEYS)
             limit = _FEW_KEYS + len(shape.witnesses)
-            keys = context.solver.examples(_key(region, properties).pattern, limit)
+            keys = context.examples(_key(writer, region, (*properties,)).pattern, limit)
             if len(keys) < limit:
                 properties.update((key, value_at(context, shape, key)) for key in keys)
     pieces = [replace(shape, properties=properties, witnesses=())]

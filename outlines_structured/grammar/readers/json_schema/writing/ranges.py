@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from math import ceil, floor
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 
-from ..formats import constant_pattern
+from ..constant_patterns import constant_pattern
 from ..shapes import Number
 
 _DIGIT = ir.Chars(((48, 57),))
@@ -46,12 +46,19 @@ def _first_difference(first: str, second: str) -> int:
     return next(index for index, digit in enumerate(first) if digit != second[index])
 
 
+@cache
+def _digit(low: int, high: int) -> ir.Node:
+    return ir.Chars(((48 + low, 48 + high),))
+
+
+@lru_cache(maxsize=1024)
 def _then_digit(head: str, low: int, high: int, tail: ir.Node) -> ir.Node:
     if low > high:
         return ir.NOTHING
-    return seq((ir.Text(head) if head else ir.EMPTY, ir.Chars(((48 + low, 48 + high),)), tail))
+    return seq((ir.Text(head) if head else ir.EMPTY, _digit(low, high), tail))
 
 
+@lru_cache(maxsize=1024)
 def whole_numbers(low: int, high: int | None, most_digits: int | None = None) -> ir.Node:
     """For 0 <= low. `most_digits` ends a range that has no `high`."""
     if high is not None and low >= high:
@@ -64,7 +71,7 @@ def whole_numbers(low: int, high: int | None, most_digits: int | None = None) ->
 
     def step(bound: str, index: int, least: int, most: int) -> ir.Node:
         left = len(bound) - index - 1
-        return _then_digit(bound[:index], least, most, repeat(_DIGIT, left, left))
+        return _then_digit(bound[:index], least, most, _run(_DIGIT, left, left, 0))
 
     options: list[ir.Node] = [ir.Text(first)]
     start = 0
@@ -83,6 +90,7 @@ def whole_numbers(low: int, high: int | None, most_digits: int | None = None) ->
     return alt(options)
 
 
+@lru_cache(maxsize=1024)
 def _run(digit: ir.Node, least: int, most: int | None, used: int) -> ir.Node:
     """The rest of a run of at most `most` digits."""
     return repeat(digit, least, None if most is None else most - used)
@@ -170,6 +178,7 @@ def _mantissa(digits: str) -> Fraction:
     return Fraction(int(digits), 10 ** (len(digits) - 1))
 
 
+@lru_cache(maxsize=256)
 def exponents(low: int, high: int) -> ir.Node:
     padding = ir.Repeat(_ZERO, 0, 1)
     negative = seq((ir.Text("-"), padding, whole_numbers(max(-high, 1), -low)))

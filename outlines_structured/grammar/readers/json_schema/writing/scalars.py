@@ -12,6 +12,7 @@ from outlines_structured.grammar import ir
 
 from ..algebra.scalars import Scalars, string_pattern
 from ..context import Context
+from ..formats import ENDLESS_FORMATS
 from ..shapes import Constants, Kind, Numbers, Strings
 from .numerals import has_plenty, number_terminal, spellings
 
@@ -56,6 +57,8 @@ def distinct_terminal(shape: Scalars) -> ir.Terminal:
 def is_endless(shape: Scalars) -> bool:
     """Whether a shape plainly has more values than any text can use up."""
     if isinstance(shape, Strings):
+        if shape in ENDLESS_FORMATS:
+            return True
         return not (shape.patterns or shape.grammars) and (shape.max is None or shape.max > 1)
     return isinstance(shape, Numbers) and has_plenty(shape)
 
@@ -69,7 +72,7 @@ def sample(context: Context, shapes: Iterable[Scalars], limit: int) -> list[tupl
             values = islice(shape.values, limit)
         elif isinstance(shape, Strings):
             context.charge(40 * limit)
-            values = context.solver.examples(string_pattern(shape), limit)
+            values = context.examples(string_pattern(shape), limit)
         else:
             context.charge(150 * limit)
             # A whole number has two spellings, and zero has four.

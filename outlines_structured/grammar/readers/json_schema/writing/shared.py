@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -19,9 +18,9 @@ ANY_KEY = ir.Terminal(ir.ANYTHING, ir.Encoding.JSON_STRING, "key", distinct=True
 
 
 @lru_cache(maxsize=64)
-def shared_symbols(whitespace: str | int, max_digits: int | None) -> Mapping[Form, Symbol]:
+def shared_symbols(whitespace: str | int, max_digits: int | None) -> dict[Form | None, Symbol]:
     """The plain scalars; also any array, object and value, unless an indent makes them differ by depth."""
-    symbols: dict[Form, Symbol] = {(shape,): scalar_symbol(shape) for shape in (NULL, BOOLEANS)}
+    symbols: dict[Form | None, Symbol] = {(shape,): scalar_symbol(shape) for shape in (NULL, BOOLEANS)}
     symbols[STRINGS,] = scalar_symbol(STRINGS)
     for numbers in (NUMBERS, INTEGERS):
         symbols[numbers,] = scalar_symbol(with_max_digits(numbers, max_digits))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
-
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part
 
@@ -37,27 +35,29 @@ class Writer:
         self.max_digits = max_digits
         self.supplies: Supplies = {}
         self._whitespace = whitespace
-        self._levels = [dict(shared_symbols(whitespace, max_digits))]
+        self._levels: list[dict[Form | None, Symbol]] = [shared_symbols(whitespace, max_digits).copy()]
         """The symbols for each depth. Only a fixed indent has more than one."""
-        self._queue: deque[tuple[ir.Rule, Arrays | Objects, int]] = deque()
+        self._queue: list[tuple[ir.Rule, Arrays | Objects, int]] = []
+        self.keys: dict[tuple[ir.Node, tuple[str, ...]], ir.Terminal] = {}
+        """The terminal for the keys of a region but for some names. The branches of a value share many."""
+        self.other_names: dict[tuple[str, ...], ir.Node] = {}
         self._objects: list[WrittenObject] = []
         self._rule_name = ""
-        self._has_grammars = False
+        self._has_grammars = self._lacks_keys = False
         self._dead_ends: dict[ir.Rule, Location | None] = {}
         """The rules that cannot finish, or may not, for a reason of their own."""
 
     def grammar(self, root: Term) -> ir.Grammar:
         symbol = self.symbol(root, 0, "root")
         start = symbol if isinstance(symbol, ir.Rule) else ir.Rule("root", symbol)
-        while self._queue:
-            rule, shape, depth = self._queue.popleft()
+        for rule, shape, depth in self._queue:  # which grows meanwhile
             self.context.location = shape.location or ROOT
             self._rule_name = rule.name
             rule.body = self._body(shape, depth, rule.name)
             if rule.body is ir.NOTHING or rule.body in self.supplies:
                 self._dead_ends[rule] = shape.location
         productive = self._prune(start) if self._dead_ends or self.supplies else None
-        if productive or any(len(members.named) < len(shape.declared) for _, shape, members in self._objects):
+        if productive or self._lacks_keys:
             note_dead_keys(self.context, self._objects, productive)
         if self._has_grammars:  # their assertions must not see the JSON
             start = ir.Rule(start.name, ir.Seq([start]), ir.Scope.NONE)
@@ -65,11 +65,10 @@ class Writer:
 
     def symbol(self, term: Term, depth: int, name: str) -> Symbol:
         """For the values of a term. Where it has none, that is a rule which cannot finish."""
-        form = self.context.form(term)
-        symbol = self._levels[depth].get(form)
+        symbol = self._levels[depth].get(term.inner)
         if symbol is not None:
             return symbol
-        if form:
+        if form := self.context.form(term):
             return self.form_symbol(form, depth, name)
         rule = ir.Rule(name, ir.NOTHING)
         self._dead_ends[rule] = term.location
@@ -86,6 +85,7 @@ class Writer:
 
     def record(self, shape: Objects, members: ir.Members) -> None:
         self._objects.append((self._rule_name, shape, members))
+        self._lacks_keys |= len(members.named) < len(shape.declared)
 
     def punctuation(self, depth: int) -> Punctuation:
         return punctuation(self._whitespace, depth)
@@ -95,7 +95,7 @@ class Writer:
         if isinstance(self._whitespace, str):
             return 0
         if depth + 1 == len(self._levels):
-            self._levels.append(dict(shared_symbols(self._whitespace, self.max_digits)))
+            self._levels.append(shared_symbols(self._whitespace, self.max_digits).copy())
         return depth + 1
 
     def _shape(self, shape: Shape, depth: int, name: str) -> Symbol:
