@@ -49,12 +49,17 @@ class Lark(Constraint):
 
     With `lexer="greedy"` a terminal matches as `re.match` does; "complete" allows every split.
     `%import` reads Lark's own `common` library, and files only under `import_paths`.
+    `dialect` is "lark" or "llguidance"; left out, it is "lark" unless the text has syntax of llguidance's.
+    `indent=True` gives `_INDENT` and `_DEDENT` as Lark's `PythonIndenter` does.
     """
 
     text: str
     start: str
     lexer: Literal["greedy", "complete"]
     import_paths: tuple[str, ...]
+    # An older pickle has neither of its own.
+    dialect: Literal["lark", "llguidance"] | None = None
+    indent: bool = False
 
     def __init__(
         self,
@@ -63,15 +68,22 @@ class Lark(Constraint):
         start: str = "start",
         lexer: Literal["greedy", "complete"] = "greedy",
         import_paths: Iterable[str | PathLike[str]] = (),
+        dialect: Literal["lark", "llguidance"] | None = None,
+        indent: bool = False,
     ) -> None:
         require_text(text, "a Lark grammar")
         require_text(start, "the start rule")
         if lexer not in ("greedy", "complete"):
             raise ConstraintError(f"lexer must be 'greedy' or 'complete', not {lexer!r}")
+        if dialect not in (None, "lark", "llguidance"):
+            raise ConstraintError(f"dialect must be 'lark' or 'llguidance', not {dialect!r}")
+        if not isinstance(indent, bool):
+            raise ConstraintError(f"indent must be True or False, not {indent!r}")
+        if indent and dialect == "llguidance":
+            raise ConstraintError("llguidance's dialect has no indentation; leave out dialect or indent")
         paths = [import_paths] if isinstance(import_paths, str | PathLike) else import_paths
-        vars(self).update(
-            text=text, start=start, lexer=lexer, import_paths=tuple(fspath(path) for path in paths)
-        )
+        vars(self).update(text=text, start=start, lexer=lexer, dialect=dialect, indent=indent)
+        vars(self).update(import_paths=tuple(fspath(path) for path in paths))
 
     def _source(self) -> str:
         return self.text

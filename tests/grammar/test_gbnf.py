@@ -54,7 +54,7 @@ def test_the_dialect(grammar, accepted, rejected, fitting):
         ('root ::= "a"{3,2}', (1, 13), "out of order"),
         ('root ::= "a"{x}', (1, 13), "expected {n}"),
         ("root ::= *", (1, 10), "nothing to repeat"),
-        ("root ::= <think>", (1, 10), "tokens"),
+        ("root ::= <think>", (1, 10), "no token .<think>."),
     ],
 )
 def test_errors_name_the_place_and_the_cause(grammar, place, cause, byte_backend):

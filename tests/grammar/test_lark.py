@@ -113,7 +113,7 @@ def test_a_circular_import_is_named(tmp_path, byte_backend):
         ('start: "a', (1, 8), "never closed"),
         ('start: "a" @', (1, 12), "unexpected '@'"),
         ('start: "a"\nstart: "b"', (2, 1), "defined twice"),
-        ("start: _INDENT\n%declare _INDENT", (2, 10), "%declare is not supported, nor is indentation"),
+        ("start: _INDENT\n%declare _INDENT", (2, 10), "%declare is supported only .* with indent=True"),
         ('start: "a"\n%declare X', (2, 10), "%declare"),
         ('start: A\nA: "a" A?', (2, 1), "contains itself"),
         ('start: A\nA: b\nb: "b"', (2, 4), "cannot contain a rule"),

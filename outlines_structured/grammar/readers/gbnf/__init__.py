@@ -13,7 +13,7 @@ from .parser import Parser
 
 def read_gbnf(text: str, reading: Reading) -> ir.Grammar:
     meter = reading.meter
-    parser = Parser(text, meter)
+    parser = Parser(text, meter, reading.markers)
     root = parser.parse()
     stuck = check_finishing(root, lambda rule, cause: error_in_text(text, parser.defined[rule], cause))
     return ir.Grammar(lift_terminals(root, meter), notes=[*parser.notes, *stuck])

@@ -75,7 +75,7 @@ class _Lifter:
         if isinstance(node, ir.Rule) or node in self._regular:
             return self._regular.get(node)
         self._meter.charge()
-        result: _Regular | None = _Regular(node)
+        result = None if isinstance(node, ir.Terminal) else _Regular(node)  # a terminal here is a token
         if isinstance(node, ir.Seq | ir.Alt | ir.Repeat):
             children = [node.item] if isinstance(node, ir.Repeat) else node.items
             parts = list(filter(None, map(self._as_regular, children)))
@@ -106,6 +106,8 @@ class _Lifter:
             is_bare = isinstance(pattern, ir.Text) or pattern in (ir.EMPTY, ir.NOTHING)
             return pattern if is_bare else ir.Terminal(pattern, name=name)
         match node:
+            case ir.Terminal():
+                return node
             case ir.Rule():
                 self._pending.append((node, ir.Rule(name, ir.NOTHING)))
                 return self._pending[-1][1]

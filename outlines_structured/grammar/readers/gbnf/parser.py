@@ -17,6 +17,7 @@ from outlines_structured.grammar import charset, ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
+from ..markers import Markers
 from .regex_macro import read_regex_macro
 
 _BLANKS = re.compile(r"(?:[ \t\ufeff]++|#[^\r\n]*+)*+")
@@ -29,6 +30,7 @@ _LANDMARK = re.compile(
        | (?P<name>{_DOTTED_NAME.pattern})(?:(?:\s++|\#[^\r\n]*+)*+(?P<defined>::=))?""",
     re.VERBOSE | re.DOTALL,
 )
+_TOKEN = re.compile(r"(?P<not>!?)(?:<\[(?P<id>[0-9]{1,9})\]>|(?P<name><(?!\[)[^>\r\n]++>))")
 _MACROS = ("Regex", "Substring", "TagDispatch", "Token", "ExcludeToken", "TokenTagDispatch")
 _REGEX_OPENING = re.compile(r'\(\s*+(?=")')
 _REGEX_OPTION = re.compile(r'\s*+(?:,\s*+(?:json_string\s*+=\s*+(true|false)|flags\s*+=\s*+"([isu]*+)")|\))')
@@ -47,12 +49,13 @@ _SYMBOL_COST = 4 * NODE_COST
 
 
 class Parser:
-    def __init__(self, text: str, meter: Meter) -> None:
+    def __init__(self, text: str, meter: Meter, markers: Markers) -> None:
         self.defined: dict[ir.Rule, int] = {}
         """The offset of each definition."""
         self.notes: dict[str, None] = {}
         self._text = text
         self._meter = meter
+        self._markers = markers
         self._at = 0
         self._rules: dict[str, ir.Rule] = {}
         self._first_use: dict[ir.Rule, int] = {}
@@ -193,10 +196,24 @@ class Parser:
         if char == "(":
             return self._group("(", depth)
         if self._text.startswith(("<", "!<"), start):
-            raise self._error("references to tokens, such as <think>, are not supported; quote the text")
+            return self._token()
         if self._text.startswith("::=", start):
             raise self._error("the rule before this one is unfinished: look for a '(' or a trailing '|'")
         return self._name_or_dot(char)
+
+    def _token(self) -> ir.Node:
+        start, markers = self._at, self._markers
+        found = self._take(_TOKEN, "expected a token, as in <think> or <[1000]>")
+        token = int(found["id"]) if found["id"] else found["name"]
+        try:
+            if not found["not"]:
+                return markers.token(token)
+            id_ = markers.token_id(token)
+            return markers.tokens_but([(id_, id_)], found[0])
+        except ConstraintError as error:
+            if isinstance(error, LimitError):
+                raise
+            raise self._error(str(error), start) from None
 
     def _group(self, opening: str, depth: int) -> ir.Node:
         start = self._at

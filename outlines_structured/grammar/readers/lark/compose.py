@@ -1,45 +1,40 @@
 """Composes the one regex that `lark` would make for a terminal.
 
-The order of alternatives decides where a match ends, and `lark` sorts them by width. So its own
-methods join the pieces; only the walk over definitions is ours.
+The text of that regex is the meaning, quirks included: pieces in a row are joined without brackets, and
+alternatives are sorted by their width, which decides where a match ends.
 """
 
 from __future__ import annotations
 
-from lark import Token
-from lark.exceptions import GrammarError
-from lark.lexer import Pattern, PatternRE
-from lark.load_grammar import PrepareLiterals, TerminalTreeToPattern
-from lark.utils import get_regexp_width
+import re
 
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar.meter import Meter
 
-from ..regex.borrowed import Rewritten
+from ..regex.python import width_of
 from .definitions import Definition, Scope
-from .syntax import Syntax
+from .syntax import Expression
 
-_LITERALS: Syntax = PrepareLiterals()
-_JOINER: Syntax = TerminalTreeToPattern()
-
-
-def first_token(tree: Syntax) -> Token | int:
-    """A place for an error in `tree`."""
-    token: Token | int = next(tree.scan_values(lambda value: isinstance(value, Token)), 0)
-    return token
+_ESCAPE = r'(?s)\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|\\"|.)'
+_UNESCAPED = {"\\n": "\n", "\\f": "\f", "\\t": "\t", "\\r": "\r", '\\"': '"', '\\\\"': '\\"'}
 
 
-def counts(expression: Syntax, scope: Scope) -> tuple[int, int | None]:
-    """The bounds of `x?`, `x*`, `x+`, `x~n` or `x~m..n`."""
-    _, operator, *numbers = expression.children
-    if not numbers:
-        return int(operator == "+"), 1 if operator == "?" else None
-    if any(len(number) > 9 for number in numbers):
-        raise scope.source.error(operator, "a count may have at most nine digits")
-    least, most = int(numbers[0]), int(numbers[-1])
-    if not 0 <= least <= most:
-        raise scope.source.error(operator, "the counts are negative or out of order")
-    return least, most
+class Pattern:
+    """A regex, or with `is_text` a string. `width` is the least and the most length, where that is known."""
+
+    __slots__ = ("flags", "is_text", "value", "width")
+
+    def __init__(self, value: str, flags: str = "", *, is_text: bool = False) -> None:
+        self.value = value
+        self.flags = flags
+        self.is_text = is_text
+        self.width = (len(value), len(value)) if is_text else None
+
+    def regex(self) -> str:
+        regex = re.escape(self.value) if self.is_text else self.value
+        for flag in self.flags:
+            regex = f"(?{flag}:{regex})"
+        return regex
 
 
 class Composer:
@@ -48,83 +43,88 @@ class Composer:
         self._patterns: dict[Definition, Pattern | None] = {}  # None while under way
 
     def definition(self, definition: Definition) -> Pattern:
-        name, source = definition.name, definition.scope.source
         if definition not in self._patterns:
             if not definition.bodies:
-                raise declared_error(definition)
+                raise definition.declared_error()
             self._patterns[definition] = None
             *extensions, (body, scope) = definition.bodies
             options = [self.pattern(*extension) for extension in extensions]
-            options += [self.pattern(option, scope) for option in body.children]
-            self._patterns[definition] = self._join("expansions", options, body, scope)
+            options += [self.pattern(option, scope) for option in body.items]
+            self._patterns[definition] = self._either(options, body, scope)
         pattern = self._patterns[definition]
         if pattern is None:
-            raise source.error(name, f"the terminal {name} contains itself; only a rule can")
+            raise definition.recursion_error()
         return pattern
 
-    def pattern(self, tree: Syntax, scope: Scope) -> Pattern:
+    def pattern(self, expression: Expression, scope: Scope) -> Pattern:
         self._meter.charge()
-        first: Syntax = tree.children[0] if tree.children else None
-        match tree.data:
-            case "value":
-                return self.pattern(first, scope)
-            case "terminal":
-                return self.definition(_find_terminal(first, scope))
-            case "literal" | "range":
-                return _literal(tree, scope)
-            case "expr":
-                counts(tree, scope)
-                return self._join("expr", [self.pattern(first, scope), *tree.children[1:]], tree, scope)
-            case "expansions" | "expansion" | "maybe":
-                parts = [self.pattern(child, scope) for child in tree.children]
-                return self._join(tree.data, parts, tree, scope)
-        what = "an alias" if tree.data == "alias" else "a rule"
-        raise scope.source.error(first_token(tree), f"a terminal cannot contain {what}")
+        kind = expression.kind
+        if kind == "literal":
+            return _literal(expression, scope)
+        if kind == "name":
+            return self.definition(scope.terminal(expression))
+        if kind == "range":
+            return _range(expression, scope)
+        if kind in ("alias", "template"):
+            what = "an alias" if kind == "alias" else "a rule"
+            raise scope.source.error(expression.at, f"a terminal cannot contain {what}")
+        parts = [self.pattern(item, scope) for item in expression.items]
+        if kind == "choice":
+            return self._either(parts, expression, scope)
+        self._meter.charge(sum([len(part.value) for part in parts]))
+        if kind == "repeat":
+            return Pattern(f"(?:{parts[0].regex()}){expression.text}", parts[0].flags)
+        return Pattern("".join([part.regex() for part in parts]))
 
-    def _join(self, method: str, parts: list[Syntax], tree: Syntax, scope: Scope) -> Pattern:
-        if len(parts) > 1:  # sorting alternatives parses each of them again
-            length = sum(len(part.value) for part in parts)
-            self._meter.charge(length * (10 if method == "expansions" else 1))
+    def _either(self, options: list[Pattern], place: Expression, scope: Scope) -> Pattern:
+        if len(options) == 1:
+            return options[0]
+        self._meter.charge(sum([len(option.value) for option in options]))
         try:
-            if method == "expansions" and len(parts) > 1:
-                for part in parts:
-                    self._measure(part)
-            pattern: Pattern = getattr(_JOINER, method)(parts)
-        except (RecursionError, LimitError):
+            options.sort(key=self._rank)
+        except LimitError:
             raise
-        except Exception as error:  # which kind depends on whether the `regex` package is installed
-            raise scope.source.error(first_token(tree), f"a regex here is malformed: {error}") from None
-        return pattern
+        except ConstraintError as error:
+            raise scope.source.placed(error, place.at, "a regex here is malformed: ") from None
+        return Pattern(f"(?:{'|'.join([option.regex() for option in options])})")
 
-    def _measure(self, pattern: Pattern) -> None:
-        """`lark` asks `re` for the width of an alternative, and `re` knows no borrowed syntax."""
-        source = Rewritten(pattern.to_regexp(), self._meter)
-        self._meter.take_notes()  # they come again when the whole terminal is read
-        if isinstance(pattern, PatternRE) and source.text != source.pattern:
-            pattern._width = get_regexp_width(source.text)
+    def _rank(self, option: Pattern) -> tuple[int, int, int]:
+        if option.width is None:
+            option.width = width_of(option.regex(), self._meter)
+        return -option.width[1], -option.width[0], -len(option.value)
 
 
-def _find_terminal(name: Token, scope: Scope) -> Definition:
-    definition = scope.definitions.get(scope.full_name(name))
-    if definition is None:
-        raise scope.source.error(name, f"the terminal {str(name)!r} is used but not defined")
-    return definition
+def _literal(literal: Expression, scope: Scope) -> Pattern:
+    quote = literal.text[0]
+    inside, _, flags = literal.text[1:].rpartition(quote)
+    if "\n" in inside and "x" not in flags:
+        raise scope.source.error(literal.at, "a regex can hold a line break only with the flag x")
+    if not inside:
+        raise scope.source.error(literal.at, "Empty terminals are not allowed; leave the alternative empty")
+    if "\\" in inside:
+        inside = _unescaped(inside, literal, scope)
+        inside = inside.replace("\\\\", "\\") if quote == '"' else inside
+    return Pattern(inside, "".join(set(flags)), is_text=quote == '"')
 
 
-def declared_error(definition: Definition) -> ConstraintError:
-    return definition.scope.source.error(
-        definition.name,
-        f"%declare is not supported, nor is indentation: {definition.name} would need a post-lexer; "
-        "give it a pattern",
-    )
-
-
-def _literal(tree: Syntax, scope: Scope) -> Pattern:
-    try:
-        pattern: Pattern = getattr(_LITERALS, tree.data)(*tree.children).children[0]
-    except AssertionError:
-        raise scope.source.error(tree.children[0], "each end of a range must be one character") from None
-    except (GrammarError, ValueError) as error:
-        cause = "malformed escape" if len(error.args) > 1 else str(error)
-        raise scope.source.error(tree.children[0], cause) from None
+def _range(expression: Expression, scope: Scope) -> Pattern:
+    first, last = (end.text[1:-1] for end in expression.items)
+    if any(len(_unescaped(end, expression, scope)) != 1 for end in (first, last)):
+        raise scope.source.error(expression.at, "each end of a range must be one character")
+    pattern = Pattern(f"[{first}-{last}]")
+    pattern.width = 1, 1
     return pattern
+
+
+def _unescaped(text: str, place: Expression, scope: Scope) -> str:
+    """`lark` works out some escapes before `re` sees them, and leaves the backslash of the others."""
+
+    def character(escape: re.Match[str]) -> str:
+        if escape[0][1] not in "xuU":
+            return _UNESCAPED.get(escape[0], escape[0])
+        return chr(int(escape[0][2:], 16))
+
+    try:
+        return re.sub(_ESCAPE, character, text)
+    except (ValueError, OverflowError):
+        raise scope.source.error(place.at, "malformed escape") from None

@@ -1,8 +1,5 @@
 """Collects the rules and terminals of a Lark grammar and of what it imports.
 
-`lark` has a loader for this, but it opens files that the caller never offered, forgets where a name
-was written, and takes quadratic time over terminals. This one gives the same definitions.
-
 An imported grammar has a `Scope` that renames its symbols: those that were asked for get the
 importer's name for them, and the rest get a prefix. As in `lark`, a rule is looked up when the whole
 grammar is loaded, but a terminal inside a terminal when its own file is. So `%override` reaches into
@@ -12,91 +9,118 @@ imported rules and not into imported terminals, while `%extend` reaches into bot
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
-from lark import Token, Tree
-
+from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
 from outlines_structured.limits import Limits
 
-from .syntax import Source, Syntax, parse_statements
+from .syntax import Expression, Source, Statement, is_terminal, parse
 
 _LIBRARY = ("common", "lark", "python", "unicode")
+_WITHOUT_LAZY_LOOPS = r"""
+%override ESCAPED_STRING: /"([^"\\]|\\.)*"/
+%override C_COMMENT: /\/\*([^*]|\*+[^*\/])*\*+\//
+"""
+"""The two terminals of `common` that rest on which match Python's `re` prefers."""
 
 
-@dataclass(eq=False)
 class Scope:
-    source: Source
-    importer: Scope | None = None
-    prefix: str = ""
-    aliases: dict[str, str] = field(default_factory=dict)
-    definitions: dict[str, Definition] = field(default_factory=dict)
-    """By full name, as they stood when this file was loaded."""
+    def __init__(
+        self,
+        source: Source,
+        importer: Scope | None = None,
+        prefix: str = "",
+        aliases: dict[str, str] | None = None,
+    ) -> None:
+        self.source = source
+        self.importer = importer
+        self.prefix = prefix
+        self.aliases = aliases or {}
+        self.definitions: dict[str, Definition] = {}
+        """By full name, as they stood when this file was loaded."""
 
     def full_name(self, name: str) -> str:
         if self.importer is None:
-            return str(name)
+            return name
         return self.importer.full_name(self.aliases.get(name) or f"{self.prefix}.{name}")
 
+    def undefined(self, name: Expression) -> ConstraintError:
+        kind = "terminal" if is_terminal(name.text) else "rule"
+        return self.source.error(name.at, f"the {kind} {name.text!r} is used but not defined")
 
-@dataclass(eq=False)
+    def terminal(self, name: Expression) -> Definition:
+        """For a name inside a terminal."""
+        if not is_terminal(name.text):
+            raise self.source.error(name.at, "a terminal cannot contain a rule")
+        definition = self.definitions.get(self.full_name(name.text))
+        if definition is None:
+            raise self.undefined(name)
+        return definition
+
+
 class Definition:
     """`bodies` holds the extensions, latest first, and then the body; nothing after `%declare`."""
 
-    name: Token
-    scope: Scope
-    parameters: list[str]
-    bodies: list[tuple[Syntax, Scope]]
+    __slots__ = ("at", "bodies", "name", "options", "parameters", "scope")
 
-    @property
-    def is_terminal(self) -> bool:
-        return self.name.type != "RULE"
+    def __init__(self, name: Expression, statement: Statement, scope: Scope) -> None:
+        self.name = name.text
+        self.at = name.at
+        self.scope = scope
+        self.parameters = statement.parameters
+        self.options = statement.options
+        self.bodies = [(statement.body, scope)] if statement.body else []
+
+    def error(self, cause: str) -> ConstraintError:
+        return self.scope.source.error(self.at, cause)
+
+    def declared_error(self) -> ConstraintError:
+        return self.error(
+            f"%declare is supported only for _INDENT and _DEDENT in rules, with indent=True: {self.name} "
+            "would need a post-lexer"
+        )
+
+    def recursion_error(self) -> ConstraintError:
+        return self.error(f"the terminal {self.name} contains itself; only a rule can")
 
 
 class Loader:
-    def __init__(self, import_paths: tuple[str, ...], meter: Meter) -> None:
-        self.ignored: list[Syntax] = []
-        """The bodies of the outermost `%ignore`s; those of imported grammars do not count."""
+    def __init__(self, import_paths: tuple[str, ...], meter: Meter, *, llguidance: bool) -> None:
         self._import_paths = [Path(path) for path in import_paths]
         self._meter = meter
+        self._llguidance = llguidance
 
-    def load(self, text: str) -> Scope:
-        scope = Scope(Source(text))
-        statements = parse_statements(scope.source, self._meter)
-        self._collect(scope, statements)
-        self.ignored = [statement.children[0] for statement in statements if statement.data == "ignore"]
+    def load(self, scope: Scope, statements: list[Statement]) -> Scope:
+        self._meter.charge(len(statements) * 2 * NODE_COST)
+        for statement, aliases in _imports(statements):
+            self._import(scope, statement, aliases)
+        for statement in statements:
+            if statement.directive in ("", "%declare"):
+                for name in statement.names:
+                    _define(scope, Definition(name, statement, scope))
+            elif statement.directive in ("%override", "%extend"):
+                _redefine(scope, Definition(statement.names[0], statement, scope), statement.directive)
         return scope
 
-    def _collect(self, scope: Scope, statements: list[Syntax]) -> None:
-        self._meter.charge(len(statements) * 2 * NODE_COST)
-        for module, is_relative, aliases in _imports(scope.source, statements):
-            self._import(scope, module, is_relative, aliases)
-        for statement in statements:
-            if statement.data in ("rule", "term"):
-                _define(scope, _definition(scope, statement))
-            elif statement.data in ("override", "extend"):
-                _redefine(scope, _definition(scope, statement.children[0]), statement.data)
-            elif statement.data == "declare":
-                for symbol in statement.children:
-                    _define(scope, Definition(symbol.children[0], scope, [], []))
-
-    def _import(self, scope: Scope, module: list[Token], is_relative: bool, aliases: dict[str, str]) -> None:
-        source, statements = self._find(scope, module, is_relative)
+    def _import(self, scope: Scope, statement: Statement, aliases: dict[str, str]) -> None:
+        module, at = [name.text for name in statement.names], statement.names[0].at
+        source, statements = self._find(scope, module, statement.is_relative, at)
         if any(outer.source.path == source.path for outer in _chain(scope)):
-            raise scope.source.error(module[0], f"{source.path} imports itself")
-        inner = Scope(source, scope, ".".join(module), aliases)
-        self._collect(inner, statements)
+            raise scope.source.error(at, f"{source.path} imports itself")
+        inner = self.load(Scope(source, scope, ".".join(module), aliases), statements)
         for name in aliases:
             if inner.full_name(name) not in inner.definitions:
-                raise scope.source.error(module[0], f"{inner.prefix} does not define {name}")
+                raise scope.source.error(at, f"{inner.prefix} does not define {name}")
         for name, definition in inner.definitions.items():
             if scope.definitions.setdefault(name, definition) is not definition:
-                raise scope.source.error(module[0], f"{name} is imported twice")
+                raise scope.source.error(at, f"{name} is imported twice")
 
-    def _find(self, scope: Scope, module: list[Token], is_relative: bool) -> tuple[Source, list[Syntax]]:
+    def _find(
+        self, scope: Scope, module: list[str], is_relative: bool, at: int
+    ) -> tuple[Source, list[Statement]]:
         folders = list(self._import_paths)
         if is_relative and Path(scope.source.path).is_absolute():
             folders.append(Path(scope.source.path).parent)
@@ -107,22 +131,28 @@ class Loader:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except (OSError, UnicodeDecodeError) as error:
-                raise scope.source.error(module[0], f"cannot read {path}: {error}") from None
-            return source, parse_statements(source, self._meter)
+                raise scope.source.error(at, f"cannot read {path}: {error}") from None
+            return source, parse(source, self._meter, llguidance=self._llguidance)
         name = ".".join(module)
-        if name in _LIBRARY:
-            return _library_module(name)
+        library = _LIBRARY[:1] if self._llguidance else _LIBRARY
+        if name in library:
+            return _library_module(name, self._llguidance)
         raise scope.source.error(
-            module[0],
-            f"cannot import {name}: %import reads only Lark's own library ({', '.join(_LIBRARY)}) "
+            at,
+            f"cannot import {name}: %import reads only Lark's own library ({', '.join(library)}) "
             "and the folders given as import_paths",
         )
 
 
 @cache
-def _library_module(name: str) -> tuple[Source, list[Syntax]]:
-    source = Source((files("lark") / "grammars" / f"{name}.lark").read_text(encoding="utf-8"), f"{name}.lark")
-    return source, parse_statements(source, Meter(Limits()))
+def _library_module(name: str, llguidance: bool) -> tuple[Source, list[Statement]]:
+    """Reads the file of the `lark` package, without the time that importing the package takes."""
+    package = find_spec("lark")
+    if package is None or package.origin is None:
+        raise ConstraintError(f"%import {name} reads a file of the lark package: pip install lark")
+    text = (Path(package.origin).parent / "grammars" / f"{name}.lark").read_text(encoding="utf-8")
+    source = Source(text + _WITHOUT_LAZY_LOOPS * llguidance, f"{name}.lark")
+    return source, parse(source, Meter(Limits()), llguidance=llguidance)
 
 
 def _chain(scope: Scope | None) -> Iterator[Scope]:
@@ -131,47 +161,31 @@ def _chain(scope: Scope | None) -> Iterator[Scope]:
         scope = scope.importer
 
 
-def _imports(source: Source, statements: list[Syntax]) -> list[tuple[list[Token], bool, dict[str, str]]]:
-    """Each imported module once: its path, whether that is relative, and the importer's names for its own."""
-    modules: dict[str, tuple[list[Token], bool, dict[str, str]]] = {}
+def _imports(statements: list[Statement]) -> list[tuple[Statement, dict[str, str]]]:
+    """Each imported module once: its first import, and the importer's names for its own."""
+    modules: dict[str, tuple[Statement, dict[str, str]]] = {}
     for statement in statements:
-        if statement.data != "import":
-            continue
-        path, *chosen = statement.children
-        if chosen and isinstance(chosen[0], Tree):
-            module, aliases = path.children, {str(name): str(name) for name in chosen[0].children}
-        else:
-            *module, name = path.children
-            aliases = {str(name): str(chosen[0] if chosen else name)}
-            if not module:
-                raise source.error(name, f"say what to import from {name}, as in: %import {name}.NAME")
-        modules.setdefault(".".join(module), (module, path.data == "import_rel", {}))[2].update(aliases)
+        if statement.directive == "%import":
+            path = ".".join([name.text for name in statement.names])
+            modules.setdefault(path, (statement, {}))[1].update(statement.aliases)
     return list(modules.values())
 
 
-def _definition(scope: Scope, statement: Syntax) -> Definition:
-    """Priorities and modifiers only choose and shape the parse tree, so they are dropped."""
-    parts = statement.children
-    if statement.data == "term":
-        return Definition(parts[0], scope, [], [(parts[-1], scope)])
-    return Definition(parts[1], scope, list(map(str, parts[2].children)), [(parts[-1], scope)])
-
-
 def _define(scope: Scope, definition: Definition) -> None:
-    name = definition.name
+    name, parameters = definition.name, definition.parameters
     if scope.definitions.setdefault(scope.full_name(name), definition) is not definition:
-        raise scope.source.error(name, f"{name} is defined twice; use %override or %extend")
-    if len(set(definition.parameters)) < len(definition.parameters):
-        raise scope.source.error(name, f"two parameters of {name} have the same name")
+        raise definition.error(f"{name} is defined twice; use %override or %extend")
+    if parameters and len(set(parameters)) < len(parameters):
+        raise definition.error(f"two parameters of {name} have the same name")
 
 
-def _redefine(scope: Scope, new: Definition, how: str) -> None:
+def _redefine(scope: Scope, new: Definition, directive: str) -> None:
     old = scope.definitions.get(scope.full_name(new.name))
-    if old is None or (how == "extend" and not old.bodies):
-        raise scope.source.error(new.name, f"cannot %{how} {new.name}, which is not defined before")
-    if how == "override":
+    if old is None or (directive == "%extend" and not old.bodies):
+        raise new.error(f"cannot {directive} {new.name}, which is not defined before")
+    if directive == "%override":
         scope.definitions[scope.full_name(new.name)] = new
     elif old.parameters == new.parameters:
         old.bodies[:0] = new.bodies
     else:
-        raise scope.source.error(new.name, f"%extend must give {new.name} the same parameters")
+        raise new.error(f"%extend must give {new.name} the same parameters")

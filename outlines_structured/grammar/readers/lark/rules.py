@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias
-
-from lark import Token
+from typing import Protocol, TypeAlias
 
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
@@ -13,133 +11,155 @@ from outlines_structured.grammar.analysis.graph import check_finishing
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
-from .compose import Composer, counts, declared_error, first_token
 from .definitions import Definition, Scope
-from .syntax import Syntax
-from .terminals import Terminals
+from .syntax import Expression, is_terminal
 
 _Argument: TypeAlias = ir.Node | Definition
 """What a parameter of a template stands for: a symbol, or another template."""
 
-_RULE_COST = 20 * NODE_COST
+_RULE_COST = 5 * NODE_COST
+_QUICK_PASSES = 8
+
+
+class Symbols(Protocol):
+    """What a dialect makes of all that is no rule."""
+
+    def named(self, definition: Definition) -> ir.Node:
+        """Of a terminal."""
+
+    def written(self, expression: Expression, scope: Scope) -> ir.Node:
+        """Of a literal, or of anything else that stands in a rule without a name."""
+
+    def with_options(self, definition: Definition) -> ir.Node | None:
+        """Of a rule whose options make it a terminal; None if they do not."""
 
 
 class RuleBuilder:
-    def __init__(self, scope: Scope, greedy: bool, meter: Meter) -> None:
+    def __init__(self, scope: Scope, symbols: Symbols, meter: Meter) -> None:
         self._scope = scope
-        self._greedy = greedy
+        self._symbols = symbols
         self._meter = meter
-        self._composer = Composer(meter)
-        self._terminals = Terminals(meter)
-        self._symbols: dict[Definition | str, ir.Node] = {}
+        self._terminals: dict[Definition, ir.Node] = {}
+        self._spelled: dict[Scope, dict[str, ir.Node]] = {}
+        """The names and literals that have been met outside templates."""
         self._rules: dict[tuple[Definition, tuple[_Argument, ...]], ir.Rule] = {}
         self._pending: list[tuple[ir.Rule, Definition, tuple[_Argument, ...]]] = []
 
-    def grammar(self, start_name: str, ignored: list[Syntax]) -> ir.Grammar:
+    def build(self, start_name: str, *, checks_unused: bool) -> tuple[ir.Rule, list[str]]:
+        """The start rule, and notes on the rules that can never finish."""
         start = self._rule(self._start(start_name), ())
         for rule, definition, arguments in self._pending:
-            bound = dict(zip(definition.parameters, arguments, strict=True))
-            rule.body = alt([self._node(body, scope, bound) for body, scope in definition.bodies])
-        ignore = [self._ignored(body) for body in ignored]
-        self._check_unused()
-        stuck = check_finishing(start, self._error_at)
-        return ir.Grammar(start, list(dict.fromkeys(ignore)), self._terminals.notes + stuck)
+            if definition.options and (terminal := self._symbols.with_options(definition)):
+                rule.body = terminal
+                continue
+            bound = dict(zip(definition.parameters, arguments, strict=True)) if arguments else {}
+            rule.body = ir.NOTHING
+            for body, scope in reversed(definition.bodies):
+                node = self._node(body, scope, bound, {} if bound else self._spelled.setdefault(scope, {}))
+                rule.body = node if rule.body is ir.NOTHING else ir.Alt([node, rule.body])
+        if checks_unused:
+            self._check_unused()
+        return start, [] if self._all_finish() else check_finishing(start, self._error_at)
 
     def _start(self, name: str) -> Definition:
         definition = self._scope.definitions.get(name)
-        if definition is None or definition.is_terminal or definition.parameters:
+        if definition is None or is_terminal(definition.name) or definition.parameters:
             raise ConstraintError(f"the grammar has no rule {name!r}; define it, or name another start rule")
         return definition
 
+    def _all_finish(self) -> bool:
+        """A quick proof for the usual grammar, in which a rule rests on those that were found after it."""
+        open_rules = dict.fromkeys([rule for rule, _, _ in reversed(self._pending)])
+
+        def finishes(node: object) -> bool:
+            if type(node) is ir.Seq:
+                return all(map(finishes, node.items))
+            if type(node) is ir.Alt:
+                return any(map(finishes, node.items))
+            if type(node) is ir.Repeat:
+                return not node.min or finishes(node.item)
+            return node not in open_rules
+
+        for _ in range(_QUICK_PASSES):
+            for rule in list(open_rules):
+                if finishes(rule.body):
+                    del open_rules[rule]
+        return not open_rules
+
     def _error_at(self, rule: ir.Rule, cause: str) -> ConstraintError:
-        definition = next(definition for built, definition, _ in self._pending if built is rule)
-        return definition.scope.source.error(definition.name, cause)
+        return next(definition for built, definition, _ in self._pending if built is rule).error(cause)
 
     def _check_unused(self) -> None:
         """An undefined name is most likely a slip, even where the start rule does not lead."""
-        used = {definition for _, definition, _ in self._pending} | self._symbols.keys()
+        used = {definition for _, definition, _ in self._pending} | self._terminals.keys()
         for definition in self._scope.definitions.values():
             if definition.scope is not self._scope or definition in used:
                 continue
             if not definition.bodies:
-                raise declared_error(definition)
+                self._symbols.named(definition)
             bound = dict.fromkeys(definition.parameters, ir.EMPTY)
             for body, scope in definition.bodies:
-                for value in body.find_data("value"):
-                    symbol = value.children[0]
-                    if symbol.data not in ("literal", "range"):
-                        self._lookup(next(symbol.scan_values(bool)), scope, bound)
+                for expression in (expressions := [body]):
+                    expressions += expression.items
+                    if expression.kind == "name":
+                        self._lookup(expression, scope, bound)
 
     def _rule(self, definition: Definition, arguments: tuple[_Argument, ...]) -> ir.Rule:
-        if (definition, arguments) not in self._rules:
+        rule = self._rules.get((definition, arguments))
+        if rule is None:
             self._meter.charge(_RULE_COST)
             if not definition.bodies:
-                raise declared_error(definition)
+                raise definition.declared_error()
             rule = ir.Rule(definition.scope.full_name(definition.name), ir.NOTHING)
             self._rules[definition, arguments] = rule
             self._pending.append((rule, definition, arguments))
-        return self._rules[definition, arguments]
+        return rule
 
-    def _lookup(self, name: Token, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
-        found = bound.get(name) or self._scope.definitions.get(scope.full_name(name))
+    def _lookup(self, name: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
+        found = bound.get(name.text) or self._scope.definitions.get(scope.full_name(name.text))
         if found is None:
-            kind = "rule" if name.type == "RULE" else "terminal"
-            raise scope.source.error(name, f"the {kind} {str(name)!r} is used but not defined")
+            raise scope.undefined(name)
         return found
 
-    def _node(self, tree: Syntax, scope: Scope, bound: Mapping[str, _Argument]) -> ir.Node:
-        self._meter.charge()
-        match tree.data:
-            case "expansions":
-                return alt([self._node(child, scope, bound) for child in tree.children])
-            case "expansion":
-                return seq([self._node(child, scope, bound) for child in tree.children])
-            case "alias":
-                return self._node(tree.children[0], scope, bound)
-            case "maybe":
-                return repeat(self._node(tree.children[0], scope, bound), 0, 1)
-            case "expr":
-                return repeat(self._node(tree.children[0], scope, bound), *counts(tree, scope))
-        value = self._value(tree.children[0], scope, bound)
+    def _node(
+        self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument], known: dict[str, ir.Node]
+    ) -> ir.Node:
+        kind = expression.kind
+        if kind in ("sequence", "choice", "repeat", "alias"):
+            if bound:  # parsing paid for what is built only once
+                self._meter.charge(NODE_COST * (1 + len(expression.items)))
+            nodes = [
+                known.get(item.text) or self._node(item, scope, bound, known) for item in expression.items
+            ]
+            if kind == "repeat":
+                return repeat(nodes[0], *expression.counts)
+            return nodes[0] if len(nodes) == 1 else seq(nodes) if kind == "sequence" else alt(nodes)
+        value = self._value(expression, scope, bound)
         if isinstance(value, Definition):
-            raise scope.source.error(first_token(tree), f"the template {value.name} needs arguments")
+            raise scope.source.error(expression.at, f"the template {value.name} needs arguments")
+        if kind in ("name", "literal"):
+            known[expression.text] = value
         return value
 
-    def _value(self, tree: Syntax, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
-        if tree.data == "template_usage":
-            return self._applied(tree, scope, bound)
-        if tree.data in ("literal", "range"):
-            spelling = "..".join(tree.children)
-            if spelling not in self._symbols:
-                regex = self._composer.pattern(tree, scope).to_regexp()
-                self._symbols[spelling] = self._symbol(regex, spelling, scope, tree.children[0])
-            return self._symbols[spelling]
-        found = self._lookup(tree.children[0], scope, bound)
+    def _value(self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
+        if expression.kind == "template":
+            return self._applied(expression, scope, bound)
+        if expression.kind != "name":
+            return self._symbols.written(expression, scope)
+        found = self._lookup(expression, scope, bound)
         if not isinstance(found, Definition) or found.parameters:
             return found
-        if not found.is_terminal:
+        if not is_terminal(found.name):
             return self._rule(found, ())
-        if found not in self._symbols:
-            regex = self._composer.definition(found).to_regexp()
-            self._symbols[found] = self._symbol(regex, str(tree.children[0]), found.scope, found.name)
-        return self._symbols[found]
+        if found not in self._terminals:
+            self._terminals[found] = self._symbols.named(found)
+        return self._terminals[found]
 
-    def _applied(self, usage: Syntax, scope: Scope, bound: Mapping[str, _Argument]) -> ir.Rule:
-        head, *values = usage.children
-        name = head.children[0]
+    def _applied(self, usage: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> ir.Rule:
+        name, *values = usage.items
         template = self._lookup(name, scope, bound)
         if not isinstance(template, Definition) or len(template.parameters) != len(values):
-            raise scope.source.error(name, f"{name} is not a template with {len(values)} parameters")
-        return self._rule(template, tuple([self._value(value.children[0], scope, bound) for value in values]))
-
-    def _symbol(self, regex: str, name: str, scope: Scope, place: Token) -> ir.Node:
-        terminal, may_be_empty = self._terminals.make(regex, name, self._greedy, scope.source, place)
-        if not may_be_empty:
-            return terminal
-        self._terminals.notes.append(f"{name} can be empty, which lark refuses; here it is optional")
-        return repeat(terminal, 0, 1)
-
-    def _ignored(self, body: Syntax) -> ir.Terminal:
-        regex = self._composer.pattern(body, self._scope).to_regexp()
-        place = first_token(body)
-        return self._terminals.make(regex, str(place), True, self._scope.source, place)[0]
+            cause = f"{name.text} is not a template with {len(values)} parameters"
+            raise scope.source.error(usage.at, cause)
+        self._meter.charge(4 * _RULE_COST)
+        return self._rule(template, tuple([self._value(value, scope, bound) for value in values]))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST, Meter, stack_as_limit
 
-from .ecma import parse_ecma
 from .edges import for_fullmatch, for_search
 from .lower import Lowering
 from .python import parse_python
@@ -30,6 +29,8 @@ def read_ecma_pattern(pattern: str, meter: Meter) -> ir.Node:
         meter.charge(known[1])
         meter.notes.extend(known[2])
         return known[0]
+    from .ecma import parse_ecma  # a grammar's start should not pay for the import
+
     before, earlier_notes = meter.work_left, len(meter.notes)
     meter.charge(_PATTERN_COST)
     with stack_as_limit():

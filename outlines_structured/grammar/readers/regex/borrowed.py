@@ -18,18 +18,14 @@ from . import named_sets
 
 _MAY_BORROW = re.compile(r"\[:|\\[pPk]|\(\?<[^=!]")
 _PROPERTY = r"\\(?P<p>[pP])(?:\{(?P<caret>\^?)(?P<property>[\w=&: -]++)\}|(?P<category>[CLMNPSZ]))"
-_IN_PATTERN = re.compile(
-    rf"""{_PROPERTY} | \\k<(?P<reference>\w++)> | \\. | \(\?\#(?:\\.|[^)\\])*+\)?
+# Few regexes need these, so they are compiled on first use.
+_IN_PATTERN = rf"""(?xs){_PROPERTY} | \\k<(?P<reference>\w++)> | \\. | \(\?\#(?:\\.|[^)\\])*+\)?
        | (?P<class>\[\^?+\]?) | (?P<named>\(\?<(?![=!])) | (?P<comment>\#) | (?P<close>\))
-       | (?P<open>\((?:\?(?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-z]++))?(?P<end>[:)]))?)""",
-    re.VERBOSE | re.DOTALL,
-)
-_IN_CLASS = re.compile(
-    rf"""(?P<hyphen>-?)(?P<set>{_PROPERTY} | {named_sets.POSIX_CLASS.pattern}) | \\. | (?P<close>\])
-       | (?P<operator>&& | (?:--|~~)(?=\[|\\[pP]))""",
-    re.VERBOSE | re.DOTALL,
-)
-_REST_OF_COMMENT = re.compile(r"(?:\\.|[^\n\\])*+", re.DOTALL)
+       | (?P<open>\((?:\?(?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-z]++))?(?P<end>[:)]))?)"""
+_IN_CLASS = rf"""(?xs)
+       (?P<hyphen>-?)(?P<set>{_PROPERTY} | {named_sets.POSIX_CLASS.pattern}) | \\. | (?P<close>\])
+       | (?P<operator>&& | (?:--|~~)(?=\[|\\[pP]))"""
+_REST_OF_COMMENT = r"(?s)(?:\\.|[^\n\\])*+"
 _BEYOND_ASCII = ((0x80, ir.MAX_CHAR),)
 
 
@@ -62,7 +58,7 @@ class Rewritten:
 
     def _scan(self) -> None:
         at = 0
-        while found := _IN_PATTERN.search(self.pattern, at):
+        while found := re.compile(_IN_PATTERN).search(self.pattern, at):
             at = found.end()
             if found["p"]:
                 self._replace(found, f"[{self._members(found)}]")
@@ -83,12 +79,12 @@ class Rewritten:
             elif found["close"] and len(self._flags) > 1:
                 self._flags.pop()
             elif found["comment"] and "x" in self._flags[-1]:
-                at += len(_REST_OF_COMMENT.match(self.pattern, at)[0])  # type: ignore[index]
+                at += len(re.compile(_REST_OF_COMMENT).match(self.pattern, at)[0])  # type: ignore[index]
 
     def _scan_class(self, at: int) -> int:
         """From the first member to the end of the class."""
         operator, has_set = None, False
-        while (found := _IN_CLASS.search(self.pattern, at)) and not found["close"]:
+        while (found := re.compile(_IN_CLASS).search(self.pattern, at)) and not found["close"]:
             at = found.end()
             if found["set"]:  # no range ends in a set, so a hyphen before one is itself
                 self._replace(found, re.escape(found["hyphen"]) + self._members(found))

@@ -20,6 +20,7 @@ counted loop the rest differs from turn to turn, so it is unrolled if any guard 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TypeGuard
 
 from outlines_structured.grammar import charset, ir
@@ -104,14 +105,23 @@ class Lowering:
         match tree:
             case Concat(items):
                 nodes = []
-                for item in reversed(items):
-                    nodes.append(self._preferred(item, rest))
-                    rest = self._before(item, rest)
-                return seq(reversed(nodes))
+                rigid = sum(1 for _ in takewhile(_is_rigid, items))  # nothing in these looks at the rest
+                for number in reversed(range(rigid, len(items))):
+                    nodes.append(self._preferred(items[number], rest))
+                    if number > rigid:
+                        rest = self._before(items[number], rest)
+                return seq([*map(self.every_match, items[:rigid]), *reversed(nodes)])
             case Branch(items):
                 return alt(self._choose([(item, rest) for item in items]))
+            case Loop(item, least, most) if least == most and _is_rigid(item):
+                pass
+            case Loop(Class(chars) as item, least, None, False) if _ends_run(chars, rest):
+                stop = self._guard([self._before(item, _DONE)] if rest.cannot_fail else [])
+                return seq([repeat(self.every_match(item), least, None), stop])
             case Loop(item, least, most, lazy):
                 optional = Loop(item, 0, None if most is None else most - least, lazy)
+                if not least:
+                    return self._optional_turns(optional, rest)
                 required = self._required_turns(item, least, self._before(optional, rest))
                 return seq([required, self._optional_turns(optional, rest)])
         return self.every_match(tree)
@@ -260,6 +270,13 @@ def _avoids(tree: Tree, chars: CharSet) -> bool:
         case Loop(item):
             return _avoids(item, chars)
     return False
+
+
+def _ends_run(chars: CharSet, rest: _Rest) -> bool:
+    """Whether a greedy loop over `chars` simply takes them all: the commonest loop, worth a short path."""
+    if rest.cannot_fail:
+        return not rest.ends_text
+    return bool(rest.lead) and not charset.overlap(chars, rest.lead[0])
 
 
 def _is_rigid(tree: Tree) -> bool:

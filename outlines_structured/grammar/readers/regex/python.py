@@ -16,7 +16,6 @@ from outlines_structured.grammar.meter import Meter
 
 from . import tree, unicode
 from .borrowed import Rewritten
-from .references import expand_references
 from .tree import Tree
 
 _re_parser: Any = import_module("re._parser")  # has no stubs
@@ -33,17 +32,25 @@ _SHORTHANDS = {
     "CATEGORY_NOT_WORD": "W",
 }
 # Skips what hides brackets, and finds the constructs that errors point at.
-_LANDMARK = re.compile(
-    r"""\\[0-7]{3} | \\(?P<reference>[1-9][0-9]?) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
+_LANDMARK = r"""(?xs)\\[0-7]{3} | \\(?P<reference>[1-9][0-9]?) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
       | (?P<open>\((?:\?P=(?P<named_reference>[^()]*+)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?)
-      | (?P<close>\))
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_MAY_REFER = re.compile(r"\\[1-9]|\(\?P=")
+      | (?P<close>\))"""
+_MAY_REFER = r"\\[1-9]|\(\?P="
 
 
 def parse_python(pattern: str, meter: Meter) -> Tree:
+    return _Converter(*_parse(pattern, meter), meter).convert()
+
+
+def width_of(pattern: str, meter: Meter) -> tuple[int, int]:
+    """The least and the most length of a match, as `re` works them out. It leaves no notes."""
+    earlier_notes = len(meter.notes)
+    width: tuple[int, int] = _parse(pattern, meter)[1].getwidth()
+    del meter.notes[earlier_notes:]
+    return width
+
+
+def _parse(pattern: str, meter: Meter) -> tuple[Rewritten, Any]:
     meter.check_size(pattern)
     meter.charge(len(pattern) * _CHARACTER_COST)
     if "|" in pattern:  # `re` takes quadratic time to pull a common prefix out of alternatives
@@ -51,19 +58,18 @@ def parse_python(pattern: str, meter: Meter) -> Tree:
     source = Rewritten(pattern, meter)
     _check_nesting(source, meter)
     try:
-        parsed = _re_parser.parse(source.text)
+        return source, _re_parser.parse(source.text)
     except re.error as error:
         raise source.error(error.pos or 0, error.msg) from None
     except (OverflowError, ValueError) as error:
         raise source.error(0, str(error)) from None
-    return _Converter(source, parsed, meter).convert()
 
 
 def _check_nesting(source: Rewritten, meter: Meter) -> None:
     if source.pattern.count("(") <= meter.limits.nesting:
         return
     depth = 0
-    for landmark in _LANDMARK.finditer(source.text):
+    for landmark in re.finditer(_LANDMARK, source.text):
         depth += bool(landmark["open"]) - bool(landmark["close"])
         meter.check_depth(depth, source.pattern, source.origin(landmark.start()))
 
@@ -75,12 +81,14 @@ class _Converter:
         self._source = source
         self._parsed = parsed
         self._meter = meter
-        self._keeps_groups = parsed.state.groups > 1 and bool(_MAY_REFER.search(source.text))
+        self._keeps_groups = parsed.state.groups > 1 and bool(re.search(_MAY_REFER, source.text))
         self._look_behinds = 0
 
     def convert(self) -> Tree:
         converted = self.sequence(self._parsed, self._parsed.state.flags)
         if self._keeps_groups:
+            from .references import expand_references
+
             return expand_references(converted, self._meter, self._reference_error, ecma=False)
         return converted
 
@@ -143,25 +151,22 @@ class _Converter:
         ascii_only = bool(flags & re.ASCII)
         negated = members[0][0].name == "NEGATE"
         ranges: list[tuple[int, int]] = []
-        source = "^" if negated else ""
+        letters = []
         for operator, argument in members[negated:]:
             if operator.name == "CATEGORY":
-                letter = _SHORTHANDS[argument.name]
-                ranges += unicode.shorthand(letter, ascii_only)
-                source += f"\\{letter}"
+                letters.append(_SHORTHANDS[argument.name])
             else:
-                first, last = argument if operator.name == "RANGE" else (argument, argument)
-                ranges.append((first, last))
-                source += unicode.range_source(first, last)
-                if flags & re.IGNORECASE:  # `re` folds a range one character at a time
-                    self._meter.charge(min(last - first, 0xFFFF))
-        self._meter.charge(len(ranges) * 4)
-        chars = charset.normalize(ranges)
-        if negated:
-            chars = charset.complement(chars)
-        if flags & re.IGNORECASE:
-            self._meter.charge(unicode.CASE_FOLD_COST)
-            chars = unicode.ignoring_case(f"[{source}]", chars, ascii_only)
+                ranges.append(argument if operator.name == "RANGE" else (argument, argument))
+        written = charset.normalize(ranges)
+        folds = bool(flags & re.IGNORECASE and written)
+        if folds and written[-1][1] < 0x80:
+            written, folds = unicode.ascii_ignoring_case(written, ascii_only), False
+        chars = unicode.with_shorthands(written, "".join(sorted(set(letters))), negated, ascii_only)
+        self._meter.charge((len(members) + len(chars)) * 4)
+        if folds:  # `re` folds a range one character at a time
+            self._meter.charge(unicode.CASE_FOLD_COST + sum(min(b - a, 0xFFFF) for a, b in ranges))
+            source = "".join([*(rf"\{x}" for x in letters), *(unicode.range_source(*r) for r in ranges)])
+            chars = unicode.ignoring_case(f"[{'^' * negated}{source}]", chars, ascii_only)
         return tree.Class(chars)
 
     def _check_look_behind(self, item: Any) -> None:
@@ -172,14 +177,14 @@ class _Converter:
 
     def _error(self, cause: str, kind: str, skip: int = 0) -> ConstraintError:
         """An error at a landmark of this kind: the pairs of `re` do not know their place."""
-        offsets = [found.start() for found in _LANDMARK.finditer(self._source.text) if found[kind]]
+        offsets = [found.start() for found in re.finditer(_LANDMARK, self._source.text) if found[kind]]
         return self._source.error(offsets[skip] if skip < len(offsets) else 0, cause)
 
     def _reference_error(self, number: int, cause: str) -> ConstraintError:
         names = self._parsed.state.groupdict
         offsets = (
             found.start()
-            for found in _LANDMARK.finditer(self._source.text)
+            for found in re.finditer(_LANDMARK, self._source.text)
             if number in (int(found["reference"] or 0), names.get(found["named_reference"]))
         )
         return self._source.error(next(offsets, 0), cause)

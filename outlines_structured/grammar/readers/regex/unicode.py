@@ -31,10 +31,14 @@ _CATEGORY_ALIASES = {
 _BLOCK = 256
 CASE_FOLD_COST = 2000
 """The steps that `ignoring_case` takes."""
+_SCAN_ENDS = {"s": 0x10000, "d": 0x20000, "w": 0x40000}
+"""Unicode keeps spaces to its first plane, digits and cased letters to two, and ideographs to four."""
+_BEYOND_ASCII = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}
+"""The other characters that `re` takes for a case of an ASCII letter."""
 
 
-def _every_character() -> str:
-    return np.arange(MAX_CHAR + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+def _every_character(end: int = MAX_CHAR + 1) -> str:
+    return np.arange(end, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def _ranges(runs: Iterable[re.Match[str]]) -> CharSet:
@@ -46,14 +50,31 @@ def shorthand(letter: str, ascii_only: bool) -> CharSet:
     r"""What `\d`, `\s`, `\w` or one of their capitals means to `re`."""
     if letter.isupper():
         return charset.complement(shorthand(letter.lower(), ascii_only))
-    characters = bytes(range(128)).decode() if ascii_only else _every_character()
-    return _ranges(re.finditer(rf"\{letter}+", characters, re.ASCII if ascii_only else 0))
+    characters = _every_character(0x80 if ascii_only else _SCAN_ENDS[letter])
+    return _ranges(re.finditer(rf"\{letter}\{letter}*", characters, re.ASCII if ascii_only else 0))
+
+
+def with_shorthands(chars: CharSet, letters: str, negated: bool, ascii_only: bool) -> CharSet:
+    r"""A class of `chars` and of shorthands such as `\d`."""
+    if not chars and len(letters) == 1:
+        return shorthand(letters.swapcase() if negated else letters, ascii_only)
+    for letter in letters:
+        chars = charset.normalize(chars + shorthand(letter, ascii_only))
+    return charset.complement(chars) if negated else chars
+
+
+@lru_cache(maxsize=1024)
+def ascii_ignoring_case(chars: CharSet, ascii_only: bool) -> CharSet:
+    """`ignoring_case` for ASCII, without the search for all cased characters."""
+    letters = {char.lower() for a, b in chars for char in map(chr, range(a, b + 1)) if char.isalpha()}
+    cases = (char + char.upper() + ("" if ascii_only else _BEYOND_ASCII.get(char, "")) for char in letters)
+    return charset.normalize(chars + charset.of("".join(cases)))
 
 
 @cache
 def _cased() -> tuple[str, CharSet]:
     """The characters that have another case, as a text and as a set."""
-    everything = _every_character()
+    everything = _every_character(_SCAN_ENDS["d"])
     blocks = (everything[start : start + _BLOCK] for start in range(0, len(everything), _BLOCK))
     candidates = "".join(block for block in blocks if block.lower() != block.upper())
     cased = "".join(char for char in candidates if char.lower() != char.upper())
@@ -74,6 +95,8 @@ def character_ignoring_case(code: int, ascii_only: bool) -> CharSet:
 
 @cache  # only some thousands of characters have cases
 def _cases_of(code: int, ascii_only: bool) -> CharSet:
+    if code < 0x80:
+        return ascii_ignoring_case(((code, code),), ascii_only)
     return ignoring_case(range_source(code, code), ((code, code),), ascii_only)
 
 
