@@ -5,10 +5,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
+#include "api/precompute.h"
 
-#include "api/engine.h"
-#include "precompute/precomputer.h"
 #include "precompute/serialize.h"
 #include "python_host.h"
 #include "read_ir.h"
@@ -96,37 +94,15 @@ std::tuple<uint64_t, uint64_t, uint64_t, size_t, size_t, size_t> stats(const Com
           compiled.snapshot() ? compiled.snapshot()->bytes() : 0};
 }
 
-// `report(seconds)` is called about ten times a second, and may raise to stop the work.
-std::tuple<size_t, size_t, bool> precompute(CompiledGrammar& compiled, double max_seconds, size_t max_bytes,
-                                            nb::handle report) {
-  using Clock = std::chrono::steady_clock;
-  const auto elapsed = [start = Clock::now()] {
-    return std::chrono::duration<double>(Clock::now() - start).count();
-  };
-  std::shared_ptr<const Snapshot> snapshot;
-  bool is_complete;
+std::tuple<size_t, size_t, bool> run_precompute(CompiledGrammar& compiled, double max_seconds,
+                                                size_t max_bytes, nb::handle report,
+                                                const std::vector<std::vector<Id>>& examples) {
+  std::vector<std::vector<Token>> texts;
+  for (const std::vector<Id>& ids : examples) append(texts.emplace_back(), IdList<Token>{ids});
   PythonHost host;
-  {
-    const Engine& engine = compiled.engine();
-    host.checkpoint();
-    Precomputer precomputer(compiled.grammar(), engine.vocabulary(), engine.limits().step_work, host);
-    // Taking the snapshot and freeing the tables need some of the time too.
-    for (double reported = 0;
-         elapsed() < max_seconds * 0.8 && precomputer.bytes() < max_bytes && precomputer.step();) {
-      if (elapsed() < reported + 0.1) continue;
-      host.resume();
-      report(reported = elapsed());
-      host.checkpoint();
-    }
-    snapshot = std::make_shared<Snapshot>(precomputer.take_snapshot());
-    is_complete = precomputer.is_complete();
-  }
-  host.resume();
-  if (snapshot->bytes() > max_bytes) return {0, 0, false};
-  const size_t answers = snapshot->answer_count();
-  if (!compiled.snapshot() || compiled.snapshot()->answer_count() < answers)
-    compiled.set_snapshot(snapshot, host);
-  return {answers, snapshot->bytes(), is_complete};
+  const Precomputed result = precompute(
+      compiled, std::move(texts), max_seconds, max_bytes, [&](double seconds) { report(seconds); }, host);
+  return {result.answers, result.bytes, result.is_complete};
 }
 
 }  // namespace
@@ -140,7 +116,8 @@ NB_MODULE(_engine, module) {
   nb::class_<CompiledGrammar>(module, "Compiled")
       .def("stats", stats)
       .def("dump", dump)
-      .def("precompute", precompute);
+      .def("precompute", run_precompute, nb::arg(), nb::arg(), nb::arg(),
+           nb::arg() = std::vector<std::vector<Id>>{});
   module.attr("TABLES_VERSION") = kTablesVersion;
   bind_matcher(module);
   bind_solver(module);

@@ -62,6 +62,27 @@ void CompiledGrammar::wait_for_claim(Host& host) {
   claim_.release();
 }
 
+// Also counts their memory anew, and makes them the most recently used.
+void CompiledGrammar::attach_tables(std::shared_ptr<Tables> tables) {
+  std::list<CompiledGrammar*>& in_use = engine_->in_use_;
+  if (tables_) {
+    in_use.splice(in_use.begin(), in_use, position_);
+  } else {
+    position_ = in_use.insert(in_use.begin(), this);
+  }
+  tables_ = std::move(tables);
+  const size_t bytes = tables_->bytes() + (has_own_lexicon_ ? tables_->lexicon->bytes() : 0);
+  engine_->table_bytes_ += bytes - std::exchange(bytes_, bytes);
+}
+
+void CompiledGrammar::adopt(std::shared_ptr<Tables> tables, Host& host) {
+  wait(host);
+  drop_tables(host);
+  has_own_lexicon_ = true;
+  attach_tables(std::move(tables));
+  engine_->trim(host);
+}
+
 std::shared_ptr<Tables> CompiledGrammar::detach_tables() {
   ++epoch_;
   if (tables_) engine_->in_use_.erase(position_);

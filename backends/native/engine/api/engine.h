@@ -104,6 +104,9 @@ class CompiledGrammar {
   const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
   void set_snapshot(std::shared_ptr<const Snapshot> snapshot, Host& host);
 
+  // Goes on with tables that were built on a lexicon of their own.
+  void adopt(std::shared_ptr<Tables> tables, Host& host);
+
   Stats stats;
 
  private:
@@ -112,6 +115,7 @@ class CompiledGrammar {
 
   void wait_for_claim(Host& host);
   void evict(Host& host);
+  void attach_tables(std::shared_ptr<Tables> tables);
   std::shared_ptr<Tables> detach_tables();
 
   std::shared_ptr<Engine> engine_;

@@ -80,15 +80,7 @@ void Turn::release() {
 
 void Turn::finish() {
   release();
-  std::list<CompiledGrammar*>& in_use = engine_.in_use_;
-  if (grammar_.tables_) {
-    in_use.splice(in_use.begin(), in_use, grammar_.position_);
-  } else {
-    grammar_.position_ = in_use.insert(in_use.begin(), &grammar_);
-  }
-  const size_t bytes = tables_->bytes() + (grammar_.has_own_lexicon_ ? lexicon_bytes_ : 0);
-  grammar_.tables_ = std::move(tables_);
-  engine_.table_bytes_ += bytes - std::exchange(grammar_.bytes_, bytes);
+  grammar_.attach_tables(std::move(tables_));
   grammar_.needed_bytes_ += needed_bytes_;
   engine_.needed_bytes_ += needed_bytes_;
   if (!grammar_.has_own_lexicon_ && lexicon_ != engine_.shared_) grammar_.evict(host_);

@@ -66,9 +66,16 @@ std::string Grammar::name(Node terminal) const {
 }
 
 void Grammar::analyse(const Alphabet& alphabet, Meter& meter) {
+  for_each([&](Node node) {
+    if (kind(node) != kMembers || args(node).size() < 3 * KeyTrie::kFewKeys) return;
+    meter.charge(args(node).size());
+    if (KeyTrie trie(*this, node); !trie.fragments.empty()) key_tries_.emplace(node, std::move(trie));
+  });
   lengths_.assign(nodes.size(), kUnbounded);
   sees_context_.resize(nodes.size());
   measure_patterns(alphabet, meter);
+  std::erase_if(key_tries_,
+                [&](const auto& entry) { return !Members(*this, entry.first).can_write_all_named(); });
   if (!std::ranges::all_of(ignored, [&](Node node) { return is_terminal(node); })) {
     throw std::invalid_argument("only a terminal can be ignored");
   }

@@ -10,6 +10,7 @@
 
 #include <unordered_map>
 
+#include "grammar/key_trie.h"
 #include "lexer/lexer.h"
 
 namespace ost {
@@ -78,6 +79,11 @@ class Grammar {
   bool sees_context(Node node) const { return contextual_ && sees_context_[node]; }
   bool is_contextual() const { return contextual_; }
   bool has_distinct() const { return has_distinct_; }
+  // Null unless the object has one, and all its named members can be written.
+  const KeyTrie* key_trie(Node object) const {
+    const auto found = key_tries_.find(object);
+    return found == key_tries_.end() ? nullptr : &found->second;
+  }
   bool has_tokens() const { return has_tokens_; }
   bool has_max_tokens() const { return has_max_tokens_; }
 
@@ -103,6 +109,7 @@ class Grammar {
   std::vector<uint32_t> lengths_;
   std::vector<ByteSet> firsts_, follows_;
   std::vector<bool> sees_context_;
+  std::unordered_map<Node, KeyTrie> key_tries_;
   bool contextual_ = false, has_distinct_ = false, has_tokens_ = false, has_max_tokens_ = false;
   bool has_json_ = false, has_runs_on_ = false;
 };

@@ -74,8 +74,12 @@ void Lookahead::explore() {
 
   IdMap indices;
   indices.put({boundaries_[0]}, Id{0});
+  std::vector<LexerMode> modes;
+  for (Node terminal : terminals_)
+    modes.push_back(grammar_.is_opaque(terminal) ? kNone : mode(terminal, kAnyGoal));
   for (size_t from = 0; from < boundaries_.size(); ++from) {
-    for (Node terminal : terminals_) {
+    for (size_t i = 0; i < terminals_.size(); ++i) {
+      const Node terminal = terminals_[i];
       patterns_.meter().charge(4);
       std::vector<Id>& exits = exits_[terminal].emplace_back();
       if (grammar_.length(terminal) == 0) exits.push_back(Id(from));
@@ -86,8 +90,7 @@ void Lookahead::explore() {
         }));
       };
       if (!grammar_.is_opaque(terminal)) {
-        std::ranges::for_each(lexer_.exits(lexer_.start(lowering_.terminal(terminal),
-                                                        mode(terminal, kAnyGoal), boundaries_[from])),
+        std::ranges::for_each(lexer_.exits(lowering_.start(lexer_, terminal, modes[i], boundaries_[from])),
                               add);
       } else if (lexer_.may_end_text(boundaries_[from])) {
         add(Lexer::kFree);

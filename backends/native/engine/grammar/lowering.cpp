@@ -1,6 +1,42 @@
 #include "grammar/lowering.h"
 
 namespace ost {
+namespace {
+
+// So many texts become a trie, in which a derivative costs no more than the characters that can come next.
+constexpr size_t kManyTexts = 64, kVeryManyTexts = 512;
+constexpr uint32_t kMaxTrieDepth = 16;
+
+}  // namespace
+
+bool Lowering::is_word_list(Node node) const {
+  return grammar_.kind(node) == Grammar::kAlt && grammar_.args(node).size() >= kManyTexts &&
+         std::ranges::all_of(grammar_.children(node),
+                             [&](Node item) { return grammar_.kind(item) == Grammar::kText; });
+}
+
+void Lowering::prepare() {
+  grammar_.for_each([&](Node node) {
+    if (grammar_.args(node).size() >= kVeryManyTexts && is_word_list(node)) pattern(node);
+  });
+}
+
+// The texts all begin with the same `start` characters, which are left out.
+Pattern Lowering::trie_of(std::span<const Ids> texts, size_t start, uint32_t depth) {
+  std::vector<Pattern> options, items;
+  for (auto first = texts.begin(); first != texts.end();) {
+    const bool groups = first->size() > start && depth < kMaxTrieDepth;
+    const auto end = std::find_if(first + 1, texts.end(),
+                                  [&](Ids text) { return !groups || text[start] != (*first)[start]; });
+    const Ids common(first->begin(), std::ranges::mismatch(*first, end[-1]).in1);
+    items.clear();
+    for (Char c : common.subspan(start)) items.push_back(patterns_.one(c));
+    if (end - first > 1) items.push_back(trie_of({first, end}, common.size(), depth + 1));
+    options.push_back(sequence(items));
+    first = end;
+  }
+  return patterns_.any_of(options);
+}
 
 Pattern Lowering::terminal(Node node) {
   if (grammar_.kind(node) == Grammar::kText)
@@ -11,6 +47,16 @@ Pattern Lowering::terminal(Node node) {
   // In such a grammar the lexer reads every terminal in its context.
   const bool must_not_see = grammar_.is_contextual() && !is_in_context(grammar_.encoding(node));
   return must_not_see ? patterns_.isolate(pattern) : pattern;
+}
+
+LexerState Lowering::start(Lexer& lexer, Node node, LexerMode mode, Boundary boundary, Pattern used) {
+  const Node text = grammar_.kind(node) == Grammar::kText ? node : grammar_.child(node);
+  if (grammar_.kind(text) == Grammar::kText && !grammar_.args(text).empty() &&
+      !has_escapes(grammar_.encoding(node)) && used == Patterns::kNothing) {
+    if (const LexerState state = lexer.start_literal(grammar_.args(text), mode, boundary); state != kNone)
+      return state;
+  }
+  return lexer.start(patterns_.both(terminal(node), patterns_.negate(used)), mode, boundary);
 }
 
 // In runs, so that whatever recurses along a long sequence stays shallow.
@@ -47,6 +93,13 @@ Pattern Lowering::lower(Node node, Level level) {
     }
     if (kind == Grammar::kChars)
       return patterns_.set((level == kRestricted ? alphabet_ : Alphabet{}).restrict(args));
+    if (level == kUnrestricted && is_word_list(node)) {
+      std::vector<Ids> texts;
+      for (Node item : grammar_.children(node)) texts.push_back(grammar_.args(item));
+      patterns_.meter().charge(texts.size());
+      std::ranges::sort(texts, std::ranges::lexicographical_compare);
+      return trie_of(texts, 0, 0);
+    }
     const Pattern pattern = lower_parent(node, level);
     if (level != kRestricted || (kind != Grammar::kNot && kind != Grammar::kMultiple)) return pattern;
     return patterns_.both(pattern, patterns_.repeat(patterns_.set(alphabet_.ranges), 0, kUnbounded));

@@ -12,6 +12,13 @@ bool Members::is_made_of_symbols() const {
   return std::ranges::all_of(IdList<Node>{args_.subspan(kEmpty, kFieldCount - kEmpty)}, is_symbol);
 }
 
+bool Members::can_write_all_named() const {
+  for (Id member = 0; member < named_count(); ++member) {
+    if (member_length(member) == kUnbounded) return false;
+  }
+  return true;
+}
+
 uint32_t Members::member_length(Id member) const {
   uint64_t total = 0;
   for (Node part : {punctuation(kComma), key(member), punctuation(kColon), value(member)}) {
@@ -75,14 +82,42 @@ uint32_t Members::length() const {
   return finite(brackets + members - grammar_.length(punctuation(kComma)));
 }
 
-std::vector<Id> Members::choices(const Progress& progress) const {
+// The member that none may pass over: in an ordered object, the next required one that is named.
+Id Members::first_due(const Progress& progress, const KeyTrie& trie) const {
+  const auto due = std::ranges::lower_bound(trie.required, progress.position);
+  return args_[kOrdered] && due != trie.required.end() && is_named(*due) ? *due : kNone;
+}
+
+Id Members::count_offered(const Progress& progress, const KeyTrie& trie) const {
+  if (!args_[kOrdered])
+    return named_count() -
+           Id(std::ranges::lower_bound(progress.taken, named_count()) - progress.taken.begin());
+  return std::min(first_due(progress, trie), named_count() - 1) + 1 - progress.position;
+}
+
+bool Members::offers(const Progress& progress, const KeyTrie& trie, Ids sorted_members) const {
+  const auto next =
+      std::find_if(std::ranges::lower_bound(sorted_members, progress.position), sorted_members.end(),
+                   [&](Id member) { return is_available(progress, member); });
+  return next != sorted_members.end() && *next <= first_due(progress, trie);
+}
+
+bool Members::may_close(const Progress& progress, const KeyTrie* trie) const {
+  if (!trie) return remaining_length(progress) == 0;
+  return std::none_of(std::ranges::lower_bound(trie->required, progress.position), trie->required.end(),
+                      [&](Id member) { return is_needed(progress, member); });
+}
+
+std::vector<Id> Members::choices(const Progress& progress, const KeyTrie* without_named) const {
+  if (without_named && first_due(progress, *without_named) != kNone) return {};
+  const Id first = without_named ? named_count() : progress.position;
   const auto is_usable = [&](Id member) {
     return is_available(progress, member) && member_length(member) != kUnbounded;
   };
   // How many members must still come, and how many could.
   uint64_t needed = 0, possible = 0;
   bool has_supply = false;
-  for (Id member = progress.position; member < size(); ++member) {
+  for (Id member = first; is_bounded() && member < size(); ++member) {
     needed += is_needed(progress, member);
     if (progress.count >= args_[kMin] || !is_usable(member)) continue;
     possible += is_named(member) || is_needed(progress, member);
@@ -91,7 +126,7 @@ std::vector<Id> Members::choices(const Progress& progress) const {
   if (has_supply) possible += supply_left(progress);
 
   std::vector<Id> members;
-  for (Id member = progress.position; member < size(); ++member) {
+  for (Id member = first; member < size(); ++member) {
     if (!is_usable(member)) continue;
     const bool is_due = is_needed(progress, member);
     const bool fits = is_due || args_[kMax] == kUnbounded || progress.count + needed < args_[kMax];

@@ -49,7 +49,11 @@ class Members {
   Node value(Id member) const { return Node(args_[kFieldCount + 3 * member + 1]); }
   bool is_named(Id member) const { return member < args_[kNamedCount]; }
 
+  bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }
+  bool is_bounded() const { return args_[kMin] > 0 || args_[kMax] != kUnbounded; }
+
   bool is_made_of_symbols() const;
+  bool can_write_all_named() const;
   // A superset of the bytes that begin the object.
   ByteSet first() const { return first_of(punctuation(kEmpty)) |= first_of(punctuation(kOpen)); }
   // Calls `take` with each symbol, and a superset of the bytes that can come after it.
@@ -62,8 +66,13 @@ class Members {
     }
   }
 
-  // The members that can come next and leave a way to finish.
-  std::vector<Id> choices(const Progress& progress) const;
+  // The members that can come next and leave a way to finish. With `without_named`, which needs a KeyTrie,
+  // the named ones are left to `offers`.
+  std::vector<Id> choices(const Progress& progress, const KeyTrie* without_named) const;
+  // For an object with a KeyTrie: how many of its named members can come next, and whether one of these can.
+  Id count_offered(const Progress& progress, const KeyTrie& trie) const;
+  bool offers(const Progress& progress, const KeyTrie& trie, Ids sorted_members) const;
+  bool may_close(const Progress& progress, const KeyTrie* trie) const;
   void take(Progress& progress, Id member) const;
   // The fewest bytes for the members that are still needed, a comma before each; kUnbounded if they
   // cannot be had. It is 0 just when the object may close.
@@ -76,9 +85,10 @@ class Members {
   ByteSet first_of(Node node) const {
     return grammar_.length(node) == 0 ? ByteSet::all() : grammar_.first(node);
   }
-  bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }
+
   bool is_available(const Progress& progress, Id member) const;
   bool is_needed(const Progress& progress, Id member) const;
+  Id first_due(const Progress& progress, const KeyTrie& trie) const;
   uint64_t supply_left(const Progress& progress) const;
   uint32_t member_length(Id member) const;
 

@@ -24,6 +24,30 @@ void add_slice(std::vector<StateMove>& slice, StateMoves moves, CharRange range,
 
 }  // namespace
 
+LexerState Lexer::start_literal(Ids text, LexerMode mode, Boundary boundary) {
+  if (boundary != kFree) {
+    const Pattern rest = patterns_.derive(condition(boundary), text[0]);
+    if (rest == Patterns::kNothing) return kDead;
+    if (rest != Patterns::kAnything || boundaries_[boundary][1] != kEmptyList) return kNone;
+  }
+  meter_.charge(2 + text.size() / 2);
+  const LexerState end = body(mode, Patterns::kEmpty, kEmptyList);
+  if (end == kDead) return end;
+  key_.assign({kLiteral, mode});
+  key_.insert(key_.end(), text.begin(), text.end());
+  const LexerState first = keys_.intern(key_);
+  if (first < facts_.size()) return first;
+  const std::string bytes = encode_utf8(text);
+  keys_.repeat_last(bytes.size() - 1);
+  const std::span<Edge> edges = pool_.make<Edge>(bytes.size());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    edges[i] = {uint8_t(bytes[i]), uint8_t(bytes[i]), i + 1 < bytes.size() ? LexerState(first + i + 1) : end};
+    facts_.push_back(
+        {.edges = &edges[i], .edge_count = 1, .expanded = true, .knows_exit = true, .is_literal = true});
+  }
+  return first;
+}
+
 LexerState Lexer::step_without_table(LexerState state, uint8_t byte) {
   const Edges all = edges(state);
   if (all.size() > 2 && ++facts_[state].steps_taken == kStepsBeforeTable) {

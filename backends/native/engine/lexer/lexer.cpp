@@ -3,7 +3,7 @@
 
 namespace ost {
 namespace {
-constexpr Id kEmptyList = 0;
+
 constexpr size_t kFewMoves = 8;  // Too few for `zip` to save anything.
 }  // namespace
 
@@ -16,15 +16,16 @@ Lexer::Lexer(Patterns& patterns) : patterns_(patterns), meter_(patterns.meter())
 }
 
 Id Lexer::intern_bytes(const ByteSet& bytes) {
+  if (!byte_sets_.empty() && bytes == byte_sets_[last_byte_set_]) return last_byte_set_;
   const Id id = byte_set_keys_.intern(std::bit_cast<std::array<Id, 8>>(bytes.words));
   if (id == byte_sets_.size()) byte_sets_.push_back(bytes);
-  return id;
+  return last_byte_set_ = id;
 }
 
 LexerMode Lexer::mode(Encoding encoding, const ByteSet& follow, std::span<const Boundary> exits,
                       const ByteSet& beyond) {
-  return modes_.intern(
-      {Id(encoding), intern_bytes(follow), lists_.intern(exits), beyond.any() ? intern_bytes(beyond) : 0});
+  return modes_.intern({Id(encoding), intern_bytes(follow), exits.empty() ? kEmptyList : lists_.intern(exits),
+                        beyond.any() ? intern_bytes(beyond) : 0});
 }
 
 Lexer::Mode Lexer::mode_of(LexerState state) const {
@@ -203,6 +204,7 @@ IdList<Boundary> Lexer::exits_from(LexerState state) {
 
 IdList<Boundary> Lexer::exits(LexerState state) {
   if (state == kDead) return {};
+  if (is_literal(state)) return {lists_[lists_.intern({kFree})]};
   return {lists_[memo_.memo({kExitsMemo, state}, [&] {
     std::vector<Boundary> found;
     std::vector<StateMove> moves;

@@ -54,6 +54,12 @@ class Lexer {
   Boundary first_boundary(std::span<const Pattern> behinds);
   LexerState start(Pattern pattern, LexerMode mode, Boundary boundary);
 
+  // The start of a terminal that is one text, and not empty. Most terminals are, so their states need no
+  // patterns: they are made at once, in a row. kNone if the boundary has a say beyond the first character.
+  LexerState start_literal(Ids text, LexerMode mode, Boundary boundary);
+  // Whether the state is within such a text. It then has one edge, on one byte.
+  bool is_literal(LexerState state) const { return facts_[state].is_literal; }
+
   Edges edges(LexerState state) {
     if (!facts_[state].expanded) expand(state);
     return {facts_[state].edges, facts_[state].edge_count};
@@ -105,12 +111,14 @@ class Lexer {
     kOpen,          // mode, pattern, context: before the opening quote
     kBody,          // mode, pattern, context
     kClosed,        // mode: after the closing quote, or a reference
+    kLiteral,       // mode, the characters of the whole text
     kEscape,        // the body state: after a backslash
     kUnicode,       // the body state: after \u
     kByte,          // a byte, its target
     kHex,           // digits to come, then moves on their value
     kContinuation,  // the same, for the continuation bytes of UTF-8
   };
+  static constexpr Id kEmptyList = 0;
   enum Memo : Id { kExitsMemo, kReachMemo, kWideMemo, kFollowMemo, kEndsMemo };
   struct Facts {
     const Edge* edges = nullptr;
@@ -119,7 +127,7 @@ class Lexer {
     Id follow = 0;
     uint16_t edge_count = 0;
     uint8_t steps_taken = 0;
-    bool expanded = false, knows_exit = false;
+    bool expanded = false, knows_exit = false, is_literal = false;
   };
   struct Mode {
     Encoding encoding;
@@ -157,10 +165,12 @@ class Lexer {
   Interner<> lists_, byte_set_keys_;
   std::vector<Facts> facts_;
   std::vector<ByteSet> byte_sets_;
+  Id last_byte_set_ = 0;
   std::vector<Edges> wide_edges_;
   IdMap memo_;
   Pool pool_;
   std::vector<StateMove> moves_;  // Scratch.
+  std::vector<Id> key_;           // Scratch.
   std::vector<Edge> edges_;       // Scratch.
 };
 

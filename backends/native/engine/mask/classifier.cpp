@@ -62,13 +62,27 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
   steps_.clear();
   const TokenSet precomputed = translator_.local_part(question, core.core_class);
   if (precomputed != kNone) parts_.push_back(precomputed);
+  Bits<8> unshared;
+  const auto add_row = [&] { return empty_splits_.emplace_back(), Id(empty_splits_.size() - 1); };
+  Bits<8>& is_empty = rules_.grammar().is_contextual()
+                          ? empty_splits_[row_ids_.memo({question.leftover, question.boundary}, add_row)]
+                          : unshared;
   for (Symbol terminal : core.terminals) {
+    const bool has_bit = terminal < sizeof is_empty * 8;
+    if (has_bit && is_empty.has(terminal)) continue;
     const int first_byte = rules_.symbol(terminal).first_byte;
-    if (first_byte >= 0 && !first_bytes.has(first_byte)) continue;
+    if (first_byte >= 0 && !first_bytes.has(first_byte)) {
+      if (has_bit) is_empty.add(terminal);
+      continue;
+    }
     if (precomputed != kNone && !translator_.is_deep(question, core.core_class, rules_.symbol(terminal).node))
       continue;
     const Splitter::Split split =
         splitter_.split(question.leftover, rules_.start(terminal, question.boundary));
+    if (split.stay == kNoTokens && split.exits.empty()) {
+      if (has_bit) is_empty.add(terminal);
+      continue;
+    }
     const bool is_unchecked = must_check_all(question, core) ||
                               (question.unrecorded && split.finishes && rules_.symbol(terminal).is_distinct);
     // A token can leave a terminal with a small max_tokens too few of them to end.
@@ -166,8 +180,8 @@ Snapshot Classifier::take_snapshot(size_t max_sets) {
 }
 
 size_t Classifier::bytes() const {
-  return translator_.bytes() + bytes_of(plans_) + plan_ids_.bytes() + trees_.bytes() + deep_answers_.bytes() +
-         pool_.bytes();
+  return translator_.bytes() + bytes_of(plans_) + plan_ids_.bytes() + row_ids_.bytes() +
+         bytes_of(empty_splits_) + trees_.bytes() + deep_answers_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

@@ -60,6 +60,11 @@ class Classifier {
   Meter& meter_;
   std::vector<Plan> plans_;
   IdMap plan_ids_;
+  // In a programming language, the plans of hundreds of cores split the same leftover by the same
+  // terminals, and most of those splits are empty. For each leftover and boundary, these are the
+  // terminals, among the first few hundred, whose split is known to be empty.
+  IdMap row_ids_;
+  std::vector<Bits<8>> empty_splits_;
   DecisionTrees trees_;
   IdMap deep_answers_;  // For the few that read too much to be worth a path: by plan and set.
   Pool pool_;

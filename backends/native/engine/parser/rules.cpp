@@ -27,7 +27,9 @@ Rules::Rules(const Grammar& grammar, Lexicon& lexicon)
       lowering_(grammar, patterns_, vocabulary_.alphabet()),
       lookahead_(grammar, lowering_, patterns_, lexer_),
       top_(intern_symbol(grammar.start, Patterns::kNothing, lookahead_.end_of_text(), top_entry())),
-      nothing_(intern_symbol(grammar.start, Patterns::kNothing, kAnyGoal, top_entry(), true)) {}
+      nothing_(intern_symbol(grammar.start, Patterns::kNothing, kAnyGoal, top_entry(), true)) {
+  lowering_.prepare();
+}
 
 LexerState Rules::first_state() {
   if (!lookahead_.covers_top())
@@ -72,22 +74,16 @@ Symbol Rules::symbol_at(Ids dot_key, Node node, Goal goal) {
   return intern_symbol(node, used, goal, entry);
 }
 
-Pattern Rules::pattern_of(Symbol terminal) {
-  return patterns_.both(lowering_.terminal(symbols_[terminal].node),
-                        patterns_.negate(symbols_[terminal].used));
-}
-
 LexerState Rules::start(Symbol terminal, Boundary boundary) {
   const auto compute = [&] {
     const SymbolFacts facts = symbols_[terminal];
     if (facts.entry != kInside && !lexer_.may_end_text(boundary)) return Lexer::kDead;
     if (facts.entry == kOutside) {
-      return lexer_.start(pattern_of(terminal),
-                          lexer_.mode(grammar_.encoding(facts.node), grammar_.follow(facts.node)),
-                          Lexer::kFree);
+      const LexerMode mode = lexer_.mode(grammar_.encoding(facts.node), grammar_.follow(facts.node));
+      return lowering_.start(lexer_, facts.node, mode, Lexer::kFree, facts.used);
     }
-    return lexer_.start(pattern_of(terminal), lookahead_.mode(facts.node, facts.goal),
-                        facts.entry == kInside ? boundary : lookahead_.first_boundary());
+    return lowering_.start(lexer_, facts.node, lookahead_.mode(facts.node, facts.goal),
+                           facts.entry == kInside ? boundary : lookahead_.first_boundary());
   };
   if (boundary != Lexer::kFree) return memo_.memo({kStartMemo, terminal, boundary}, compute);
   if (symbols_[terminal].start == kNone) symbols_[terminal].start = compute();
@@ -199,21 +195,34 @@ void Rules::expand_object(Ids key, DotFacts& facts, std::vector<DotEdge>& edges)
   facts.accepts = phase == kClosed;
   if (phase == kBeforeColon) add(members.punctuation(Members::kColon), kBeforeValue);
   if (phase == kBeforeValue) add(Node(key[kValue]), kAfterValue);
-  if (phase != kBeforeOpen && phase != kBeforeKey && phase != kAfterValue) return;
+  if (phase == kBeforeColon || phase == kBeforeValue || phase == kClosed) return;
 
+  const Node object = grammar_.body(symbols_[key[kRule]].node);
   const Members::Progress progress = progress_of(key);
-  std::vector<Id> choices = members.choices(progress);
-  patterns_.meter().charge(members.size() / 4);
-  facts.can_run_out = phase != kBeforeOpen && can_run_out(grammar_.body(symbols_[key[kRule]].node));
+  const KeyTrie* trie = grammar_.key_trie(object);
+  const bool by_fragments = trie && members.count_offered(progress, *trie) > KeyTrie::kFewKeys;
+  if (by_fragments && (phase == kBeforeKey || phase == kInKey)) {
+    const KeyTrie::Fragment& parent = trie->fragments[phase == kInKey ? key[kValue] : 0];
+    for (Id child = parent.first_child; child < parent.end_child; ++child) {
+      const KeyTrie::Fragment& fragment = trie->fragments[child];
+      if (!members.offers(progress, *trie, fragment.members)) continue;
+      add(fragment.text, fragment.members.size() == 1 ? fragment.members[0] : child | kIsFragment);
+    }
+    patterns_.meter().charge(parent.end_child - parent.first_child + progress.taken.size() / 4);
+    if (phase == kInKey) return;
+  }
+  std::vector<Id> choices = members.choices(progress, by_fragments ? trie : nullptr);
+  patterns_.meter().charge((trie ? choices.size() + progress.taken.size() : members.size()) / 4);
+  facts.can_run_out = phase != kBeforeOpen && can_run_out(object);
   if (facts.can_run_out)
     std::erase_if(choices, [&](Id member) { return is_used_up(key, members.key(member)); });
   if (phase == kBeforeKey) {
     for (Id member : choices) add(members.key(member), member);
     return;
   }
-  if (!choices.empty())
+  if (by_fragments || !choices.empty())
     add(members.punctuation(phase == kBeforeOpen ? Members::kOpen : Members::kComma), kBeforeKey);
-  if (members.remaining_length(progress) == 0) {
+  if (members.may_close(progress, trie)) {
     add(members.punctuation(phase == kBeforeOpen ? Members::kEmpty : Members::kClose), kClosed);
   }
 }
@@ -227,7 +236,10 @@ Dot Rules::after(Dot dot, DotEdge edge, Lexeme lexeme, bool is_empty) {
   }
   if (!is_object(key)) {
     key_[kDerivative] = edge.choice;
-  } else if (key[kPhase] == kBeforeKey) {
+  } else if (edge.choice & kIsFragment) {
+    key_[kPhase] = kInKey;
+    key_[kValue] = edge.choice & ~kIsFragment;
+  } else if (key[kPhase] == kBeforeKey || key[kPhase] == kInKey) {
     const Members members = members_of(key);
     Members::Progress progress = progress_of(key);
     members.take(progress, edge.choice);

@@ -41,7 +41,7 @@ class Rules {
   };
   struct DotEdge {
     Symbol symbol;
-    Id choice;  // A derivative, or a member.
+    Id choice;  // A derivative, a phase, a member, or a fragment of a key with kIsFragment set.
   };
   struct DotFacts {
     std::span<const DotEdge> edges;
@@ -89,7 +89,8 @@ class Rules {
  private:
   // A dot's key is its rule, its entry, the used JSON strings and the used plain texts, then
   // - for a regular body: its derivative;
-  // - for an object: a phase, the value to come, and the fields of its progress.
+  // - for an object: a phase, the value to come or the fragment of the key so far, and the fields of its
+  // progress.
   enum Field {
     kRule,
     kEntry,
@@ -100,13 +101,14 @@ class Rules {
     kValue,
     kProgress
   };
-  enum Phase : Id { kBeforeOpen, kBeforeKey, kBeforeColon, kBeforeValue, kAfterValue, kClosed };
+  enum Phase : Id { kBeforeOpen, kBeforeKey, kInKey, kBeforeColon, kBeforeValue, kAfterValue, kClosed };
+  static constexpr Id kIsFragment = 1u << 31;
   enum Memo : Id { kStartMemo, kRunOutMemo, kLengthMemo, kFirstDotMemo };
 
   Symbol intern_symbol(Node node, Pattern used, Goal goal, Entry entry, bool ignored = false);
   Entry top_entry() const { return lookahead_.covers_top() ? kInside : kOutside; }
   Symbol symbol_at(Ids dot_key, Node node, Goal goal);
-  Pattern pattern_of(Symbol terminal);
+
   Dot intern_dot(Ids key);
   Dot intern_dot(std::initializer_list<Id> key) { return intern_dot(Ids(key.begin(), key.size())); }
   static Pattern derivative(Ids dot_key) { return Pattern(dot_key[kDerivative]); }

@@ -12,19 +12,11 @@ constexpr int64_t kItemsPerDepth = 16;
 // Of a recursive grammar, an answer that depends on more sets is one of too many to be met again.
 constexpr size_t kSetsWorthKeeping = 4;
 
-Lexicon& metered(Lexicon& lexicon, Observer& observer, uint64_t step_work) {
-  lexicon.meter.begin(&observer);
-  lexicon.meter.allow(step_work, "step_work");
-  return lexicon;
-}
-
 }  // namespace
 
-Precomputer::Precomputer(const Grammar& grammar, const Vocabulary& vocabulary, uint64_t step_work,
-                         Observer& observer)
-    : step_work_(step_work),
-      lexicon_(vocabulary),
-      automaton_(grammar, metered(lexicon_, observer, step_work), nullptr) {
+Precomputer::Precomputer(TokenAutomaton& automaton, uint64_t step_work,
+                         std::vector<std::vector<Token>> examples)
+    : step_work_(step_work), automaton_(automaton), examples_(std::move(examples)) {
   first_round_.push({0, TokenAutomaton::kStart});
 }
 
@@ -52,7 +44,7 @@ TextState Precomputer::without_lexemes(TextState text_state) {
 // Queues a state for the first round, unless the top kDepths levels of its stack have been seen. It comes
 // first if it has a dot never seen, and otherwise the sooner, the nearer to the top it differs from all
 // before.
-void Precomputer::offer(TextState text_state) {
+void Precomputer::offer(TextState text_state, bool is_from_example) {
   std::vector<std::pair<EarleySet, Boundary>> ends;
   for (const TokenAutomaton::Branch& branch : automaton_.branches(text_state)) {
     const Boundary boundary = lexicon_.lexer.exit(branch.state);
@@ -74,7 +66,10 @@ void Precomputer::offer(TextState text_state) {
       ++cost;
     }
   }
-  first_round_.push({has_new_dot ? 0 : -(cost << 32 | text_state), text_state});
+  first_round_.push({is_from_example ? int64_t(kDepths - depth)
+                     : has_new_dot   ? 0
+                                     : -(cost << 32 | text_state),
+                     text_state});
 }
 
 // Goes on from a state with a short example of each terminal that can come next.
@@ -116,14 +111,27 @@ void Precomputer::write_bytes(TextState text_state) {
   });
 }
 
+void Precomputer::follow_example() {
+  automaton_.allowed(example_state_);
+  offer(without_lexemes(example_state_), true);
+  const std::vector<Token>& tokens = examples_[example_];
+  example_state_ = example_token_ < tokens.size() ? automaton_.next(example_state_, tokens[example_token_++])
+                                                  : TokenAutomaton::kDead;
+  if (example_state_ != TokenAutomaton::kDead) return;
+  ++example_;
+  example_token_ = 0;
+  example_state_ = TokenAutomaton::kStart;
+}
+
 bool Precomputer::step() {
+  lexicon_.meter.allow(step_work_, "step_work");
+  if (example_ < examples_.size()) return follow_example(), true;
   const bool is_first_round = !first_round_.empty();
   if ((!is_first_round && second_round_.empty()) || visits_without_news_ >= kMaxVisitsWithoutNews)
     return false;
   const TextState text_state =
       is_first_round ? std::get<TextState>(first_round_.top()) : second_round_.front();
   is_first_round ? first_round_.pop() : second_round_.pop_front();
-  lexicon_.meter.allow(step_work_, "step_work");
   const uint64_t misses = automaton_.classifier().misses();
   automaton_.classify(text_state);
   is_first_round ? write_terminals(text_state) : write_bytes(text_state);

@@ -6,7 +6,8 @@
 //   endless cores that no one would write.
 // - The second round goes a byte at a time, and so reaches every state if it ends.
 //
-// It has tables of its own, so it keeps nobody waiting and evicts nothing.
+// Example texts come before both rounds, and the first round goes on from their states: the stacks that
+// people really write are a tiny part of all.
 #pragma once
 
 #include <deque>
@@ -18,7 +19,8 @@ namespace ost {
 
 class Precomputer {
  public:
-  Precomputer(const Grammar& grammar, const Vocabulary& vocabulary, uint64_t step_work, Observer& observer);
+  // The automaton must be new, and on a lexicon of its own.
+  Precomputer(TokenAutomaton& automaton, uint64_t step_work, std::vector<std::vector<Token>> examples);
 
   // Visits one state. Returns false when there is nothing left that looks worth a visit.
   bool step();
@@ -31,7 +33,8 @@ class Precomputer {
   static constexpr size_t kDepths = 6;  // How many links down two stacks are compared.
 
   TextState without_lexemes(TextState text_state);
-  void offer(TextState text_state);
+  void follow_example();
+  void offer(TextState text_state, bool is_from_example = false);
   void write_terminals(TextState text_state);
   void write_bytes(TextState text_state);
 
@@ -39,8 +42,11 @@ class Precomputer {
 
   uint64_t step_work_;
 
-  Lexicon lexicon_;
-  TokenAutomaton automaton_;
+  TokenAutomaton& automaton_;
+  Lexicon& lexicon_ = automaton_.lexicon();
+  std::vector<std::vector<Token>> examples_;
+  size_t example_ = 0, example_token_ = 0;
+  TextState example_state_ = TokenAutomaton::kStart;
   Completer completer_{automaton_};
   std::priority_queue<std::tuple<int64_t, TextState>> first_round_;
   std::deque<TextState> second_round_{TokenAutomaton::kStart};

@@ -1,6 +1,7 @@
 // The three containers that hold everything the engine memoises. They only grow, and are freed whole.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <initializer_list>
 #include <memory>
@@ -134,7 +135,7 @@ class Interner {
  public:
   template <class Key>
   Name intern(const Key& key) {
-    if (keys_.size() * 2 >= slots_.size()) grow();
+    if (indexed_ * 2 >= slots_.size()) grow();
     const uint32_t hash = hash_of(key);
     const size_t mask = slots_.size() - 1;
     size_t at = hash & mask;
@@ -144,10 +145,13 @@ class Interner {
     const std::span<Id> copy = pool_.make<Id>(key.size());
     std::ranges::copy(key, copy.begin());
     keys_.push_back(copy);
+    ++indexed_;
     slots_[at] = {hash, size() - 1};
     return Name(size() - 1);
   }
   Name intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
+  // Adds numbers that have the same key as the last one, and that `intern` never returns.
+  void repeat_last(size_t count) { keys_.resize(keys_.size() + count, Ids(keys_.back())); }
   Ids operator[](Name id) const { return keys_[id]; }
   Id size() const { return Id(keys_.size()); }
   size_t bytes() const { return pool_.bytes() + bytes_of(keys_) + bytes_of(slots_); }
@@ -169,13 +173,22 @@ class Interner {
   static uint32_t hash_of(const Key& key) {
     uint64_t hash = 0x243F6A8885A308D3 + key.size();
     size_t i = 0;
+    // A whole mask takes four chains at once, since each waits for its multiplication.
+    if (constexpr size_t kLanes = 4; key.size() >= 16 * kLanes) {
+      std::array<uint64_t, kLanes> lanes{hash, hash, hash, hash};
+      for (; i + 2 * kLanes <= key.size(); i += 2 * kLanes) {
+        for (size_t lane = 0; lane < kLanes; ++lane)
+          lanes[lane] = mix(lanes[lane], uint64_t(key[i + 2 * lane + 1]) << 32 | key[i + 2 * lane]);
+      }
+      for (uint64_t lane : lanes) hash = mix(hash, lane);
+    }
     for (; i + 1 < key.size(); i += 2) hash = mix(hash, uint64_t(key[i + 1]) << 32 | key[i]);
     return uint32_t(mix(hash, i < key.size() ? Id(key[i]) : 0));
   }
   void grow() {
     std::vector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 4096 ? 4 : 2));
     old.swap(slots_);
-    keys_.reserve(slots_.size() / 2);
+    if (keys_.size() == indexed_) keys_.reserve(slots_.size() / 2);
     const size_t mask = slots_.size() - 1;
     for (const Slot& slot : old) {
       if (slot.id == kNone) continue;
@@ -188,6 +201,7 @@ class Interner {
   Pool pool_;
   std::vector<Ids> keys_;
   std::vector<Slot> slots_;
+  size_t indexed_ = 0;
 };
 
 }  // namespace ost

@@ -69,6 +69,8 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
     }
     has_rejoined |= std::erase_if(next, [&](LexerState state) { return !seen.add({state}); }) > 0;
   }
+  if (run.max_chars == kUnbounded && !layer.empty())
+    run.max_chars = run.max_bytes = reach;  // Not known beyond.
   if (lexer.escapes(start)) {
     ByteSet controls;
     controls.add(0, ' ' - 1);

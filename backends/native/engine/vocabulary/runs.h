@@ -19,7 +19,7 @@ struct Run {
   Digest others;
 };
 
-// `reach` is the length of the longest token.
+// Follows a run for `reach` characters at most, and leaves longer ones to the walk.
 std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach);
 
 // The bytes that leave a state as it is, with no chance to end the terminal before them.

@@ -7,7 +7,9 @@ namespace {
 
 constexpr size_t kMaxMergedEntries = 20000;   // A larger leftover is cheaper to walk where it lies.
 constexpr uint64_t kMergedTrie = UINT32_MAX;  // Sets a merged trie's fingerprint apart from its leftover's.
-constexpr uint32_t kMinLoopEntries = 6;       // A smaller subtree is walked sooner than it is tested.
+// A run after a head is looked for if so many tokens begin with it, and only as far as most of them reach.
+constexpr uint32_t kMinRunEntries = 1000, kUsualTokenLength = 16;
+constexpr uint32_t kMinLoopEntries = 6;  // A smaller subtree is walked sooner than it is tested.
 
 }  // namespace
 
@@ -75,7 +77,36 @@ Id Splitter::intern_split(TokenSet stay, bool finishes, std::span<const Exit> ex
   return id;
 }
 
+// kNone if several heads begin the literal.
+Id Splitter::split_literal(Leftover leftover, LexerState start) {
+  const Suffixes& suffixes = leftovers_[leftover];
+  const Trie& trie = *tries_[suffixes.trie];
+  Edge edge = lexer_.edges(start)[0];
+  if (!suffixes.first_bytes.has(edge.first)) return kEmptySplit;
+  const auto heads =
+      std::ranges::equal_range(suffixes.heads, edge.first, {}, [&](Id head) { return trie.label[head]; });
+  if (heads.size() > 1) return kNone;
+  Id id = heads[0], last_token = kNone;
+  for (; lexer_.is_literal(edge.target);) {
+    const Trie::Node& node = trie.nodes[id];
+    if (node.own_end > node.first_entry) last_token = id;
+    edge = lexer_.edges(edge.target)[0];
+    const uint8_t* labels = trie.label.data() + node.first_child;
+    const void* child = std::memchr(labels, edge.first, node.child_count);
+    if (!child) {
+      return last_token == kNone
+                 ? kEmptySplit
+                 : literal_memo_.memo({leftover, last_token}, [&] { return walk(leftover, start); });
+    }
+    id = Id(static_cast<const uint8_t*>(child) - trie.label.data());
+  }
+  return literal_memo_.memo({leftover, id, edge.target}, [&] { return walk(leftover, start); });
+}
+
 Id Splitter::split_id(Leftover leftover, LexerState state) {
+  if (lexer_.is_literal(state)) {
+    if (const Id id = split_literal(leftover, state); id != kNone) return id;
+  }
   return memo_.memo({leftover, state}, [&] {
     const LexerState clamped = lexer_.clamp(state, vocabulary_.reach());
     if (clamped != state && lexer_.clamp(clamped, vocabulary_.reach()) == clamped)
@@ -95,30 +126,69 @@ void Splitter::for_each_head(const Suffixes& suffixes, LexerState state, Take ta
   }
 }
 
+// The tokens under a head of which all the rest is the run.
+TokenSet Splitter::run_after(Id trie_id, Id head, const Run& run) {
+  const Id leads = run_keys_.intern(std::bit_cast<std::array<Id, 8>>(run.leads.words));
+  return run_memo_.memo({run_keys_.intern({trie_id, head}), leads, run.max_chars}, [&] {
+    const Trie& trie = *tries_[trie_id];
+    const Trie::Node& node = trie.nodes[head];
+    std::vector<Token> tokens;
+    for (uint32_t i = node.first_entry; i < node.entry_end; ++i) {
+      const auto [token, skipped] = trie.entries[i];
+      const std::string_view rest = vocabulary_.bytes(token).substr(skipped + node.depth);
+      const auto is_in_run = [&](uint8_t byte) { return run.leads.has(byte) || is_continuation(byte); };
+      if (!std::ranges::all_of(rest, is_in_run)) continue;
+      if (const uint32_t length = count_chars(rest); length != kNone && length <= run.max_chars)
+        tokens.push_back(token);
+    }
+    meter_.charge((node.entry_end - node.first_entry) / 4);
+    return token_sets_.of_tokens(tokens);
+  });
+}
+
 Id Splitter::walk(Leftover leftover, LexerState start) {
   const Suffixes suffixes = leftovers_[leftover];
   const Trie& trie = *tries_[suffixes.trie];
-  const std::optional<Run> run =
-      leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt;
-  bool finishes = run.has_value();
   pending_.clear();
+  runs_.clear();
+  run_tokens_.clear();
   stay_.clear();
   finished_.clear();
-  const auto enter = [&](Id node, LexerState state, bool in_run) {
-    in_run = in_run && (run->leads.has(trie.label[node]) || is_continuation(trie.label[node]));
-    if (!in_run || (trie.below[node] & run->others).any() || trie.nodes[node].longest > run->max_bytes)
-      pending_.push_back({node, state, in_run});
+  if (const std::optional<Run> run =
+          leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt) {
+    runs_.push_back({*run, 0});
+    run_tokens_.push_back(token_sets_.made_of(run->leads, run->max_chars));
+  }
+  const Id first_run = runs_.empty() ? kNone : Id{0};
+  const auto goes_on = [&](Id run, Id node) {
+    return run != kNone && (runs_[run].leads.has(trie.label[node]) || is_continuation(trie.label[node]));
   };
-  for_each_head(suffixes, start, [&](Id head, LexerState state) { enter(head, state, run.has_value()); });
+  const auto enter = [&](Id node, LexerState state, Id run) {
+    if (!goes_on(run, node)) return pending_.push_back({node, state, kNone});
+    if ((trie.below[node] & runs_[run].others).any() ||
+        trie.nodes[node].longest > uint64_t(runs_[run].depth) + runs_[run].max_bytes) {
+      pending_.push_back({node, state, run});
+    }
+  };
+  for_each_head(suffixes, start, [&](Id head, LexerState state) {
+    const Trie::Node& node = trie.nodes[head];
+    const bool is_wide = !goes_on(first_run, head) && node.entry_end - node.first_entry >= kMinRunEntries;
+    const std::optional<Run> run = is_wide ? find_run(lexer_, state, kUsualTokenLength) : std::nullopt;
+    if (!run) return enter(head, state, first_run);
+    pending_.push_back({head, state, Id(runs_.size())});
+    runs_.push_back({*run, node.depth});
+    run_tokens_.push_back(run_after(suffixes.trie, head, *run));
+  });
+  bool finishes = !runs_.empty();
 
   size_t steps = 0;
   for (; !pending_.empty(); ++steps) {
-    const auto [id, state, in_run, base] = pending_.back();
+    const auto [id, state, run, base] = pending_.back();
     pending_.pop_back();
     const Trie::Node& node = trie.nodes[id];
     const Boundary boundary = lexer_.exit(state);
     finishes |= boundary != kNone;
-    const bool loops = !in_run && node.entry_end - node.own_end >= kMinLoopEntries &&
+    const bool loops = run == kNone && node.entry_end - node.own_end >= kMinLoopEntries &&
                        lexer_.edges(state).size() > 1 && !(trie.below[id] & ~loop_digest(state)).any() &&
                        lexer_.between_chars(state);
     for (uint32_t i = node.first_entry; i < (loops ? node.entry_end : node.own_end); ++i) {
@@ -137,28 +207,20 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
       const uint8_t* labels = trie.label.data();
       for (const Edge edge : edges) {
         Id child = Id(std::lower_bound(labels + node.first_child, labels + end, edge.first) - labels);
-        for (; child < end && labels[child] <= edge.last; ++child) enter(child, edge.target, in_run);
+        for (; child < end && labels[child] <= edge.last; ++child) enter(child, edge.target, run);
       }
     } else {
       for (Id child = end; child-- > node.first_child;) {
-        if (const LexerState next = lexer_.step(state, trie.label[child])) enter(child, next, in_run);
+        if (const LexerState next = lexer_.step(state, trie.label[child])) enter(child, next, run);
       }
     }
     if (steps % 1024 == 1023) meter_.charge(512);
   }
   meter_.charge(1 + steps % 1024 / 2 + finished_.size());
-  if (steps == 0 && !run) return kEmptySplit;
+  if (steps == 0 && runs_.empty()) return kEmptySplit;
 
-  TokenSet stay;
-  if (run) {
-    stay = token_sets_.made_of(run->leads, run->max_chars);
-    std::vector<Id> mask(token_sets_[stay].begin(), token_sets_[stay].end());
-    for (Token token : stay_) set_bit(mask.data(), token);
-    stay = token_sets_.of_mask(mask);
-    meter_.charge(mask.size() / 8);
-  } else {
-    stay = token_sets_.of_tokens(stay_);
-  }
+  meter_.charge(run_tokens_.size() * vocabulary_.mask_words() / 8);
+  const TokenSet stay = token_sets_.unite(run_tokens_, stay_);
   std::vector<Exit> exits;
   std::vector<Id> heads;
   std::ranges::sort(finished_, {}, [](const auto& pair) { return pair.first; });
@@ -210,11 +272,11 @@ Id Splitter::subtract(Leftover leftover, LexerState state, LexerState base) {
     const LexerState next = lexer_.step(from, trie.label[node]);
     if (next == base_next) return;
     if (next == Lexer::kDead) return removed.push_back(node);
-    pending_.push_back({node, next, false, base_next});
+    pending_.push_back({node, next, kNone, base_next});
   };
   for_each_head(suffixes, base, [&](Id head, LexerState base_next) { compare(head, state, base_next); });
   while (!pending_.empty()) {
-    const auto [id, from, in_run, base_from] = pending_.back();
+    const auto [id, from, run, base_from] = pending_.back();
     pending_.pop_back();
     meter_.charge(1 + trie.nodes[id].child_count / 4);
     for (Id child = trie.nodes[id].first_child, end = child + trie.nodes[id].child_count; child < end;
@@ -259,7 +321,8 @@ Id Splitter::remove_subtrees(Leftover leftover, Id split, Ids nodes) {
 size_t Splitter::bytes() const {
   return trie_bytes_ + leftover_keys_.bytes() + split_keys_.bytes() + removals_.bytes() +
          bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + memo_.bytes() +
-         removal_memo_.bytes() + loop_memo_.bytes() + near_end_memo_.bytes() + pool_.bytes();
+         literal_memo_.bytes() + run_keys_.bytes() + run_memo_.bytes() + removal_memo_.bytes() +
+         loop_memo_.bytes() + near_end_memo_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

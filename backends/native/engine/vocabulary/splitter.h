@@ -5,10 +5,12 @@
 // leftover for each boundary. That one is split in turn by whatever terminal the parser offers next,
 // so tokens end up grouped by the sequence of terminals that they hold.
 //
-// The plain way is to walk the trie. Three short cuts keep new states cheap:
+// The plain way is to walk the trie. Four short cuts keep new states cheap:
 // - A state that takes any run of some class of characters (up to some length) takes those tokens
-//   from a bitmap, and walks only towards tokens that have other live bytes.
+//   from a bitmap, and walks only towards tokens that have other live bytes. So too after a
+// first byte that begins many tokens, such as the space.
 // - "A string but not these texts" is the split of the string, less what a walk along them finds.
+// - A literal follows one path, and all literals that leave the trie at the same token share a split.
 // - Counts beyond the reach of a token are clamped.
 #pragma once
 
@@ -54,19 +56,25 @@ class Splitter {
     ByteSet first_bytes;
     uint64_t fingerprint;
   };
+  // A run, from the first byte or from after a head.
+  struct RunAt : Run {
+    uint32_t depth;
+  };
   struct Visit {
     Id node;
     LexerState state;         // After the node's label.
-    bool in_run;              // In a walk: whether the path is still a run.
+    Id run;                   // In a walk: the one of `runs_` that the path is still in, or kNone.
     LexerState base = kNone;  // In a comparison: the other state.
   };
 
   Id split_id(Leftover leftover, LexerState state);
+  Id split_literal(Leftover leftover, LexerState state);
   Id walk(Leftover leftover, LexerState state);
   Id subtract(Leftover leftover, LexerState state, LexerState base);
   Id remove_subtrees(Leftover leftover, Id split, Ids nodes);
 
   std::vector<Trie::Entry> entries(const Suffixes& suffixes) const;
+  TokenSet run_after(Id trie, Id head, const Run& run);
   Digest loop_digest(LexerState state);
   template <class Take>
   void for_each_head(const Suffixes& suffixes, LexerState state, Take take);
@@ -82,14 +90,16 @@ class Splitter {
   std::vector<std::unique_ptr<Trie>> own_tries_;
   size_t trie_bytes_ = 0;
   Interner<Leftover> leftover_keys_;
-  Interner<> split_keys_, removals_;
+  Interner<> split_keys_, run_keys_, removals_;
   std::vector<Suffixes> leftovers_;
   std::vector<Split> splits_;
   std::vector<Digest> loop_digests_;
-  IdMap memo_, removal_memo_, loop_memo_, near_end_memo_;
+  IdMap memo_, literal_memo_, run_memo_, removal_memo_, loop_memo_, near_end_memo_;
   Pool pool_;
   // Scratch.
   std::vector<Visit> pending_;
+  std::vector<RunAt> runs_;
+  std::vector<TokenSet> run_tokens_;
   std::vector<Token> stay_;
   std::vector<std::pair<Boundary, Id>> finished_;  // Each with a head.
   std::vector<Id> key_;

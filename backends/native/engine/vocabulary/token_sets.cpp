@@ -13,6 +13,20 @@ TokenSet TokenSets::of_tokens(std::vector<Token>& tokens) {
   return of_mask(mask);
 }
 
+TokenSet TokenSets::unite(std::span<const TokenSet> sets, std::vector<Token>& tokens) {
+  std::vector<TokenSet> dense;
+  for (TokenSet set : sets) form_of(set) == kDense ? dense.push_back(set) : append_to(tokens, set);
+  if (dense.empty()) return of_tokens(tokens);
+  sort_unique(dense);
+  const TokenSet merged = merge(dense);
+  const Ids base = (*this)[merged];
+  std::erase_if(tokens, [&](Token token) { return has_bit(base.data(), token); });
+  if (tokens.empty()) return merged;
+  std::vector<Id> mask(base.begin(), base.end());
+  for (Token token : tokens) set_bit(mask.data(), token);
+  return of_mask(mask);
+}
+
 TokenSet TokenSets::without(TokenSet set, std::span<const Token> tokens) {
   if (form_of(set) == kList) {
     std::vector<Token> kept;

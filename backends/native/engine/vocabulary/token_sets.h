@@ -20,6 +20,8 @@ class TokenSets {
 
   // Reorders `tokens`.
   TokenSet of_tokens(std::vector<Token>& tokens);
+  // The same, together with some sets.
+  TokenSet unite(std::span<const TokenSet> sets, std::vector<Token>& tokens);
   TokenSet of_mask(Ids mask) { return token_set(kDense, dense_.intern(mask)); }
   TokenSet without(TokenSet set, std::span<const Token> tokens);
   // The union of dense sets, given in order.
