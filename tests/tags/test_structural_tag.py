@@ -62,6 +62,7 @@ def test_the_trigger_that_ends_first_counts():
         (ANY | {"max_tokens": 0, "max_chars": 1}, "", "a"),
         ({"type": "any_tokens", "max_tokens": 2}, "ab", "abc"),
         ({"type": "grammar", "syntax": "lark", "grammar": 'start: "a"+'}, "aa", "b"),
+        ({"type": "grammar", "syntax": "lark", "grammar": "start: <think> /a+/"}, [IDS["<think>"], 97], "a"),
         (schema(max_whitespace_cnt=1), '{ "n" : 3 }', '{"n":  3}'),
         (schema(max_whitespace_cnt=0), '{"n":3}', '{"n": 3}'),
         (schema(any_order=True), '{"n":3}', '{"n":3,"n":3}'),

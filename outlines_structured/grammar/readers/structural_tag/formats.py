@@ -126,7 +126,9 @@ class FormatReader:
 
     def _read_grammar(self, field: Field, around: _Around) -> ir.Node:
         text, syntax = field["grammar"].text(), field.get("syntax", "ebnf").choice(["ebnf", "lark"])
-        return self._part(field["grammar"], lambda: Gbnf(text) if syntax == "ebnf" else Lark(text))
+        return self._part(
+            field["grammar"], lambda: Gbnf(text) if syntax == "ebnf" else Lark(text, dialect="llguidance")
+        )
 
     def _read_json_schema(self, field: Field, around: _Around) -> ir.Node:
         return self._schema(field["json_schema"], field, field.get("style", "json").choice(STYLES))
