@@ -67,6 +67,12 @@ def test_gbnf_of_random_nests():
     assert taken > 60
 
 
+def test_gbnf_refuses_indentation():
+    block = 'start: "a" _NL _INDENT "b" _NL _DEDENT\n_NL: /(\\n[\\t ]*)+/\n%declare _INDENT _DEDENT\n'
+    with pytest.raises(ost.ConstraintError, match="GBNF cannot say"):
+        ost.to_gbnf(ost.Lark(block, indent=True))
+
+
 def test_gbnf_names_tokens_as_llama_cpp_does():
     nest = ost.Concat(ost.Token("<think>"), ost.OneOf(ost.Token(7), ost.Token(8)), "</think>")
     assert ost.to_gbnf(nest) == 'root ::= <think> (<[7]> | <[8]>) "</think>"\n'

@@ -7,8 +7,10 @@ needs the opposite bound: where a pattern *possibly* matches, inside the termina
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from outlines_structured.grammar import charset, ir
-from outlines_structured.grammar.analysis.graph import Part, children, has_assertion
+from outlines_structured.grammar.analysis.graph import Part, children, has_assertion, reachable
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
@@ -20,12 +22,23 @@ def without_assertions(pattern: ir.Node) -> ir.Node:
     """`pattern` as if each assertion held."""
 
     def strip(node: Part, parts: list[ir.Node]) -> ir.Node:
+        if isinstance(node, ir.And | ir.Not):
+            return node
         return ir.EMPTY if isinstance(node, ir.Ahead | ir.Behind) else with_children(node, parts)
 
-    return fold(pattern, strip, lambda node: () if isinstance(node, ir.Ahead | ir.Behind) else children(node))
+    return fold(pattern, strip, _regular_parts)
+
+
+def _regular_parts(node: Part) -> Sequence[Part]:
+    return children(node) if isinstance(node, ir.Seq | ir.Alt | ir.Repeat) else ()
 
 
 def surely_before(terminal: ir.Terminal, following: CharSet, meter: Meter) -> ir.Node:
+    for node in reachable(terminal.pattern, _regular_parts):
+        if isinstance(node, ir.And | ir.Not) and has_assertion(node):
+            raise InexpressibleError(
+                f"the terminal {terminal.name} depends too intricately on what follows it"
+            )
     _check_look_behinds(terminal.pattern, 0, terminal.name, meter)
     return _Bounds(following, meter).within(terminal.pattern, True)
 
@@ -87,6 +100,8 @@ class _Bounds:
                 for item in reversed(items):
                     result = alt([self._runs_out(item), seq([self.within(item, False), result])])
                 return result
+            case ir.And() | ir.Not() if self._following:
+                return ir.ANYTHING
         return ir.NOTHING
 
 
