@@ -67,10 +67,10 @@ def test_gbnf_of_random_nests():
     assert taken > 60
 
 
-def test_gbnf_refuses_indentation():
+def test_gbnf_refuses_a_negation_that_looks_ahead():
     block = 'start: "a" _NL _INDENT "b" _NL _DEDENT\n_NL: /(\\n[\\t ]*)+/\n%declare _INDENT _DEDENT\n'
     with pytest.raises(ost.ConstraintError, match="GBNF cannot say"):
-        ost.to_gbnf(ost.Lark(block, indent=True))
+        ost.to_gbnf(ost.Lark(block + "%ignore /[\\t ]+/", indent=True))
 
 
 def test_gbnf_names_tokens_as_llama_cpp_does():

@@ -16,6 +16,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import children, reachable
 from outlines_structured.grammar.meter import Meter
 from outlines_structured.grammar.readers.gbnf.parser import Parser
+from outlines_structured.grammar.readers.markers import Markers
 
 from ..reference import EarleyReference, JsonReference, random_sentence, small_vocabulary
 from .samples import (
@@ -46,7 +47,8 @@ PERSON = {
 
 def assert_llama_cpp_can_follow(gbnf):
     """Expands each rule as llama.cpp does, up to the first character."""
-    parser = Parser(gbnf, Meter(ost.Limits()))
+    meter = Meter(ost.Limits())
+    parser = Parser(gbnf, meter, Markers(None, meter))
     parser.parse()
 
     def may_be_empty(node, expanding):
