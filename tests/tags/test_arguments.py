@@ -97,6 +97,13 @@ def test_a_raw_string_never_holds_its_end():
     assert "narrowed" in compile_(object_of(a={"enum": ["a", "</parameter>"]}), "lines").notes[0]
 
 
+def test_unique_raw_strings_are_not_both_empty():
+    compiled = compile_({"type": "array", "items": STRING, "uniqueItems": True}, "gemma")
+    assert accepts(compiled, '[<|"|>a<|"|>,<|"|>b<|"|>]')
+    assert not accepts(compiled, '[<|"|>a<|"|>,<|"|>a<|"|>]')
+    assert not accepts(compiled, '[<|"|><|"|>,<|"|><|"|>]')
+
+
 def test_many_arguments_come_in_any_order():
     names = [f"k{number}" for number in range(200)]
     compiled = compile_(object_of(**dict.fromkeys(names, INTEGER)), "glm_xml")

@@ -94,7 +94,17 @@ class Spelling:
         self.meter.charge(len(self.excludes) * (1 + len(constants(pattern) or ())))
         return pattern if has_regex(pattern) else without(pattern, self.excludes)
 
-    def raw_pattern(self, pattern: ir.Node) -> ir.Node:
+    def raw_pattern(self, string: ir.Terminal) -> ir.Node:
+        """The engine keeps no record of an empty terminal, so a distinct string must not be empty."""
+        pattern = self._before_end(string.pattern)
+        if not string.distinct or not self.solver.matches(pattern, ""):
+            return pattern
+        self.narrow("for uniqueItems, no raw string is empty")
+        if (texts := constants(pattern)) is not None:
+            return alt(ir.Text(text) for text in texts if text)
+        return ir.And([pattern, ir.Repeat(ir.ANY_CHAR, 1)])
+
+    def _before_end(self, pattern: ir.Node) -> ir.Node:
         """The strings of a pattern that can stand raw: the first end that follows is their own."""
         style = self.style
         end, closer = style.string_end, style.quote or style.value_close
@@ -122,7 +132,7 @@ class Spelling:
         quote = self.literal(self.style.quote)
         if not isinstance(string, ir.Terminal):
             return seq([quote, self._unescaped(string_grammar(string) or string), quote])
-        pattern = self.raw_pattern(string.pattern)
+        pattern = self.raw_pattern(string)
         raw = replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
         inside: ir.Node = raw
         if padded and string.pattern is not ir.ANYTHING:

@@ -23,9 +23,12 @@ def bounded(body: ir.Node, spelling: Spelling, *, raw: bool, tagged: bool = Fals
     strings = [terminal for terminal in terminals if terminal.encoding == ir.Encoding.JSON_STRING]
     if not strings and not tagged:
         return body
-    respell = spelling.raw_pattern if raw else spelling.filtered
     before = {terminal: _count(terminal.pattern, spelling) for terminal in terminals}
-    after = before | {one: _count(respell(one.pattern), spelling) for one in strings if before[one] < inf}
+    after = before | {
+        one: _count(spelling.raw_pattern(one) if raw else spelling.filtered(one.pattern), spelling)
+        for one in strings
+        if before[one] < inf
+    }
     total = sum(after.values())
     is_at_risk = any(after[one] < (inf if raw else before[one]) for one in strings)
     if not is_at_risk and not (tagged and 0 < total < inf):
