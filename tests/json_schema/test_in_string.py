@@ -179,3 +179,16 @@ class Link(BaseModel):
 
 def test_json_that_holds_itself_is_left_to_the_parser(language):
     assert "checked only when the text is parsed" in language(Link).notes
+
+
+def test_what_is_narrowed_is_not_negated(language):
+    numeral = {"x-outlines": {"json": {"type": "integer", "minimum": 3}}}
+    assert language(numeral).has("3") and not language(numeral).has("2")
+    compiled = language({"oneOf": [numeral | {"type": "string"}, {"enum": [" 3", None]}]})
+    assert compiled.has(None) and not compiled.has(" 3") and "narrowed" in compiled.notes
+
+
+def test_every_option_of_a_grammar_is_carried(language):
+    blocks = 'start: ("a" _NL | "b:" _NL _INDENT start _DEDENT)+\n_NL: /\\n */\n%declare _INDENT _DEDENT'
+    compiled = language(Annotated[str, ost.Lark(blocks, indent=True)])
+    assert compiled.has("b:\n  a\na\n") and not compiled.has("b:\na\n")

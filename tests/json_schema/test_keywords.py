@@ -146,3 +146,10 @@ def test_a_subschema_carries_notes_of_its_own(language):
         "at #/properties/b: beside",
         "at #: top",
     ]
+
+
+def test_unique_strings_of_a_format_do_not_run_out(language):
+    item = {"type": "object", "properties": {"at": {"type": "string", "format": "uri"}}, "required": ["at"]}
+    compiled = language({"type": "array", "items": item, "uniqueItems": True})
+    assert compiled.has([{"at": f"a:{number}"} for number in range(300)])
+    assert not compiled.has([{"at": "a:1"}, {"at": "a:1"}])

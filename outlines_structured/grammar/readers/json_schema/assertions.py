@@ -70,7 +70,7 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
     if type(name) is str and name in TYPES and "nullable" not in raw:
         types: Sequence[Shape] = (TYPES[name],)
     else:
-        types = EVERYTHING if name is None else _types(raw, schema.location)
+        types = EVERYTHING if name is None else type_shapes(raw, schema.location)
     shapes = []
     shape: Shape | None
     for shape in types:
@@ -95,7 +95,7 @@ def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
     return form
 
 
-def _types(raw: Mapping[str, Any], location: Location) -> list[Shape]:
+def type_shapes(raw: Mapping[str, Any], location: Location) -> list[Shape]:
     names = raw["type"]
     shapes: list[Shape] = []
     for name in names if type(names) is list else (names,):

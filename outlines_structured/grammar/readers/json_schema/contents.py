@@ -27,6 +27,7 @@ from .shapes import STRINGS, Sentences, Strings
 
 _NAME = f"string ({IN_STRING})"
 _UNCHECKED = "the JSON inside this string is checked only when the text is parsed"
+_NO_NEGATION = "where not, oneOf or if needs a string that breaks this, none is allowed"
 _FAILURE_COST = 200_000
 
 
@@ -58,7 +59,6 @@ class Contents:
 
     def _texts(self, constraint: Constraint, location: Location) -> tuple[Strings, Strings]:
         grammar = self._reading.grammar(constraint)
-        own_notes = len(grammar.notes)
         if isinstance(constraint, Concat | OneOf | Repeat | FreeText):
             grammar = _plain(self._context, grammar)  # without the scopes of its parts
         self._note(location, grammar.notes)
@@ -68,7 +68,10 @@ class Contents:
             shape = Strings(patterns=(body.pattern,), name=_NAME)
         else:
             shape = Strings(name=_NAME, grammars=((_Sentences(self._context, grammar, location), True),))
-        return shape, shape if len(grammar.notes) == own_notes else STRINGS
+        if not grammar.notes:
+            return shape, shape
+        self._context.narrow(location, _NO_NEGATION)  # a note may say that sentences are missing
+        return shape, STRINGS
 
     def _documents(
         self, keyword: dict[str, Any], location: Location, resource: Resource
@@ -89,6 +92,8 @@ class Contents:
             self._context.note(location, _UNCHECKED)
             return STRINGS, STRINGS
         self._note(location, grammar.notes)
+        if "if_regular" not in keyword:
+            self._context.narrow(location, _NO_NEGATION)
         return Strings(patterns=(pattern,), name=_NAME), STRINGS
 
     def _note(self, location: Location, notes: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ charged by its size, before the work is done.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
@@ -35,8 +35,8 @@ def charge_spelling(meter: Meter, shape: Constants | Numbers | Strings) -> None:
         meter.charge(sum([_NUMERAL_COST + 2 * _digits(value) for value in shape.values]))
 
 
-def _texts_cost(texts: Iterable[str]) -> int:
-    return sum([NODE_COST + len(text) for text in texts])
+def _texts_cost(texts: Collection[str]) -> int:
+    return NODE_COST * len(texts) + sum(map(len, texts))
 
 
 def _digits(value: Number) -> int:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeGuard
 
 from outlines_structured.constraints.schema_keywords import DRAFT_4, DRAFT_2020, KEYWORDS
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 
 from ..regex import read_ecma_pattern
-from .assertions import ASSERTIONS, own_form
+from .assertions import ASSERTIONS, own_form, type_shapes
 from .contents import Contents
 from .context import Context
 from .dialects import ANNOTATIONS, ANY_DRAFT
@@ -44,6 +45,7 @@ from .typos import meant_keyword
 from .values import check_names, expect, json_type
 
 _PLAIN_TYPES = {name: exactly((shape,)) for name, shape in TYPES.items()}
+_TYPE_NAMES = tuple(TYPES)  # which, unlike a set, can be asked about any JSON value
 _COMMON = ANNOTATIONS | (ASSERTIONS & DRAFT_4 & DRAFT_2020) | {"$id", "id", "$schema"}
 """The keys that mean the same in every draft, and that combine no subschemas."""
 _ONLY_TYPE = ANNOTATIONS | {"$id", "id", "type"}
@@ -150,6 +152,16 @@ def _boolean_schema(raw: Any, location: Location) -> Term:
     return TRUE if raw else FALSE
 
 
+def _are_types(names: Any) -> TypeGuard[list[str]]:
+    """Whether the value of `type` is a short array that needs no repair."""
+    return type(names) is list and 0 < len(names) <= 3 and all(map(_TYPE_NAMES.__contains__, names))
+
+
+@cache
+def _union_of_types(*names: str) -> Term:
+    return exactly(tuple(type_shapes({"type": list(names)}, ROOT)))
+
+
 def _key_order_of(raw: Any) -> Term:
     """Restricts nothing. It gives the keys of a failed condition the places they have when it holds."""
     names = raw.get("properties") if type(raw) is dict else None
@@ -211,6 +223,8 @@ class Subschema(Term):
                 return _PLAIN_TYPES[name]
             if "type" not in raw:
                 return TRUE
+            if _are_types(name):
+                return _union_of_types(*name)
         elif raw.get("$ref") is not None and _ONLY_REFERENCE.issuperset(raw):
             return self._reference(raw, "$ref", location, mode)
         return Subschema(self._reader, raw, location, self._scope, mode, self._depth + 1)
@@ -241,7 +255,8 @@ class Subschema(Term):
         """Whether all the keywords are assertions that are in force and need no repair and no note."""
         raw = self.raw
         name = raw.get("type")
-        if type(name) is not str or name not in TYPES or not _COMMON.issuperset(raw) or None in raw.values():
+        has_type = name in TYPES if type(name) is str else _are_types(name)
+        if not has_type or not _COMMON.issuperset(raw) or None in raw.values():
             return False
         if "$schema" in raw and self._scope.resource.dialect is ANY_DRAFT:
             return False

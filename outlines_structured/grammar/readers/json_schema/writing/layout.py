@@ -6,18 +6,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from outlines_structured.grammar import ir
+from outlines_structured.grammar.json_whitespace import GAP as GAP
 
 MAX_INDENT_DEPTH = 64
 """A fixed indent needs rules for each depth, so it has to stop somewhere."""
-
-_BLANK = ir.Chars(((9, 9), (32, 32)))
-_LINE_BREAK = ir.Alt((ir.Text("\n"), ir.Text("\r\n")))
-GAP = ir.Seq(
-    (
-        ir.Repeat(_BLANK, 0, 8),
-        ir.Repeat(ir.Seq((ir.Repeat(_LINE_BREAK, 1, 2), ir.Repeat(_BLANK, 0, 80))), 0, 1),
-    )
-)
 
 
 class Brackets(NamedTuple):
