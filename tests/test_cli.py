@@ -36,6 +36,23 @@ def test_a_text_that_fits(run):
     assert run("check", "t", "--grammar", "g", t="1 + 2", g=SUMS) == (0, "t: fits\n", "")
 
 
+def test_a_structural_tag(run):
+    tag = "type: tag\nbegin: <n>\ncontent: {type: json_schema, json_schema: {const: 1}}\nend: </n>\n"
+    assert run("check", "t", "--structural-tag", "s.yaml", t="<n>1</n>", s_yaml=tag) == (0, "t: fits\n", "")
+    assert run("check", "t", "--structural-tag", "s.yaml", t="<n>2</n>")[0] == 1
+    status, out, _ = run("convert", "--to", "gbnf", "--structural-tag", "s.yaml")
+    assert status == 0 and "<n>" in out
+
+
+def test_the_dialect_and_the_indentation_of_a_lark_grammar(run):
+    spaced = 'start: "a" "b"\n%ignore " "\n'
+    assert run("check", "t", "--grammar", "g", "--dialect", "lark", t=" a b", g=spaced)[0] == 0
+    assert run("check", "t", "--grammar", "g", "--dialect", "llguidance")[0] == 1
+    block = 'start: "a" _NL _INDENT "b" _NL _DEDENT\n_NL: /\\n */\n%declare _INDENT _DEDENT\n'
+    assert run("check", "t", "--grammar", "g", "--indent", t="a\n  b\n", g=block)[0] == 0
+    assert run("check", "t", "--grammar", "g", "--indent", t="a\nb\n")[0] == 1
+
+
 def test_a_misfit_shows_the_place_and_what_was_expected(run):
     status, out, _ = run("check", "t", "--grammar", "g", t="1 +\n 22 + é", g=SUMS)
     assert status == 1

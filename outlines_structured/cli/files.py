@@ -45,7 +45,7 @@ def with_plain_line_ends(text: str) -> str:
 
 
 def read_schema(path: str) -> str:
-    """A schema in JSON or YAML, as JSON text."""
+    """A schema or a structural tag in JSON or YAML, as JSON text."""
     text = read_text(path)
     suffix = Path(path).suffix.lower()
     try:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex, StructuralTag
 from ..constraints.dialect import grammar_constraint
 from ..errors import Error
 from .files import read_schema, read_text
@@ -26,7 +26,7 @@ EXIT_ERROR = 2
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _SCHEMA_OPTIONS = ("key_order", "whitespace", "max_digits", "strict")
-_LARK_OPTIONS = ("start", "lexer", "import_paths")
+_LARK_OPTIONS = ("start", "lexer", "import_paths", "dialect", "indent")
 
 
 class UsageError(Error, ValueError):
@@ -45,8 +45,8 @@ def add_model_options(parser: argparse.ArgumentParser, *, backend: str = "auto")
 
 def ignore_model_options(parser: argparse.ArgumentParser) -> None:
     """For a command that needs no model, so that one set of options serves every command."""
-    for option in ("--model", "--backend"):
-        parser.add_argument(option, help="accepted and not used: the result does not depend on it")
+    parser.add_argument("--model", help="its tokenizer is loaded only for a constraint that names tokens")
+    parser.add_argument("--backend", help="accepted and not used: the result does not depend on it")
 
 
 def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -56,6 +56,7 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
     one.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
     one.add_argument("--regex", metavar="PATTERN", help="a Python regex that the whole text matches")
     one.add_argument("--grammar", metavar="FILE", help="a Lark or GBNF grammar")
+    one.add_argument("--structural-tag", metavar="FILE", help="a structural tag, in JSON or YAML")
     one.add_argument("--json-object", action="store_true", help="any JSON object")
 
     schema = parser.add_argument_group("with --schema", argument_default=argparse.SUPPRESS)
@@ -83,6 +84,10 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
     lark.add_argument("--start", metavar="RULE", help="the start rule (default: start)")
     lark.add_argument("--lexer", choices=("greedy", "complete"), help="where terminals end (default: greedy)")
     lark.add_argument(
+        "--dialect", choices=("lark", "llguidance"), help="whose Lark (default: the text shows)"
+    )
+    lark.add_argument("--indent", action="store_true", help="give _INDENT and _DEDENT, as in Python")
+    lark.add_argument(
         "--import-path",
         dest="import_paths",
         action="append",
@@ -98,11 +103,13 @@ def constraint_from(args: argparse.Namespace) -> Constraint | None:
     if schema_options and args.schema is None:
         raise UsageError("--key-order, --whitespace, --max-digits and --no-strict need --schema")
     if lark_options and not isinstance(grammar, Lark):
-        raise UsageError("--start, --lexer and --import-path need a Lark --grammar")
+        raise UsageError("--start, --lexer, --dialect, --indent and --import-path need a Lark --grammar")
     if grammar:
         return grammar if isinstance(grammar, Gbnf) else Lark(grammar.text, **lark_options)
     if args.schema is not None:
         return JsonSchema(read_schema(args.schema), **schema_options)
+    if args.structural_tag is not None:
+        return StructuralTag(read_schema(args.structural_tag))
     if args.regex is not None:
         return Regex(args.regex)
     return JsonObject() if args.json_object else None
