@@ -1,0 +1,116 @@
+"""From a tokenizer or a name to a format: learned, checked by further probes, and kept."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from ..errors import ConstraintError
+from .declarations import read_tool
+from .formats import Format, FormatError, Stage
+from .habits import with_habits
+from .learning import find_manner, learn
+from .named import FALLBACK, NAMED
+from .parsing import ReplyParser
+from .probes import KEYS, NAMES, Manner, Prober, listed
+from .templates import Template, template_of
+from .turn import turn_for
+
+_MOST_KEPT = 256
+_CHECKS: tuple[list[dict[str, Any]], ...] = (
+    [{KEYS[0]: "two words, é", KEYS[1]: -12}],
+    [{KEYS[0]: 0.25, KEYS[1]: False}],
+    [{KEYS[0]: ["a", "b"], KEYS[1]: {"c": [1, 2], "d": "e"}}],
+    [{KEYS[1]: "b"}, {KEYS[0]: 1}],
+)
+
+
+class Abilities(NamedTuple):
+    """What a chat template does about tools."""
+
+    lists_tools: bool
+    format: Format | None
+    """None if it renders no call, or none that can be explained."""
+    refusal: str = ""
+    """Why the model has no format, not even the fallback."""
+
+
+_known: dict[Hashable, Abilities] = {}
+
+
+def named_format(name: str) -> Format:
+    if name not in NAMED:
+        raise ConstraintError(f"no tool format is called {name!r:.60}; the names are {', '.join(NAMED)}")
+    template = NAMED[name].template(name)
+    if name not in _known:
+        prober = Prober(template, Manner())
+        _known[name] = Abilities(False, with_habits(learn(prober, prober), ""))
+    format = _known[name].format
+    assert format is not None
+    return format
+
+
+def tokenizer_format(tokenizer: Any, options: Mapping[str, Any]) -> Format:
+    found = abilities(tokenizer, options)
+    if found.refusal:
+        raise ConstraintError(
+            f"no tool format can be learned from the chat template: {found.refusal}. "
+            f"Pass the name of one as the format: {', '.join(NAMED)}"
+        )
+    return found.format or named_format(FALLBACK)
+
+
+def abilities(tokenizer: Any, options: Mapping[str, Any]) -> Abilities:
+    template = template_of(tokenizer, options)
+    if template is None:
+        return Abilities(False, None)
+    found = _known.get(template.key)
+    if found is None:
+        if len(_known) >= _MOST_KEPT:
+            _known.clear()
+        thinking = template_of(tokenizer, {**options, "enable_thinking": True, "thinking": True}) or template
+        found = _known[template.key] = _study(template, thinking)
+    return found
+
+
+def _study(template: Template, thinking: Template) -> Abilities:
+    question = [{"role": "user", "content": "?"}]
+    try:
+        lists_tools = NAMES[0] in template.render(question, listed({}), True)
+    except Exception as error:  # a template is a program, and may raise anything
+        return Abilities(False, None, f"it fails on a question with tools ({type(error).__name__}: {error})")
+    prober = find_manner(template)
+    if prober is None:
+        return Abilities(lists_tools, None, "it lists tools, but renders no call" if lists_tools else "")
+    try:
+        format = with_habits(learn(prober, Prober(thinking, prober.manner)), template.source)
+        _check(format, prober)
+    except FormatError as error:
+        return Abilities(lists_tools, None, str(error))
+    return Abilities(lists_tools, format)
+
+
+def _check(format: Format, prober: Prober) -> None:
+    """Calls that the format was not learned from must read back as they went in."""
+    is_parallel = any(link.source == link.target for link in format.links)
+    bare = format.after("")
+    for calls in _CHECKS:
+        if len(calls) > 1 and not is_parallel:
+            continue
+        tools = {name: read_tool(listed(values)[at], at) for at, (name, values) in enumerate(zip(NAMES, calls, strict=False))}
+        turn = turn_for(bare, tuple(tools), False)
+        text = prober.turn(calls) or ""
+        # The tail begins with the turn's header, so each place at which a first call can begin is tried.
+        leads = {link.text for link in turn.links if link.source is Stage.START and link.target == 0}
+        starts = {at for lead in leads for at in range(len(text)) if text.startswith(lead, at)}
+        for start in sorted(starts):
+            parser = ReplyParser(turn, tools)
+            try:
+                parser.feed(text[start:])
+                parser.close()
+            except ConstraintError:
+                pass  # what follows the turn is no part of it
+            if [call.arguments for call in parser.reply.tool_calls] == calls:
+                break
+        else:
+            raise FormatError(f"a call with the arguments {calls[0]} does not read back from {text[-300:]!r}")

@@ -1,0 +1,149 @@
+"""One tool, from any of the ways in which it is declared."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
+
+from ..constraints import Constraint, JsonSchema, Lark, Regex
+from ..constraints.arguments import Arguments, ArgumentStyle
+from ..constraints.in_string import to_keyword
+from ..constraints.schema_keywords import IN_STRING
+from ..constraints.schema_text import document_text
+from ..constraints.schema_wrappers import tool_declaration
+from ..constraints.turns import ToolInput
+from ..errors import ConstraintError
+from ..extras import import_extra
+
+CUSTOM_INPUT = "input"
+"""The one argument of a custom tool."""
+_NAME = re.compile(r"\w[\w.:/\-]{0,199}")
+_CLOSING_KEYWORDS = {"additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"}
+_SOURCES_OF_KEYS = {"$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "required", "const", "enum"}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    schema: JsonSchema
+    """What is enforced."""
+    description: str = field(compare=False)
+    shown: str = field(compare=False)
+    """The JSON text of the schema that the model is told."""
+    is_custom: bool = False
+
+    def constraint(self, style: ArgumentStyle | None) -> Constraint:
+        return ToolInput(self.name, self.schema if style is None else Arguments(self.schema, style))
+
+    def listed(self) -> dict[str, Any]:
+        """As chat templates expect it."""
+        parameters = json.loads(self.shown)
+        parameters.setdefault("properties", {})
+        function = {"name": self.name, "description": self.description, "parameters": parameters}
+        return {"type": "function", "function": function}
+
+
+def read_tool(value: Any, number: int) -> Tool:
+    if isinstance(value, Tool):
+        return value
+    if isinstance(value, type) or inspect.isroutine(value) or isinstance(value, partial):
+        return _python_tool(value)
+    if hasattr(value, "model_dump"):  # as the clients of MCP and OpenAI give them
+        value = value.model_dump(by_alias=True, exclude_none=True)
+    if not isinstance(value, Mapping):
+        raise ConstraintError(f"tool {number} must be a function, a class or a dict, not {value!r:.60}")
+    try:
+        return _declared_tool(document_text(value))
+    except ConstraintError as error:
+        held = value.get("function") or value.get("custom") or value
+        name = held.get("name") if isinstance(held, Mapping) else None
+        error.args = (f"{f'the tool {name!r:.80}' if name else f'tool {number}'}: {error}",)
+        raise
+
+
+def _python_tool(value: Any) -> Tool:
+    import_extra("pydantic", "pydantic")
+    from ..constraints.python_types.functions import arguments_model
+
+    model = value if isinstance(value, type) else arguments_model(value)
+    try:
+        return _typed_tool(model, JsonSchema(model).text)
+    except ConstraintError as error:
+        error.args = (f"the tool {model.__name__!r}: {error}",)
+        raise
+
+
+@lru_cache(maxsize=1024)
+def _typed_tool(model: type, enforced: str) -> Tool:
+    """The model is told Pydantic's own schema, which is far shorter than the exact one."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        shown = TypeAdapter(model).json_schema()
+    except PydanticUserError:
+        shown = json.loads(enforced)
+    description = shown.pop("description", "")
+    for schema in (shown, *shown.get("properties", {}).values()):
+        schema.pop("title", None)
+    shown.pop("additionalProperties", None)
+    return _tool(re.sub(r"\W+", "_", model.__name__), description, json.loads(enforced), shown)
+
+
+@lru_cache(maxsize=1024)
+def _declared_tool(text: str) -> Tool:
+    value = json.loads(text)
+    if value.get("type") == "custom" and not value.get("input_schema"):
+        return _custom_tool(value.get("custom") or value)
+    declared = tool_declaration({"function": value} if value.keys() == {"name"} else value)
+    if declared is None:
+        kind = value.get("type")
+        if isinstance(kind, str) and kind not in ("function", "object"):
+            raise ConstraintError(f"its type is {kind!r:.60}, and only function and custom tools can be called")
+        raise ConstraintError("it needs a name, and its schema under 'parameters' or 'input_schema'")
+    if declared.parameters is False:
+        raise ConstraintError("no arguments can fit its schema")
+    parameters = {} if declared.parameters is True else dict(declared.parameters)
+    return _tool(declared.name, declared.description, parameters, parameters)
+
+
+def _custom_tool(declared: Any) -> Tool:
+    """Templates know only functions, so its input is the one argument of a function."""
+    format = (declared.get("format") or {"type": "text"}) if isinstance(declared, dict) else None
+    if not isinstance(format, dict) or format.get("type") not in ("text", "grammar"):
+        raise ConstraintError("the format of a custom tool must have the type 'text' or 'grammar'")
+    enforced: dict[str, Any] = {"type": "string"}
+    hint = "The input of the tool."
+    if format["type"] == "grammar":
+        grammar = format.get("grammar") or format
+        syntax, text = (grammar.get(key) if isinstance(grammar, dict) else None for key in ("syntax", "definition"))
+        if syntax not in ("lark", "regex") or not isinstance(text, str):
+            raise ConstraintError("its grammar needs a 'definition', and the 'syntax' 'lark' or 'regex'")
+        enforced[IN_STRING] = to_keyword(Lark(text) if syntax == "lark" else Regex(text))
+        hint = f"A text that matches this {'Lark grammar' if syntax == 'lark' else 'regex'}:\n{text}"
+    schemas = (
+        {"type": "object", "properties": {CUSTOM_INPUT: one}, "required": [CUSTOM_INPUT]}
+        for one in (enforced, {"type": "string", "description": hint})
+    )
+    return _tool(declared.get("name"), declared.get("description"), next(schemas), next(schemas), is_custom=True)
+
+
+def _tool(
+    name: Any, description: Any, parameters: dict[str, Any], shown: dict[str, Any], *, is_custom: bool = False
+) -> Tool:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise ConstraintError("its name must be up to 200 letters, digits and the signs _ . : / -")
+    kind = parameters.get("type", "object")
+    if isinstance(kind, str) and kind.lower() not in ("object", "dict") or isinstance(kind, list) and "object" not in kind:
+        raise ConstraintError(f"its arguments must be an object, and its schema has the type {kind!r}")
+    parameters = parameters | {"type": "object"}
+    if not parameters.get("properties") and not any(
+        parameters.get(key) not in (None, []) for key in _CLOSING_KEYWORDS | _SOURCES_OF_KEYS
+    ):
+        parameters["additionalProperties"] = False
+    schema = JsonSchema(parameters, key_order="any")._with_closed_objects()
+    return Tool(name, schema, str(description or ""), json.dumps(shown), is_custom)

@@ -1,0 +1,269 @@
+"""Learns a format from a template, by rendering turns that differ in one thing.
+
+In each rendered turn the probe's own words are replaced by one character each. What is left between those
+characters are the literals of the call's shape, and the links. Nothing here knows a marker by its name,
+except where a template never shows its reasoning.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import product
+
+from .formats import MARKER, Format, FormatError, Link, Reasoning, Shape, Slot, Stage, State, trigger
+from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, Manner, Prober, common_start
+from .styles import PLAIN, is_json, learn_style
+from .templates import Template
+
+_THOUGHT, _CONTENT, _CALL = "\ue004", "\ue005", "\ue006"
+_SLOTS = "".join(slot.value for slot in Slot)
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
+_THINK_CLOSER = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]")
+_GAPS = ("", "\n", "\n\n")
+_LONGEST_OPENING = 80
+
+
+def find_manner(template: Template) -> Prober | None:
+    """A prober to which the template shows a call. None if there is none."""
+    for followed, ids in product((False, True), ("any", "named")):
+        shown = []
+        for no_content, as_text in product(("", None), (False, True)):
+            prober = Prober(template, Manner(as_text, no_content, "any" if ids == "any" else "named", followed))
+            text = prober.turn([PLAIN]) or ""
+            if NAMES[0] in text and next(iter(PLAIN.values())) in text:
+                if is_json(text):
+                    return prober
+                shown.append(prober)
+        if shown:
+            return shown[0]
+    return None
+
+
+def learn(prober: Prober, thinking: Prober) -> Format:
+    """`thinking` renders with the reasoning switched on. Raises `FormatError`."""
+    return _Learner(prober, thinking).format()
+
+
+class _Learner:
+    def __init__(self, prober: Prober, thinking: Prober) -> None:
+        self._prober = prober
+        self._thinking = thinking
+        self._style, self._arguments = learn_style(prober)
+        self._indices: list[str] = []
+        self._key = _REASONING_KEYS[0]
+        self._prompt = prober.tail([], prompt=True) or ""
+
+    def format(self) -> Format:
+        prober, manner = self._prober, self._prober.manner
+        tails = self._tails()
+        head, opening = self._head(tails)
+        turns = [self._abstract(tail[len(head) :]) for tail in tails if tail.startswith(head)]
+        self._find_indices(turns)
+        turns = [self._with_indices(turn) for turn in turns]
+        core = re.search(f"[{_SLOTS}].*[{_SLOTS}]", turns[0], re.DOTALL)
+        if core is None or core[0].count(Slot.ARGUMENTS.value) != 1 or Slot.NAME.value not in core[0]:
+            raise FormatError("it does not write a call as its name and, once, its arguments")
+        paths = [_path(turn.replace(core[0], _CALL)) for turn in turns]
+        links, reasoning = self._with_reasoning(self._with_ends(_links(paths)), head, opening)
+        if not (reasoning and (reasoning.opener in opening or reasoning.closer in opening)):
+            links = [it._replace(text=it.text.removeprefix(opening)) if it.source is Stage.START else it for it in links]
+        if not any(link.target is Stage.CONTENT for link in links):
+            raise FormatError(f"it renders no answer in prose ({prober.error})")
+        wants_nine = prober.turn([PLAIN], ids=["call_" + IDS[0] * 2]) is None
+        return Format(
+            tuple(dict.fromkeys(_with_preamble(links))),
+            (_shape(core[0]),),
+            self._style,
+            reasoning,
+            ids="nine" if wants_nine else manner.ids,
+            arguments_as_text=manner.as_text,
+            no_content=manner.no_content,
+        ).after(self._prompt)
+
+    def _tails(self) -> list[str]:
+        """A turn with one call comes first."""
+        turn = self._prober.turn
+        tails = [turn([PLAIN] * count) for count in (1, 2, 3)]
+        tails += [turn([PLAIN], None), turn([], CONTENT)]
+        thought: list[str | None] = []
+        for prober, key in product((self._prober, self._thinking), _REASONING_KEYS):
+            fields = {key: THOUGHT}
+            thought = [prober.turn(calls, text, IDS, **fields) for calls, text in (([PLAIN], ""), ([], CONTENT))]
+            if thought := [tail for tail in thought if tail and THOUGHT in tail]:
+                self._key = key
+                thought.append(prober.turn([PLAIN], CONTENT, IDS, **fields))
+                break
+        # gpt-oss shows the content beside a call as reasoning.
+        beside = turn([PLAIN], CONTENT)
+        if beside and beside.replace(CONTENT, THOUGHT) not in thought:
+            tails.append(beside)
+        # A template may print None for a content that is None.
+        return [tail for tail in (*tails, *thought) if tail and tail.count("None") <= (tails[0] or "").count("None")]
+
+    def _head(self, tails: list[str]) -> tuple[str, str]:
+        """What precedes the model's own text in the tails, and what the prompt writes after that."""
+        head = common_start(self._prompt, *tails)
+        if len(self._prompt) - len(head) <= _LONGEST_OPENING:
+            return head, self._prompt[len(head) :]
+        # The prompt has an instruction that earlier turns lack, so only its end can be found in them.
+        shared = common_start(*tails)
+        for marker in MARKER.finditer(self._prompt):
+            before, header, _ = shared.partition(self._prompt[marker.start() :].rstrip())
+            if header:
+                return before + header, ""
+        raise FormatError("its prompt does not end as an assistant's turn begins")
+
+    def _abstract(self, text: str) -> str:
+        text = self._arguments.sub(Slot.ARGUMENTS.value, text)
+        text = re.sub("|".join(NAMES), Slot.NAME.value, text)
+        text = re.sub("|".join(IDS), Slot.ID.value, text)
+        return text.replace(THOUGHT, _THOUGHT).replace(CONTENT, _CONTENT)
+
+    def _find_indices(self, turns: list[str]) -> None:
+        """An index is a number that goes up by one from call to call, in the same surroundings."""
+        text = max(turns, key=lambda turn: turn.count(Slot.ARGUMENTS.value))
+        numbers: dict[str, list[int]] = {}
+        for found in re.finditer(r"(?<=(\D))(\d+)(?=(\D))", text, re.ASCII):
+            numbers.setdefault(rf"(?<={re.escape(found[1])})\d+(?={re.escape(found[3])})", []).append(int(found[2]))
+        self._indices = [place for place, seen in numbers.items() if seen in ([0, 1, 2], [1, 2, 3])]
+
+    def _with_indices(self, turn: str) -> str:
+        return re.sub("|".join(self._indices), Slot.INDEX.value, turn) if self._indices else turn
+
+    def _with_ends(self, links: list[Link]) -> list[Link]:
+        """The marker that ends the turn may be written, or be left to the end-of-sequence token."""
+        prober = self._prober
+        after_user = prober.tail([]) or ""
+        trailer = after_user.removeprefix(trigger(after_user)).strip()  # some write it after every last message
+        eos = prober.template.end
+
+        def own(text: str) -> str:
+            return text.rstrip().removesuffix(trailer).rstrip()
+
+        prose = next((own(it.text) for it in links if it.source is Stage.CONTENT and it.target is Stage.END), "")
+        markers = MARKER.findall(prose) or [prose.strip()]
+        end = eos if eos and eos in prose else markers[0 if prober.manner.followed else -1]
+        going_on = [link.text for link in links if link.source == link.target == 0][:1]
+        ended = []
+        for link in links:
+            if link.target is not Stage.END:
+                is_after_end = link.source == link.target and link.text not in going_on and end and end in link.text
+                ended += [] if is_after_end else [link]
+                continue
+            text, last = own(link.text), ""
+            if end and end in text:
+                text, last = text.partition(end)[0] if prober.manner.followed else text.rpartition(end)[0], end
+            elif end and (found := MARKER.findall(text)) and text.endswith(found[-1]):
+                closes = re.match(r"[<\[]/", found[-1]) or any(found[-1] in separator for separator in going_on)
+                if not closes and not any(_is_pair(found[-1], other.text) for other in links):
+                    text, last = text.removesuffix(found[-1]), found[-1]
+            elif not end:
+                text, last = link.text.rstrip().removesuffix(trailer), self._next_marker(link.source)
+            ended += [link._replace(text=one) for one in (text.rstrip(), text, text + last)]
+        return [link._replace(text=link.text.lstrip()) if link.source in _TEXTS else link for link in ended]
+
+    def _next_marker(self, source: State) -> str:
+        """Where a turn has no end of its own, the model stops with the marker that opens the next."""
+        calls, content = ([], CONTENT) if source is Stage.CONTENT else ([PLAIN], "")
+        alone = self._prober.turn(calls, content) or ""
+        followed = Prober(self._prober.template, self._prober.manner._replace(followed=True)).turn(calls, content)
+        found = MARKER.match((followed or LATER).removeprefix(alone)) if (followed or "").startswith(alone) else None
+        return found[0] if found else ""
+
+    def _with_reasoning(self, links: list[Link], head: str, opening: str) -> tuple[list[Link], Reasoning | None]:
+        openers = [link.text for link in links if link.target is Stage.REASONING and link.source is Stage.START]
+        leaving = [link for link in links if link.source is Stage.REASONING]
+        first = [link for link in links if link.source is Stage.START and link.target is not Stage.REASONING]
+        later = [link for link in links if link.source is not Stage.START]
+        if openers and leaving and all(link.text for link in leaving):
+            opener, closer = openers[0], trigger(leaving[0].text)
+            if not opener.strip():  # every turn has the opener, so it was taken for a part of the head
+                opener = head[max((it.start() for it in MARKER.finditer(head)), default=0) :] + opener
+                if not any(closer in link.text for link in first):
+                    return [*first, *(link for link in later if link not in leaving)], None
+            links = [Link(Stage.START, opener, Stage.REASONING)]
+        elif found := _THINK_CLOSER.search(self._prober.template.source) or re.search(r"<\w+>(?=\s*\Z)", opening):
+            opener = found[0].replace("/", "")
+            closer = f"{opener[0]}/{opener[1:]}"
+            links, later = [Link(Stage.START, opener, Stage.REASONING)], [it for it in later if it not in leaving]
+            leaving = []
+        else:
+            return [*first, *(link for link in later if link not in leaving)], None
+        reasoning = Reasoning(opener.strip(), closer, self._key)
+        empty = re.compile(rf"\s*(?:{re.escape(reasoning.opener)})?\s*{re.escape(closer)}")
+        bridge = next(
+            (
+                out.text.removesuffix(link.text.lstrip())
+                for out, link in product(leaving, first)
+                if link.text.strip() and out.text.endswith(link.text.lstrip()) and not empty.match(link.text)
+            ),
+            closer,
+        ).rstrip() or closer
+        is_opened = self._prompt.rstrip().endswith(reasoning.opener)
+        for link in first:
+            skipped = empty.match(link.text)
+            rest = link.text[skipped.end() :] if skipped else link.text
+            texts = [rest, *(gap + rest.lstrip() for gap in _GAPS)]
+            links += [link, *(link._replace(text=text) for text in texts if skipped or self._is_closed(closer))]
+            if MARKER.fullmatch(bridge):
+                links += [Link(Stage.REASONING, bridge + text, link.target) for text in texts]
+            elif not any(out.target == link.target for out in leaving):
+                links.append(Link(Stage.REASONING, bridge + rest, link.target))
+            if is_opened and not skipped and link.target == 0 and MARKER.search(rest):
+                links.append(Link(Stage.REASONING, rest.lstrip(), 0))  # it renders calls with no closer before
+        return [*links, *later], reasoning
+
+    def _is_closed(self, closer: str) -> bool:
+        return closer in self._prober.template.source and bool(_THINK_CLOSER.fullmatch(closer))
+
+
+_TEXTS = (Stage.REASONING, Stage.PREAMBLE, Stage.CONTENT, Stage.AFTERWORD)
+
+
+def _is_pair(closer: str, text: str) -> bool:
+    """Whether the text has the marker that this one closes, like `<|calls_begin|>` for `<|calls_end|>`."""
+    pairs = (("end", "begin"), ("end", "start"), ("END", "START"), ("suffix", "prefix"))
+    return any(end in closer and closer.replace(end, start) in text for end, start in pairs)
+
+
+def _path(turn: str) -> list[Link]:
+    """The links of one turn. There are none if its texts come in an order that no model writes."""
+    pieces = re.split(f"([{_THOUGHT}{_CONTENT}{_CALL}])", turn)
+    holes = pieces[1::2]
+    if re.search(f"[{_SLOTS}]", turn):
+        raise FormatError("it does not write every call in the same way")
+    states: list[State] = [Stage.START]
+    for at, hole in enumerate(holes):
+        if hole != _CONTENT:
+            states.append(0 if hole == _CALL else Stage.REASONING)
+        elif _CALL in holes:
+            states.append(Stage.AFTERWORD if _CALL in holes[:at] else Stage.PREAMBLE)
+        else:
+            states.append(Stage.CONTENT)
+    if Stage.REASONING in states[2:] or holes.count(_CONTENT) > 1:
+        return []
+    return list(map(Link, states, pieces[::2], [*states[1:], Stage.END]))
+
+
+def _links(paths: Iterable[list[Link]]) -> list[Link]:
+    return list(dict.fromkeys(link for path in paths if len(path) > 1 for link in path))
+
+
+def _with_preamble(links: list[Link]) -> list[Link]:
+    """Where a template drops the content beside calls, or puts it last, a model may still begin with it."""
+    if any(link.target is Stage.PREAMBLE for link in links):
+        return links
+    starts = [link for link in links if link.source is Stage.START]
+    if not any(link.target is Stage.CONTENT and not link.text.strip() for link in starts):
+        return links
+    call = min((link.text.lstrip() for link in starts if link.target == 0), key=len)
+    if not MARKER.match(call):
+        return links
+    entries = [link._replace(target=Stage.PREAMBLE) for link in links if link.target is Stage.CONTENT]
+    return [*links, *entries, Link(Stage.PREAMBLE, call, 0)]
+
+
+def _shape(core: str) -> Shape:
+    pieces = re.split(f"([{_SLOTS}])", core)[1:-1]
+    return tuple((piece,) if at % 2 else Slot(piece) for at, piece in enumerate(pieces))

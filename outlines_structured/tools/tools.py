@@ -1,0 +1,175 @@
+"""The constraint for a turn in which a model may call tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..constraints import Constraint, JsonSchema, Shorthand
+from ..constraints.base import require_count
+from ..errors import ConstraintError
+from .binding import abilities, named_format, tokenizer_format
+from .declarations import Tool, read_tool
+from .formats import Format
+from .grammar import turn_constraint
+from .messages import for_template, normal_messages, with_calls_as_text, with_tools_as_text
+from .named import FALLBACK, NAMED
+from .parsing import Reply, ReplyParser
+from .templates import Message, template_of
+from .turn import Turn, turn_for
+
+_CHOICES = ("auto", "required", "none")
+
+
+@dataclass(frozen=True, init=False)
+class Tools(Shorthand):
+    """An assistant's turn, in which every call has the model's own format and fits its tool's schema.
+
+    Args:
+        tools: Typed functions, Pydantic classes, or dicts as OpenAI, Anthropic or MCP write them.
+        format: A tokenizer with its chat template, or the name of a format. `Model.generate` needs none.
+        choice: "auto", "required", "none", or the name of the tool to call once.
+        parallel: Whether a turn may have several calls, where the format can.
+        answer: A constraint or a schema for the content of a turn without calls.
+        allowed: The names of the tools that may be called. The model is still told of all.
+        reasoning: False for none, or the most tokens that it may take.
+    """
+
+    tools: tuple[Tool, ...] = field(repr=False)
+    choice: str
+    parallel: bool
+    answer: Constraint | None
+    allowed: tuple[str, ...]
+    reasoning: int | None
+    _format: Format | None = field(repr=False)
+    _format_name: str | None = field(repr=False)
+
+    def __init__(
+        self,
+        tools: Iterable[Any],
+        format: Any = None,
+        *,
+        choice: str = "auto",
+        parallel: bool = True,
+        answer: Any = None,
+        allowed: Iterable[str] | None = None,
+        reasoning: bool | int = True,
+    ) -> None:
+        if isinstance(tools, str | bytes | Mapping | type) or not isinstance(tools, Iterable):
+            raise ConstraintError(f"Tools takes a list of tools, not {tools!r:.60}")
+        named: dict[str, Tool] = {}
+        for number, given in enumerate(tools):
+            tool = read_tool(given, number)
+            if tool.name in named:
+                raise ConstraintError(f"two tools have the name {tool.name!r}")
+            named[tool.name] = tool
+        names = list(named) if allowed is None else [allowed] if isinstance(allowed, str) else list(allowed)
+        for name in names:
+            if not isinstance(name, str) or name not in named:
+                raise ConstraintError(f"the allowed tool {name!r:.80} is not among the tools")
+        if not isinstance(choice, str) or choice not in (*_CHOICES, *names):
+            options = ", ".join(map(repr, (*_CHOICES, *names)))
+            raise ConstraintError(f"the choice {choice!r:.80} is none of {options:.400}")
+        if choice == "required" and not names:
+            raise ConstraintError("the choice 'required' needs at least one tool")
+        if not isinstance(parallel, bool):
+            raise ConstraintError(f"parallel must be True or False, not {parallel!r:.60}")
+        if not isinstance(reasoning, bool):
+            require_count(reasoning, "reasoning, if not True or False,")
+        is_name = isinstance(format, str)
+        vars(self).update(
+            tools=tuple(named.values()),
+            choice=choice,
+            parallel=parallel,
+            answer=answer if answer is None or isinstance(answer, Constraint) else JsonSchema(answer),
+            allowed=tuple(dict.fromkeys(names)),
+            reasoning=None if reasoning is True else int(reasoning),
+            _format=None if format is None else named_format(format) if is_name else tokenizer_format(format, {}),
+            _format_name=format if is_name else None,
+        )
+
+    def parse(self, text: str) -> Reply:
+        """The turn in a text as it was generated: special tokens kept, without the end-of-sequence token.
+
+        Raises `ConstraintError` for a call that is unfinished, or is not in the format.
+        """
+        parser = self.parser()
+        parser.feed(text)
+        parser.close()
+        return parser.reply
+
+    def parser(self) -> ReplyParser:
+        """`parse` for a stream: `feed` it each piece of the text, then `close` it."""
+        return ReplyParser(self._turn, {tool.name: tool for tool in self.tools})
+
+    def prompt(self, tokenizer: Any, messages: Sequence[Any], **options: Any) -> tuple[str, Tools]:
+        """The text of a conversation with these tools, and the constraint for what follows that very text.
+
+        `options` are variables for the chat template, such as `enable_thinking`.
+        """
+        template = template_of(tokenizer, options)
+        if template is None:
+            raise ConstraintError("the tokenizer has no chat template")
+        ready, listed = self._conversation(tokenizer, messages, options)
+        try:
+            text = template.render(ready, listed, True)
+        except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
+            raise ConstraintError(f"the chat template refuses the messages: {error}") from error
+        return text, self._after(tokenizer, text, options)
+
+    def _conversation(
+        self, tokenizer: Any, messages: Sequence[Any], options: Mapping[str, Any]
+    ) -> tuple[list[Message], list[dict[str, Any]] | None]:
+        """The messages and the `tools` to render. A tokenizer without a template gets plain messages."""
+        found = abilities(tokenizer, options)
+        ready = normal_messages(messages)
+        named = None
+        if found.format is not None and self._format_name != FALLBACK:
+            ready = for_template(ready, found.format)
+        else:
+            named = NAMED[self._format_name or FALLBACK]
+            ready = with_calls_as_text(ready, named)
+        if found.lists_tools and self._format_name != FALLBACK:
+            return ready, [tool.listed() for tool in self.tools] or None
+        shown = () if self.choice == "none" else self.tools
+        return with_tools_as_text(ready, shown, named) if shown else ready, None
+
+    def _after(self, tokenizer: Any, prompt: str, options: Mapping[str, Any]) -> Tools:
+        """The same tools for what follows a prompt, in the tokenizer's format unless one was named."""
+        format = self._format if self._format_name else tokenizer_format(tokenizer, options)
+        assert format is not None
+        bound = object.__new__(Tools)
+        vars(bound).update(self.__getstate__(), _format=format.after(prompt))
+        return bound
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+
+    @cached_property
+    def _turn(self) -> Turn:
+        if self._format is None:
+            raise ConstraintError("these Tools have no format; pass format=tokenizer, or the name of a format")
+        return turn_for(self._format, tuple(tool.name for tool in self.tools), self.answer is not None)
+
+    @cached_property
+    def _expanded(self) -> Constraint:
+        is_named = self.choice not in _CHOICES
+        names = {self.choice} if is_named else set() if self.choice == "none" else set(self.allowed)
+        for name in names:
+            self._turn.check_name(name)
+        return turn_constraint(
+            self._turn,
+            [tool for tool in self.tools if tool.name in names],
+            required=is_named or self.choice == "required",
+            parallel=self.parallel and not is_named,
+            answer=self.answer,
+            reasoning=self.reasoning,
+        )
+
+    def _expand(self) -> Constraint:
+        return self._expanded
+
+    def _parse(self, text: str) -> Reply:
+        return self.parse(text)
