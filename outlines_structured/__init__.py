@@ -44,6 +44,7 @@ from .generation.result import Result, Stats
 from .limits import Limits
 from .processor import LogitsProcessor
 from .tensors import TensorAdapter, apply_bitmask
+from .tools import Reply, ToolCall, Tools
 from .vocabulary import Vocabulary
 
 __all__ = [
@@ -72,6 +73,7 @@ __all__ = [
     "Quote",
     "Regex",
     "Repeat",
+    "Reply",
     "Result",
     "SavedGrammarError",
     "Stats",
@@ -79,6 +81,8 @@ __all__ = [
     "StructuralTag",
     "TensorAdapter",
     "Token",
+    "ToolCall",
+    "Tools",
     "Vocabulary",
     "VocabularyError",
     "apply_bitmask",

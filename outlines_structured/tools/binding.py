@@ -97,7 +97,10 @@ def _check(format: Format, prober: Prober) -> None:
     for calls in _CHECKS:
         if len(calls) > 1 and not is_parallel:
             continue
-        tools = {name: read_tool(listed(values)[at], at) for at, (name, values) in enumerate(zip(NAMES, calls, strict=False))}
+        tools = {
+            name: read_tool(listed(values)[at], at)
+            for at, (name, values) in enumerate(zip(NAMES, calls, strict=False))
+        }
         turn = turn_for(bare, tuple(tools), False)
         text = prober.turn(calls) or ""
         # The tail begins with the turn's header, so each place at which a first call can begin is tried.

@@ -103,7 +103,9 @@ def _declared_tool(text: str) -> Tool:
     if declared is None:
         kind = value.get("type")
         if isinstance(kind, str) and kind not in ("function", "object"):
-            raise ConstraintError(f"its type is {kind!r:.60}, and only function and custom tools can be called")
+            raise ConstraintError(
+                f"its type is {kind!r:.60}, and only function and custom tools can be called"
+            )
         raise ConstraintError("it needs a name, and its schema under 'parameters' or 'input_schema'")
     if declared.parameters is False:
         raise ConstraintError("no arguments can fit its schema")
@@ -120,7 +122,9 @@ def _custom_tool(declared: Any) -> Tool:
     hint = "The input of the tool."
     if format["type"] == "grammar":
         grammar = format.get("grammar") or format
-        syntax, text = (grammar.get(key) if isinstance(grammar, dict) else None for key in ("syntax", "definition"))
+        syntax, text = (
+            grammar.get(key) if isinstance(grammar, dict) else None for key in ("syntax", "definition")
+        )
         if syntax not in ("lark", "regex") or not isinstance(text, str):
             raise ConstraintError("its grammar needs a 'definition', and the 'syntax' 'lark' or 'regex'")
         enforced[IN_STRING] = to_keyword(Lark(text) if syntax == "lark" else Regex(text))
@@ -129,7 +133,9 @@ def _custom_tool(declared: Any) -> Tool:
         {"type": "object", "properties": {CUSTOM_INPUT: one}, "required": [CUSTOM_INPUT]}
         for one in (enforced, {"type": "string", "description": hint})
     )
-    return _tool(declared.get("name"), declared.get("description"), next(schemas), next(schemas), is_custom=True)
+    return _tool(
+        declared.get("name"), declared.get("description"), next(schemas), next(schemas), is_custom=True
+    )
 
 
 def _tool(
@@ -138,7 +144,9 @@ def _tool(
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ConstraintError("its name must be up to 200 letters, digits and the signs _ . : / -")
     kind = parameters.get("type", "object")
-    if isinstance(kind, str) and kind.lower() not in ("object", "dict") or isinstance(kind, list) and "object" not in kind:
+    if (isinstance(kind, str) and kind.lower() not in ("object", "dict")) or (
+        isinstance(kind, list) and "object" not in kind
+    ):
         raise ConstraintError(f"its arguments must be an object, and its schema has the type {kind!r}")
     parameters = parameters | {"type": "object"}
     if not parameters.get("properties") and not any(

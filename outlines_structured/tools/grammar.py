@@ -14,7 +14,13 @@ from .turn import TEXTS, Turn
 
 
 def turn_constraint(
-    turn: Turn, tools: Sequence[Tool], *, required: bool, parallel: bool, answer: Part | None, reasoning: int | None
+    turn: Turn,
+    tools: Sequence[Tool],
+    *,
+    required: bool,
+    parallel: bool,
+    answer: Part | None,
+    reasoning: int | None,
 ) -> Constraint:
     """`tools` may be called. `reasoning` is the most tokens that the reasoning may take."""
     branches: list[Part] = []

@@ -33,5 +33,7 @@ def _harmony(format: Format, calls: list[Link]) -> Format:
     links = [Link(source, lead + _COMMENTARY + _MESSAGE, Stage.PREAMBLE) for source, lead in leads]
     for source, lead in (*leads, (Stage.PREAMBLE, "<|end|><|start|>assistant")):
         links += [Link(source, lead + _RECIPIENT, 0), Link(source, lead + _COMMENTARY + _RECIPIENT, 1)]
-    links += [link._replace(source=1) for link in format.links if link.source == 0 and link.target is Stage.END]
+    links += [
+        link._replace(source=1) for link in format.links if link.source == 0 and link.target is Stage.END
+    ]
     return replace(format, shapes=shapes, links=tuple(dict.fromkeys((*format.links, *links))))

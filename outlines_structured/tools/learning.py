@@ -13,7 +13,7 @@ from itertools import product
 
 from .formats import MARKER, Format, FormatError, Link, Reasoning, Shape, Slot, Stage, State, trigger
 from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, Manner, Prober, common_start
-from .styles import PLAIN, is_json, learn_style
+from .styles import PLAIN, is_python_dict, learn_style
 from .templates import Template
 
 _THOUGHT, _CONTENT, _CALL = "\ue004", "\ue005", "\ue006"
@@ -29,10 +29,12 @@ def find_manner(template: Template) -> Prober | None:
     for followed, ids in product((False, True), ("any", "named")):
         shown = []
         for no_content, as_text in product(("", None), (False, True)):
-            prober = Prober(template, Manner(as_text, no_content, "any" if ids == "any" else "named", followed))
+            prober = Prober(
+                template, Manner(as_text, no_content, "any" if ids == "any" else "named", followed)
+            )
             text = prober.turn([PLAIN]) or ""
             if NAMES[0] in text and next(iter(PLAIN.values())) in text:
-                if is_json(text):
+                if not is_python_dict(text):  # which a template prints that expects JSON text
                     return prober
                 shown.append(prober)
         if shown:
@@ -67,7 +69,10 @@ class _Learner:
         paths = [_path(turn.replace(core[0], _CALL)) for turn in turns]
         links, reasoning = self._with_reasoning(self._with_ends(_links(paths)), head, opening)
         if not (reasoning and (reasoning.opener in opening or reasoning.closer in opening)):
-            links = [it._replace(text=it.text.removeprefix(opening)) if it.source is Stage.START else it for it in links]
+            links = [
+                it._replace(text=it.text.removeprefix(opening)) if it.source is Stage.START else it
+                for it in links
+            ]
         if not any(link.target is Stage.CONTENT for link in links):
             raise FormatError(f"it renders no answer in prose ({prober.error})")
         wants_nine = prober.turn([PLAIN], ids=["call_" + IDS[0] * 2]) is None
@@ -89,7 +94,9 @@ class _Learner:
         thought: list[str | None] = []
         for prober, key in product((self._prober, self._thinking), _REASONING_KEYS):
             fields = {key: THOUGHT}
-            thought = [prober.turn(calls, text, IDS, **fields) for calls, text in (([PLAIN], ""), ([], CONTENT))]
+            thought = [
+                prober.turn(calls, text, IDS, **fields) for calls, text in (([PLAIN], ""), ([], CONTENT))
+            ]
             if thought := [tail for tail in thought if tail and THOUGHT in tail]:
                 self._key = key
                 thought.append(prober.turn([PLAIN], CONTENT, IDS, **fields))
@@ -99,7 +106,11 @@ class _Learner:
         if beside and beside.replace(CONTENT, THOUGHT) not in thought:
             tails.append(beside)
         # A template may print None for a content that is None.
-        return [tail for tail in (*tails, *thought) if tail and tail.count("None") <= (tails[0] or "").count("None")]
+        return [
+            tail
+            for tail in (*tails, *thought)
+            if tail and tail.count("None") <= (tails[0] or "").count("None")
+        ]
 
     def _head(self, tails: list[str]) -> tuple[str, str]:
         """What precedes the model's own text in the tails, and what the prompt writes after that."""
@@ -125,7 +136,9 @@ class _Learner:
         text = max(turns, key=lambda turn: turn.count(Slot.ARGUMENTS.value))
         numbers: dict[str, list[int]] = {}
         for found in re.finditer(r"(?<=(\D))(\d+)(?=(\D))", text, re.ASCII):
-            numbers.setdefault(rf"(?<={re.escape(found[1])})\d+(?={re.escape(found[3])})", []).append(int(found[2]))
+            numbers.setdefault(rf"(?<={re.escape(found[1])})\d+(?={re.escape(found[3])})", []).append(
+                int(found[2])
+            )
         self._indices = [place for place, seen in numbers.items() if seen in ([0, 1, 2], [1, 2, 3])]
 
     def _with_indices(self, turn: str) -> str:
@@ -135,27 +148,38 @@ class _Learner:
         """The marker that ends the turn may be written, or be left to the end-of-sequence token."""
         prober = self._prober
         after_user = prober.tail([]) or ""
-        trailer = after_user.removeprefix(trigger(after_user)).strip()  # some write it after every last message
+        trailer = after_user.removeprefix(
+            trigger(after_user)
+        ).strip()  # some write it after every last message
         eos = prober.template.end
 
         def own(text: str) -> str:
             return text.rstrip().removesuffix(trailer).rstrip()
 
-        prose = next((own(it.text) for it in links if it.source is Stage.CONTENT and it.target is Stage.END), "")
+        prose = next(
+            (own(it.text) for it in links if it.source is Stage.CONTENT and it.target is Stage.END), ""
+        )
         markers = MARKER.findall(prose) or [prose.strip()]
         end = eos if eos and eos in prose else markers[0 if prober.manner.followed else -1]
         going_on = [link.text for link in links if link.source == link.target == 0][:1]
         ended = []
         for link in links:
             if link.target is not Stage.END:
-                is_after_end = link.source == link.target and link.text not in going_on and end and end in link.text
+                is_after_end = (
+                    link.source == link.target and link.text not in going_on and end and end in link.text
+                )
                 ended += [] if is_after_end else [link]
                 continue
             text, last = own(link.text), ""
             if end and end in text:
-                text, last = text.partition(end)[0] if prober.manner.followed else text.rpartition(end)[0], end
+                text, last = (
+                    text.partition(end)[0] if prober.manner.followed else text.rpartition(end)[0],
+                    end,
+                )
             elif end and (found := MARKER.findall(text)) and text.endswith(found[-1]):
-                closes = re.match(r"[<\[]/", found[-1]) or any(found[-1] in separator for separator in going_on)
+                closes = re.match(r"[<\[]/", found[-1]) or any(
+                    found[-1] in separator for separator in going_on
+                )
                 if not closes and not any(_is_pair(found[-1], other.text) for other in links):
                     text, last = text.removesuffix(found[-1]), found[-1]
             elif not end:
@@ -167,12 +191,22 @@ class _Learner:
         """Where a turn has no end of its own, the model stops with the marker that opens the next."""
         calls, content = ([], CONTENT) if source is Stage.CONTENT else ([PLAIN], "")
         alone = self._prober.turn(calls, content) or ""
-        followed = Prober(self._prober.template, self._prober.manner._replace(followed=True)).turn(calls, content)
-        found = MARKER.match((followed or LATER).removeprefix(alone)) if (followed or "").startswith(alone) else None
+        followed = Prober(self._prober.template, self._prober.manner._replace(followed=True)).turn(
+            calls, content
+        )
+        found = (
+            MARKER.match((followed or LATER).removeprefix(alone))
+            if (followed or "").startswith(alone)
+            else None
+        )
         return found[0] if found else ""
 
-    def _with_reasoning(self, links: list[Link], head: str, opening: str) -> tuple[list[Link], Reasoning | None]:
-        openers = [link.text for link in links if link.target is Stage.REASONING and link.source is Stage.START]
+    def _with_reasoning(
+        self, links: list[Link], head: str, opening: str
+    ) -> tuple[list[Link], Reasoning | None]:
+        openers = [
+            link.text for link in links if link.target is Stage.REASONING and link.source is Stage.START
+        ]
         leaving = [link for link in links if link.source is Stage.REASONING]
         first = [link for link in links if link.source is Stage.START and link.target is not Stage.REASONING]
         later = [link for link in links if link.source is not Stage.START]
@@ -183,35 +217,50 @@ class _Learner:
                 if not any(closer in link.text for link in first):
                     return [*first, *(link for link in later if link not in leaving)], None
             links = [Link(Stage.START, opener, Stage.REASONING)]
-        elif found := _THINK_CLOSER.search(self._prober.template.source) or re.search(r"<\w+>(?=\s*\Z)", opening):
+        elif found := _THINK_CLOSER.search(self._prober.template.source) or re.search(
+            r"<\w+>(?=\s*\Z)", opening
+        ):
             opener = found[0].replace("/", "")
             closer = f"{opener[0]}/{opener[1:]}"
-            links, later = [Link(Stage.START, opener, Stage.REASONING)], [it for it in later if it not in leaving]
+            links, later = (
+                [Link(Stage.START, opener, Stage.REASONING)],
+                [it for it in later if it not in leaving],
+            )
             leaving = []
         else:
             return [*first, *(link for link in later if link not in leaving)], None
         reasoning = Reasoning(opener.strip(), closer, self._key)
         empty = re.compile(rf"\s*(?:{re.escape(reasoning.opener)})?\s*{re.escape(closer)}")
-        bridge = next(
-            (
-                out.text.removesuffix(link.text.lstrip())
-                for out, link in product(leaving, first)
-                if link.text.strip() and out.text.endswith(link.text.lstrip()) and not empty.match(link.text)
-            ),
-            closer,
-        ).rstrip() or closer
+        bridge = (
+            next(
+                (
+                    out.text.removesuffix(link.text.lstrip())
+                    for out, link in product(leaving, first)
+                    if link.text.strip()
+                    and out.text.endswith(link.text.lstrip())
+                    and not empty.match(link.text)
+                ),
+                closer,
+            ).rstrip()
+            or closer
+        )
         is_opened = self._prompt.rstrip().endswith(reasoning.opener)
         for link in first:
             skipped = empty.match(link.text)
             rest = link.text[skipped.end() :] if skipped else link.text
             texts = [rest, *(gap + rest.lstrip() for gap in _GAPS)]
-            links += [link, *(link._replace(text=text) for text in texts if skipped or self._is_closed(closer))]
+            links += [
+                link,
+                *(link._replace(text=text) for text in texts if skipped or self._is_closed(closer)),
+            ]
             if MARKER.fullmatch(bridge):
                 links += [Link(Stage.REASONING, bridge + text, link.target) for text in texts]
             elif not any(out.target == link.target for out in leaving):
                 links.append(Link(Stage.REASONING, bridge + rest, link.target))
             if is_opened and not skipped and link.target == 0 and MARKER.search(rest):
-                links.append(Link(Stage.REASONING, rest.lstrip(), 0))  # it renders calls with no closer before
+                links.append(
+                    Link(Stage.REASONING, rest.lstrip(), 0)
+                )  # it renders calls with no closer before
         return [*links, *later], reasoning
 
     def _is_closed(self, closer: str) -> bool:

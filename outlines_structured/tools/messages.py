@@ -20,7 +20,7 @@ from .templates import Message
 
 
 def normal_messages(messages: Sequence[Any]) -> list[Message]:
-    """Without null fields. Contents are strings, arguments are dicts, and a result names its call and tool."""
+    """Without null fields. Contents are strings, arguments dicts, and a result names its call and tool."""
     normal: list[Message] = []
     unanswered: list[Message] = []
     for number, given in enumerate(messages):
@@ -43,9 +43,15 @@ def normal_messages(messages: Sequence[Any]) -> list[Message]:
 
 
 def _content(content: Any, role: str) -> Any:
-    if isinstance(content, list) and all(isinstance(it, Mapping) and it.get("type") == "text" for it in content):
+    if isinstance(content, list) and all(
+        isinstance(it, Mapping) and it.get("type") == "text" for it in content
+    ):
         return "\n".join(str(part.get("text", "")) for part in content) if content or role != "tool" else "[]"
-    return json.dumps(content, ensure_ascii=False, default=str) if role == "tool" and not isinstance(content, str) else content
+    return (
+        json.dumps(content, ensure_ascii=False, default=str)
+        if role == "tool" and not isinstance(content, str)
+        else content
+    )
 
 
 def _call(call: Any, message: int, at: int) -> Message:
@@ -59,7 +65,9 @@ def _call(call: Any, message: int, at: int) -> Message:
     except (ValueError, RecursionError):
         arguments = None
     if not isinstance(arguments, Mapping):
-        raise ConstraintError(f"the arguments of the call to {held['name']!r} in message {message} are no JSON object")
+        raise ConstraintError(
+            f"the arguments of the call to {held['name']!r} in message {message} are no JSON object"
+        )
     function = {"name": held["name"], "arguments": dict(arguments)}
     return {"id": str(call.get("id") or f"call_{message}_{at}"), "type": "function", "function": function}
 
@@ -105,7 +113,9 @@ def _one_call_each(messages: list[Message]) -> list[Message]:
             results.append(later)
         for call in calls:
             first = message if call is calls[0] else {"role": "assistant", "content": ""}
-            own = [it for it in results if messages[it].get("tool_call_id") == call["id"] and it not in moved][:1]
+            own = [
+                it for it in results if messages[it].get("tool_call_id") == call["id"] and it not in moved
+            ][:1]
             moved.update(own)
             split += [first | {"tool_calls": [call]}, *(messages[it] for it in own)]
     return split

@@ -1,4 +1,4 @@
-"""Formats by name. Each is a function that writes an assistant's message, and is learned like any template."""
+"""Formats by name. Each writes an assistant's message, and is learned like any template."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ def _json(value: Any) -> str:
 
 
 def _tags(arguments: Mapping[str, Any], pattern: str) -> str:
-    return "".join(pattern.format(key, it if isinstance(it, str) else _json(it)) for key, it in arguments.items())
+    return "".join(
+        pattern.format(key, it if isinstance(it, str) else _json(it)) for key, it in arguments.items()
+    )
 
 
 def _gemma(value: Any) -> str:
@@ -41,7 +43,9 @@ class Named(NamedTuple):
         written = [self.call(call["function"]["name"], call["function"]["arguments"]) for call in calls]
         if not written:
             return self.content.format(content)
-        text = self.calls.format((self.separator or "").join(written if self.separator is not None else written[:1]))
+        text = self.calls.format(
+            (self.separator or "").join(written if self.separator is not None else written[:1])
+        )
         return f"{content}\n{text}" if content and self.preamble else text
 
     def template(self, name: str) -> Template:
@@ -56,7 +60,9 @@ class Named(NamedTuple):
         return Template(render, "", name)
 
 
-_HERMES = Named(lambda name, values: f'<tool_call>\n{_json({"name": name, "arguments": values})}\n</tool_call>')
+_HERMES = Named(
+    lambda name, values: f"<tool_call>\n{_json({'name': name, 'arguments': values})}\n</tool_call>"
+)
 NAMED = {
     FALLBACK: _HERMES,
     "hermes": _HERMES,

@@ -47,7 +47,11 @@ class Reply:
             message["reasoning_content"] = self.reasoning
         if self.tool_calls:
             message["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
                 for call in self.tool_calls
             ]
         return message
@@ -116,7 +120,9 @@ class ReplyParser:
         raise self._error("the turn has an unfinished call, or text after its end")
 
     def _error(self, cause: str) -> ConstraintError:
-        return ConstraintError(f"{cause}, at {self._text[:60]!r}" if self._text else f"{cause}: the text ends")
+        return ConstraintError(
+            f"{cause}, at {self._text[:60]!r}" if self._text else f"{cause}: the text ends"
+        )
 
     def _longest(self, texts: Sequence[str], at: int = 0) -> _Reading[str | None]:
         """The longest of the texts that stands at an offset."""
@@ -216,7 +222,11 @@ class ReplyParser:
 
     def _announce(self, name: str, id_: str | None) -> str:
         if not id_ or any(call.id == id_ for call in self._calls):
-            id_ = secrets.token_hex(5)[:9] if self._turn.format.ids == "nine" else f"call_{secrets.token_hex(12)}"
+            id_ = (
+                secrets.token_hex(5)[:9]
+                if self._turn.format.ids == "nine"
+                else f"call_{secrets.token_hex(12)}"
+            )
         self._deltas.append(Delta("call", name, len(self._calls), id_))
         return id_
 
@@ -261,7 +271,7 @@ class ReplyParser:
             yield
 
     def _styled(self, name: str | None, following: Any) -> _Reading[str]:
-        """The arguments as JSON. What a value is depends on the schema, so they are read when they are whole."""
+        """The arguments as JSON. A value's type depends on the schema, so they are read once whole."""
         from ..grammar.readers.arguments.parsing import scan_arguments
 
         style = self._turn.format.style
@@ -269,7 +279,9 @@ class ReplyParser:
             raise self._error("a call has its arguments before its name")
         closers, searched = {trigger(text) for text in following}, 0
         while True:
-            if self._is_closed or any(self._text.find(it, max(0, searched - len(it) + 1)) >= 0 for it in closers if it):
+            if self._is_closed or any(
+                self._text.find(it, max(0, searched - len(it) + 1)) >= 0 for it in closers if it
+            ):
                 with suppress(ValueError):
                     values, end = scan_arguments(self._text, 0, self._tools[name].schema, style)
                     ends = reversed(range(len(self._text[:end].rstrip()), end + 1))
@@ -278,7 +290,9 @@ class ReplyParser:
                             self._take(end)
                             return json.dumps(values, ensure_ascii=False)
             if self._is_closed:
-                raise self._error(f"the arguments of the call to {name!r} are unfinished, or do not fit its schema")
+                raise self._error(
+                    f"the arguments of the call to {name!r} are unfinished, or do not fit its schema"
+                )
             searched = len(self._text)
             yield
 

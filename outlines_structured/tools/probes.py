@@ -40,14 +40,20 @@ class Prober:
     def tail(self, messages: Sequence[Message], *, prompt: bool = False, tools: Any = None) -> str | None:
         """What the template writes after the user's words. None if it raises."""
         try:
-            text = self.template.render([{"role": "user", "content": USER}, *messages], tools or listed({}), prompt)
+            text = self.template.render(
+                [{"role": "user", "content": USER}, *messages], tools or listed({}), prompt
+            )
         except Exception as error:  # a template is a program, and may raise anything
             self.error = f"{type(error).__name__}: {error}"
             return None
         return text.rpartition(USER)[2]
 
     def turn(
-        self, calls: Sequence[Mapping[str, Any]] = (), content: str | None = "", ids: Sequence[str] = IDS, **fields: Any
+        self,
+        calls: Sequence[Mapping[str, Any]] = (),
+        content: str | None = "",
+        ids: Sequence[str] = IDS,
+        **fields: Any,
     ) -> str | None:
         """The tail of a conversation in which the assistant makes calls with these arguments."""
         manner = self.manner
@@ -67,15 +73,20 @@ class Prober:
                 for id_, name, values in zip(ids, NAMES, calls, strict=False)
             ]
             later = [{"role": "tool", "content": LATER, "tool_call_id": ids[0], "name": NAMES[0]}]
-        text = self.tail([message, *(later if manner.followed else ())], tools=listed(calls[0] if calls else {}))
+        text = self.tail(
+            [message, *(later if manner.followed else ())], tools=listed(calls[0] if calls else {})
+        )
         return text and text.partition(LATER)[0]
 
 
 def listed(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The probes' tools, with parameters that these arguments fit."""
-    kinds = dict.fromkeys(KEYS, "string") | {key: _KINDS.get(type(it), "string") for key, it in arguments.items()}
+    kinds = dict.fromkeys(KEYS, "string") | {
+        key: _KINDS.get(type(it), "string") for key, it in arguments.items()
+    }
     properties = {
-        key: {"type": kind, "description": "A value."} | ({"items": {"type": "string"}} if kind == "array" else {})
+        key: {"type": kind, "description": "A value."}
+        | ({"items": {"type": "string"}} if kind == "array" else {})
         for key, kind in kinds.items()
     }
     parameters = {"type": "object", "properties": properties, "required": []}

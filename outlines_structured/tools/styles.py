@@ -14,6 +14,7 @@ from .probes import KEYS, NUMBERS, WORDS, Prober, common_end, common_start
 PLAIN = {KEYS[0]: WORDS[0]}
 """The arguments of the calls from which the rest of a format is learned."""
 _JSON = re.compile(rf'\{{\s*"{KEYS[0]}"\s*:\s*"{WORDS[0]}"\s*\}}')
+_PYTHON = re.compile(_JSON.pattern.replace('"', "'"))
 _SAMPLES: dict[str, tuple[Any, str]] = {
     "number": (1.5, r"1\.5"),
     "boolean": (True, "true|True"),
@@ -23,8 +24,8 @@ _SAMPLES: dict[str, tuple[Any, str]] = {
 }
 
 
-def is_json(text: str) -> bool:
-    return _JSON.search(text) is not None
+def is_python_dict(text: str) -> bool:
+    return _PYTHON.search(text) is not None
 
 
 def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
@@ -34,10 +35,10 @@ def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
         return prober.turn([dict(zip(KEYS, values, strict=False))]) or ""
 
     text = render(WORDS[0])
-    if is_json(text):
+    if _JSON.search(text):
         return None, _JSON
-    if whole := re.search(_JSON.pattern.replace('"', "'"), text):
-        return ArgumentStyle(values=("json", "python")), re.compile(re.escape(whole[0]))
+    if is_python_dict(text):
+        return ArgumentStyle(values=("json", "python")), _PYTHON
     before, to_string, after_string = _around(text, WORDS[0])
     _, to_number, after = _around(render(NUMBERS[0]), str(NUMBERS[0]))
     quote = after_string.removesuffix(after)
@@ -48,7 +49,9 @@ def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
         raise FormatError("it drops the second argument of a call")
 
     openings = {"string": to_string.removesuffix(quote), "integer": to_number}
-    samples = {kind: render(value).partition(KEYS[0])[2].removesuffix(after) for kind, (value, _) in _SAMPLES.items()}
+    samples = {
+        kind: render(value).partition(KEYS[0])[2].removesuffix(after) for kind, (value, _) in _SAMPLES.items()
+    }
     for kind, sample in samples.items():
         if value := re.search(rf"(?:{_SAMPLES[kind][1]})\Z", sample):
             openings[kind] = sample[: value.start()]
@@ -115,9 +118,17 @@ def _layout(before: str, between: str, after: str, empty: str) -> dict[str, Any]
     splits = [(value_close, key_open), (common_start(between.removesuffix(wide_open), after), wide_open)]
     for close, open_ in splits:
         if before.removesuffix(open_) + after[len(close) :] == empty:
-            return {"value_close": close, "separator": between[len(close) :].removesuffix(open_), "key_open": open_}
+            return {
+                "value_close": close,
+                "separator": between[len(close) :].removesuffix(open_),
+                "key_open": open_,
+            }
     separator = between[len(value_close) :].removesuffix(key_open)
     if value_close.strip() and key_open.strip():
-        literals = {"value_close": value_close.rstrip(), "separator": separator.strip(), "key_open": key_open.lstrip()}
+        literals = {
+            "value_close": value_close.rstrip(),
+            "separator": separator.strip(),
+            "key_open": key_open.lstrip(),
+        }
         return {**literals, "spaced": True}
     return {"value_close": value_close, "separator": separator, "key_open": key_open}

@@ -41,13 +41,17 @@ def template_of(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
 def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any], options_key: str) -> Template | None:
     source = getattr(tokenizer, "chat_template", None)
     # Mistral's tokenizers and some of mlx-lm's have code in the place of a template.
-    in_code = type(tokenizer).__name__.startswith("MistralCommon") or getattr(tokenizer, "has_chat_template", 0)
+    in_code = type(tokenizer).__name__.startswith("MistralCommon") or getattr(
+        tokenizer, "has_chat_template", 0
+    )
     if not source and not in_code:
         return None
 
     def render(messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] | None, prompt: bool) -> str:
         given = {**options, "tools": tools} if tools else options
-        return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompt, **given))
+        return str(
+            tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=prompt, **given)
+        )
 
     source = "\n".join(source.values()) if isinstance(source, Mapping) else source or ""
     end = str(getattr(tokenizer, "eos_token", None) or "")
@@ -69,7 +73,9 @@ def _of_llama(llama: Any, options: Mapping[str, Any], options_key: str) -> Templ
     def render(messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] | None, prompt: bool) -> str:
         if prompt not in formatters:
             formatter = import_module("llama_cpp.llama_chat_format").Jinja2ChatFormatter
-            formatters[prompt] = formatter(source, eos_token=end, bos_token=start, add_generation_prompt=prompt)
+            formatters[prompt] = formatter(
+                source, eos_token=end, bos_token=start, add_generation_prompt=prompt
+            )
         return str(formatters[prompt](messages=messages, tools=tools, **options).prompt)
 
     return Template(render, source, (type(llama), source, end, options_key), end)

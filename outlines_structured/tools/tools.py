@@ -86,7 +86,11 @@ class Tools(Shorthand):
             answer=answer if answer is None or isinstance(answer, Constraint) else JsonSchema(answer),
             allowed=tuple(dict.fromkeys(names)),
             reasoning=None if reasoning is True else int(reasoning),
-            _format=None if format is None else named_format(format) if is_name else tokenizer_format(format, {}),
+            _format=None
+            if format is None
+            else named_format(format)
+            if is_name
+            else tokenizer_format(format, {}),
             _format_name=format if is_name else None,
         )
 
@@ -150,7 +154,9 @@ class Tools(Shorthand):
     @cached_property
     def _turn(self) -> Turn:
         if self._format is None:
-            raise ConstraintError("these Tools have no format; pass format=tokenizer, or the name of a format")
+            raise ConstraintError(
+                "these Tools have no format; pass format=tokenizer, or the name of a format"
+            )
         return turn_for(self._format, tuple(tool.name for tool in self.tools), self.answer is not None)
 
     @cached_property

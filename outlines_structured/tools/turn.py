@@ -41,7 +41,7 @@ class Turn:
             for source in CONTENTS if link.source in CONTENTS else (link.source,):
                 self.cues.setdefault(source, []).extend(Cue(text, link) for text in self._cue_texts(link))
         for cues in self.cues.values():
-            cues.sort(key=lambda cue: -len(cue.text))
+            cues.sort(key=lambda cue: (-len(cue.text), cue.link.target is Stage.END))
         self.triggers = {
             stage: _distinct(trigger(cue.text) for cue in self.cues.get(stage, ())) for stage in TEXTS
         }

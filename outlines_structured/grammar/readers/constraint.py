@@ -22,6 +22,7 @@ from outlines_structured.constraints import (
     Token,
 )
 from outlines_structured.constraints.arguments import Arguments
+from outlines_structured.constraints.turns import Prose, ToolInput
 from outlines_structured.errors import ConstraintError
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
@@ -32,6 +33,7 @@ from ..meter import Meter, stack_as_limit
 from .composition import read_composition
 from .parts import json_part, text_part
 from .reading import Reading
+from .turns import read_prose, read_tool_input
 
 
 def read_constraint(
@@ -91,6 +93,10 @@ class _Reading(Reading):
                 from .arguments import read_arguments
 
                 return read_arguments(constraint, self)
+            case Prose():
+                return read_prose(constraint, self)
+            case ToolInput():
+                return read_tool_input(constraint, self)
             case Shorthand():
                 return self.grammar(constraint._expand())
         raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")
