@@ -20,9 +20,15 @@ _OF_REGEXES = r"""(?: (?= (?! (?<= (?<! (?> (?i) (?x) (?s: (?a) (?m) (?P<n> (?# 
 WORDS = {
     "regex": _OF_REGEXES,
     "pattern": _OF_REGEXES,
-    "gbnf": r'root ::= r0 r1 "" "a" [^ [a-z] {2} {0,3} {2,} )* \x41 \u00e9 \U0001F989 é 4294967294',
+    "gbnf": r'root ::= r0 r1 "" "a" [^ [a-z] {2} {0,3} {2,} )* \x41 \u00e9 \U0001F989 é 4294967294'
+    " <[97]> !<[98]> <a>",
     "lark": r"""start: %ignore %import %extend %override %declare common. WS NUMBER -> ~2..3 "a".."z" "a"i
         /a+/ /s t{x}: t{ .2: (?= (?<! \b \x41 é r0 T0""",
+    "llguidance": r"""start: %ignore %import common.WS %json{} %json{"type":"string"}
+        %lark{start:"a"} & ~ {2,3}
+        %regex{"substring_words":"a.b"} %llguidance{"ignore_once":true} [lazy] [suffix="b"] [max_tokens=2]
+        <[97]> <[^1-9]> <[*]> "a".."z" "a"i /a+/ (?i) (?x) [^ && -- \pL \x{e9} \w ^ $ é r0 T short""",
+    "indentation": r"""_NL _INDENT _DEDENT item word "(" ")" "if" /[a-z]+/ /#.*/ %ignore ~0..3 )* [ ]""",
     "saved_file": "null true [] {} 1e999 -1 THIS JsonSchema Choice Lark import_paths references",
 }
 
@@ -44,6 +50,10 @@ def first_inputs(target):
         "regex": samples.random_regex,
         "gbnf": lambda rng: samples.as_gbnf(samples.random_gbnf_rules(rng)),
         "lark": samples.random_lark,
+        "llguidance": samples.random_llguidance,
+        "indentation": lambda rng: samples.OUTLINE.replace(
+            "+ ", rng.choice(["+ ", "* ", "~1..3 ", " _NL? "])
+        ),
         "json_schema": lambda rng: _random_schema(rng, 2),
     }[kind]
     found += [make(random.Random(seed)) for seed in range(30)]

@@ -18,6 +18,8 @@ def instrument_the_library():
     """`atheris.instrument_imports` does not get past the loader of an editable install."""
     ost.to_gbnf(ost.JsonObject())  # imports the readers and the writer
     ost.to_gbnf(ost.Lark('start: "a"'))
+    for target in ("llguidance", "indentation"):
+        TARGETS[target](first_inputs(target)[0])
     for found in gc.get_objects():
         if isinstance(found, FunctionType) and (found.__module__ or "").startswith("outlines_structured"):
             atheris.instrument_func(found)

@@ -140,6 +140,9 @@ def gbnf(data):
     source = data.decode(errors="ignore")
     with within_reach():
         if compiled := compiled_or_none(ost.Gbnf(source)):
+            if "<" in source:  # a walk is by bytes, and a token is none
+                mask(compiled.matcher(), VOCABULARY)
+                return
             again = BACKEND.compile(ost.Gbnf(ost.to_gbnf(ost.Gbnf(source), limits=LIMITS)))
             compare(compiled, source, lambda text: fits(again, text))
 
@@ -147,10 +150,31 @@ def gbnf(data):
 def lark(data):
     source = data.decode(errors="ignore")
     with within_reach():
-        if compiled := compiled_or_none(ost.Lark(source)):
+        if compiled := compiled_or_none(ost.Lark(source, dialect="lark")):
             with asking_an_oracle():
                 oracle = lark_oracle(source)
             compare(compiled, source, oracle)
+
+
+def llguidance(data):
+    """Its lexer only ever takes sentences away, so the oracle is the grammar with every split allowed."""
+    source = data.decode(errors="ignore")
+    with within_reach():
+        if compiled := compiled_or_none(ost.Lark(source, dialect="llguidance")):
+            if "<" in source or "max_tokens" in source:  # a walk is by bytes, and a token is none
+                mask(compiled.matcher(), VOCABULARY)
+                return
+            free = BACKEND.compile(ost.Lark(source, dialect="llguidance", lexer="complete"))
+            for text in sentences(compiled, random.Random(source)):
+                assert fits(free, text), text
+
+
+def indentation(data):
+    """Only the walks: the lexer in front of Lark's indenter commits to one terminal, and ours does not."""
+    source = data.decode(errors="ignore")
+    with within_reach():
+        if compiled := compiled_or_none(ost.Lark(source, indent=True)):
+            list(sentences(compiled, random.Random(source)))
 
 
 def schema(data):
@@ -185,4 +209,7 @@ def saved_file(data):
             compiled._encode()
 
 
-TARGETS = {target.__name__: target for target in (regex, pattern, gbnf, lark, schema, saved_file)}
+TARGETS = {
+    target.__name__: target
+    for target in (regex, pattern, gbnf, lark, llguidance, indentation, schema, saved_file)
+}

@@ -6,6 +6,8 @@ import os
 import re
 
 import lark
+import lark.indenter
+import pytest
 
 REGEX_ALPHABET = "abéè×\n"
 """Regexes never name è or ×, so those stand for all the other letters and all the other signs."""
@@ -144,3 +146,70 @@ def lark_oracle(text, lexer="greedy", **options):
         return True
 
     return accepts
+
+
+LEXEMES = ['"a"', '"b"', '"ab"', "/a+/", "/[ab]+/", "/b(ab)?/", "T", "short"]
+LEXEME_DEFINITIONS = 'T: /[ab ]+/ & ~/.*ba.*/\nshort[lazy]: /a+/ "b"\n'
+
+
+def random_llguidance(rng):
+    """A grammar over `LARK_ALPHABET` with lexemes that overlap, and a lazy one."""
+    rules = random_rules(rng, LEXEMES)
+    text = "".join(f"{name}: {_write(tree, str, '{{{},{}}}')}\n" for name, tree in rules.items())
+    ignore = rng.choice(["", '%ignore " "\n', "%ignore / +/\n"])
+    return f"start: r0\n{text}{LEXEME_DEFINITIONS}{ignore}".replace("{0,0}", "?")
+
+
+@functools.cache
+def _llguidance_bytes():
+    class Bytes:
+        tokens = (*(bytes([byte]) for byte in range(256)), b"</s>")
+        eos_token_id, bos_token_id, special_token_ids = 256, None, (256,)
+
+        def __call__(self, text):
+            return list(text if isinstance(text, bytes) else text.encode())
+
+    llguidance = pytest.importorskip("llguidance")
+    return llguidance, llguidance.LLTokenizer(llguidance.TokenizerWrapper(Bytes()))
+
+
+def llguidance_oracle(text):
+    """Whether llguidance takes a text. It would never stop forcing bytes where a lexeme cannot end."""
+    llguidance, tokenizer = _llguidance_bytes()
+    grammar = llguidance.LLMatcher.grammar_from_lark('%llguidance {"no_forcing": true}\n' + text)
+    fresh = llguidance.LLMatcher(tokenizer, grammar, log_level=0)
+    assert not fresh.is_error(), fresh.get_error()
+
+    def accepts(sentence):
+        matcher = fresh.deep_copy()
+        return all(
+            matcher.compute_logit_bias()[token] and matcher.consume_token(token)
+            for token in (*sentence.encode(), 256)
+        )
+
+    return accepts
+
+
+def indenter_oracle(text, start="start", newline="_NEWLINE"):
+    """Whether Lark's LALR parser takes a text, behind its `PythonIndenter`."""
+    indenter = lark.indenter.PythonIndenter()
+    indenter.NL_type = newline
+    parser = lark.Lark(text, parser="lalr", postlex=indenter, start=start)
+
+    def accepts(sentence):
+        try:
+            parser.parse(sentence)
+        except (lark.LarkError, AssertionError, IndexError):  # the last two: a stray bracket, a last comment
+            return False
+        return True
+
+    return accepts
+
+
+OUTLINE = r"""start: item+
+item: word _NL [_INDENT item+ _DEDENT]
+word: "a" | "(" word* ")"
+_NL: /(\n[ \t]*)+/
+%ignore " "
+%declare _INDENT _DEDENT
+"""

@@ -20,8 +20,8 @@ from outlines_structured.grammar.analysis.graph import Part, body_of
 from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..reading import Reading
-from ..regex.unicode import shorthand
 from .definitions import Scope
+from .keywords import reserve_keywords
 from .prefixes import Prefixes
 from .product import NULLABLE, FirstSets, Paths, Product, parts_of, union
 from .terminals import Terminals
@@ -54,6 +54,7 @@ def with_indentation(
         raise definition.error(
             rf"{definition.name} must take a line break and the blanks after it, as /(\r?\n[\t ]*)+/ does"
         )
+    reserve_keywords(grammar.start, {newline, *declared.values()}, reading)
     start = _Indenter(grammar, scope, newline, lines, declared, reading).start()
     return ir.Grammar(
         start, notes=[*grammar.notes, f"a line is indented by at most {DEEPEST_COLUMN} columns"]
@@ -90,7 +91,6 @@ class _Indenter(Product):
         self._awkward = {newline, self._indent, self._dedent}
         self._awkward |= {t for t in texts if charset.overlap(prefixes.first_chars(t.pattern), margin)}
         self._awkward_bits = NULLABLE | sum(self._first.bits.get(leaf, 0) for leaf in self._awkward)
-        self._keywords = _whole_words(texts, reading)
         self._by_column = self._holders()
         self._margins = _margins()
         self._blocks: dict[tuple[ir.Node, ...], ir.Rule] = {}
@@ -121,7 +121,10 @@ class _Indenter(Product):
 
     def paths(self, node: ir.Node, state: int, context: int) -> Paths:
         if block := self._deeper.get(node):
-            return union([self._beyond(block, context), super().paths(node, state, context)])
+            here = super().paths(node, state, context)
+            lines = [done for end, done in here.items() if end not in (_IN_LINE, _ENDED)]
+            trailing = {_ENDED: seq([alt(lines), self._margins[context]])} if lines else {}
+            return union([self._beyond(block, context), here, trailing])
         if state in (_IN_LINE, _ENDED) or self._first.of(node) & self._awkward_bits:
             return super().paths(node, state, context)
         lead = self._lead(context)
@@ -138,8 +141,7 @@ class _Indenter(Product):
         if state == _ENDED or (leaf is self._newline and context == _IN_BRACKETS):
             return {}
         if leaf is not self._newline:
-            text = self._keywords.get(leaf, leaf)
-            lead = [text] if state == _IN_LINE else [self._lead(context), self._first_in_line(text)]
+            lead = [leaf] if state == _IN_LINE else [self._lead(context), self._first_in_line(leaf)]
             return {_IN_LINE: seq([*lead, self._skipped(context)])}
         if state == _IN_LINE:
             return {_NEW_LINE: self._line_end}
@@ -229,17 +231,3 @@ def _margins() -> list[ir.Node]:
         tab = seq([ir.Text("\t"), widths[column - _TAB]]) if column >= _TAB else ir.NOTHING
         widths.append(alt([seq([ir.Text(" "), widths[-1]]), tab]))
     return [ir.EMPTY, *(ir.Terminal(width, name="indentation") for width in widths[1:])]
-
-
-def _whole_words(terminals: list[ir.Terminal], reading: Reading) -> dict[ir.Terminal, ir.Terminal]:
-    """An indenter follows a lexer that takes `iffy` for a name, and never for `if` and `fy`."""
-    patterns = alt([terminal.pattern for terminal in terminals if not isinstance(terminal.pattern, ir.Text)])
-    word_end = ir.Ahead(ir.Not(ir.Seq([ir.Chars(shorthand("w", False)), ir.ANYTHING])))
-    return {
-        terminal: ir.Terminal(ir.Seq([text, word_end]), ir.Encoding.IN_CONTEXT, terminal.name)
-        for terminal in terminals
-        if isinstance(text := terminal.pattern, ir.Text)
-        and text.text.isidentifier()
-        and reading.solver.matches(patterns, text.text)
-        and reading.solver.matches(patterns, text.text + "a")
-    }

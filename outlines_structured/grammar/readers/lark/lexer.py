@@ -6,6 +6,7 @@ depends on its *rivals*, the lexemes that are expected along with it:
 
     a lazy rival L      bars the texts that begin with a match of L
     any rival R         bars an end at which the text and the next character begin a match of R
+    the ignored text    bars its own matches, but for a lazy lexeme
 
 The state and the context of the `Product` are both a set of expected lexemes, cut down to those that are a
 rival of another. Ignored text is one more lexeme, expected after a lexeme wherever another one can follow.
@@ -23,7 +24,7 @@ from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .prefixes import SOMETHING, Prefixes
-from .product import NULLABLE, FirstSets, Paths, Product, is_rule, then
+from .product import NULLABLE, FirstSets, Paths, Product, then
 
 _SPARE_COPIES = 1000
 
@@ -51,6 +52,8 @@ class Lexer(Product):
         self._has_parts = len(terminals) < len(self._first.bits)
         self._most_skips: int | None = None
         self._lazy = 0
+        self._shadowed = 0
+        """The lexemes that share a text with what is ignored."""
         self._tracked = self._skip
         self._most_copies: int | None = 4 * len(self._first.rules) + _SPARE_COPIES
         self._rivals: dict[int, int] = {}
@@ -119,6 +122,8 @@ class Lexer(Product):
             barred = [prefixes.short_of(prefixes.of(rival)) for rival in rivals]
             more = SOMETHING if bit & self._lazy else ir.ANYTHING
             barred += [ir.Seq([self._lexemes[rival].pattern, more]) for rival in _each(key[1] & self._lazy)]
+            if key[1] & self._skip and bit & self._shadowed:
+                barred.append(self._lexemes[self._skip].pattern)
             self._terminals[key] = replace(
                 lexeme,
                 pattern=ir.And([lexeme.pattern, ir.Not(alt(barred))]) if barred else lexeme.pattern,
@@ -158,6 +163,10 @@ class Lexer(Product):
                     outrun |= rival
                 if rival & self._lazy and self._meet(lexeme.pattern, ir.Seq([pattern, ir.ANYTHING])):
                     rivals |= rival
+            if near & self._skip and not bit & (self._lazy | self._skip):
+                is_shadowed = self._meet(lexeme.pattern, self._lexemes[self._skip].pattern)
+                self._shadowed |= bit * is_shadowed
+                rivals |= self._skip * is_shadowed
             self._rivals[bit], self._outruns[bit] = rivals | outrun, outrun
             for rival in _each((rivals | outrun) & ~bit):
                 self._tracked |= rival
@@ -179,29 +188,9 @@ class Lexer(Product):
         return rival is pattern or not self._prefixes.includes(pattern, self._prefixes.of(rival))
 
     def _follows(self) -> dict[int, int]:
-        """For each leaf, all that is expected after it anywhere."""
-        follows: dict[ir.Node, int] = {}
-        pending: list[tuple[ir.Node, int]] = [(self._start, 0)]
-        while pending:
-            node, after = pending.pop()
-            self.meter.charge(NODE_COST // 2)
-            if node in follows and not after & ~follows[node]:
-                continue
-            after = follows[node] = after | follows.get(node, 0)
-            if is_rule(node):
-                pending.append((body_of(node), after))
-            elif isinstance(node, ir.Alt):
-                pending += [(item, after) for item in node.items]
-            elif isinstance(node, ir.Repeat):
-                again = 0 if node.max == 1 else self._first.of(node.item) & ~NULLABLE
-                pending.append((node.item, after | again))
-            elif isinstance(node, ir.Seq):
-                for item in reversed(node.items):
-                    pending.append((item, after))
-                    after = then(self._first.of(item), after)
-        bits = self._first.bits
+        """With the ignored text."""
         found = {
-            bit: follows[leaf] | self._skip * bool(follows[leaf] & self._own) for leaf, bit in bits.items()
+            bit: after | self._skip * bool(after & self._own) for bit, after in self._first.follows().items()
         }
         return found | ({self._skip: self._own | self._skip} if self._skip else {})
 

@@ -20,7 +20,6 @@ from .definitions import Definition, Loader, Scope
 from .json_strings import with_few_escapes
 from .lexer import Lexer
 from .prefixes import SOMETHING, Prefixes, substrings
-from .product import FirstSets
 from .rules import RuleBuilder
 from .syntax import Expression, Source, Statement, is_terminal
 
@@ -52,7 +51,6 @@ class _Reader:
         self._literals: dict[str, ir.Node] = {}
         self._lexemes: dict[ir.Node, ir.Node] = {}
         self._lazy: set[ir.Terminal] = set()
-        self._nullable: set[ir.Node] = set()
         self._ignores = False
 
     def grammar(self, source: Source, statements: list[Statement], start_name: str) -> ir.Rule:
@@ -68,9 +66,6 @@ class _Reader:
                 ignored.append(self._pattern(statement.body, scope))
         skip = self._terminal(alt(ignored), "ignored text") if ignored else None
         skips_first = options.get("allow_initial_skip") is True
-        if skip and self._nullable:  # an empty lexeme counts as the first one
-            first = FirstSets(start, self._meter)
-            skips_first |= any(first.of(start) & first.bits.get(lexeme, 0) for lexeme in self._nullable)
         lexer = Lexer(start, skip, self._prefixes, self._reading.solver, self._meter)
         skips_once = options.get("ignore_once") is True
         start = lexer.grammar(self._lazy, greedy=self._greedy, skips_first=skips_first, skips_once=skips_once)
@@ -197,7 +192,6 @@ class _Reader:
             if is_lazy:
                 self._lazy.add(terminal)
             if terminal.pattern is not pattern:
-                self._nullable.add(terminal)
                 self._lexemes[pattern] = repeat(terminal, 0, 1)
         return self._lexemes[pattern]
 

@@ -117,9 +117,11 @@ class Prefixes:
             case ir.Alt(items):
                 return alt(map(self.of, items))
             case ir.And(items):
-                return ir.And(list(map(self.of, items)))
-            case ir.Not(item):  # of the usual kind, which bans a text wherever it stands
-                return node if self.includes(item, ir.Seq([item, ir.ANY_CHAR])) else ir.ANYTHING
+                wanted = [self.of(item) for item in items if not isinstance(item, ir.Not)]
+                bans = [item for item in items if isinstance(item, ir.Not) and self._is_final(item, wanted)]
+                return ir.And([ir.ANYTHING, *wanted, *bans])
+            case ir.Not():
+                return node if self._is_final(node, []) else ir.ANYTHING
             case ir.Repeat(ir.Chars() as item, _, most):
                 return ir.Repeat(item, 0, most)
             case ir.Repeat(item, _, most):
@@ -127,6 +129,10 @@ class Prefixes:
         if halves := _halves(node):
             return alt([self.of(halves[0]), seq([halves[0], self.of(halves[1])])])
         return self.of(node.items[0]) if isinstance(node, ir.Seq) and node.items else repeat(node, 0, 1)
+
+    def _is_final(self, ban: ir.Not, wanted: list[ir.Node]) -> bool:
+        """Whether a banned text stays banned however it goes on, as with the usual `~/.*word.*/`."""
+        return self.includes(ban.item, ir.And([ir.Seq([ban.item, ir.ANY_CHAR]), *wanted]))
 
     def _short_of(self, node: ir.Node) -> ir.Node:
         """Matches where the text so far and the next character together are one of its texts."""

@@ -45,6 +45,7 @@ class FirstSets:
     """The leaves with which each node can begin."""
 
     def __init__(self, start: ir.Rule, meter: Meter) -> None:
+        self._meter = meter
         self.nodes = reachable(start, parts_of)
         self.rules = [node for node in self.nodes if is_rule(node)]
         leaves = [
@@ -74,6 +75,29 @@ class FirstSets:
                 first = self.of(node.item) | (0 if node.min else NULLABLE)
             self._sets[node] = first
         return self._sets[node]
+
+    def follows(self) -> dict[int, int]:
+        """For each leaf, all that can come after it anywhere."""
+        follows: dict[ir.Node, int] = {}
+        pending: list[tuple[ir.Node, int]] = [(self.rules[0], 0)]
+        while pending:
+            node, after = pending.pop()
+            self._meter.charge(NODE_COST // 2)
+            if node in follows and not after & ~follows[node]:
+                continue
+            after = follows[node] = after | follows.get(node, 0)
+            if is_rule(node):
+                pending.append((body_of(node), after))
+            elif isinstance(node, ir.Alt):
+                pending += [(item, after) for item in node.items]
+            elif isinstance(node, ir.Repeat):
+                again = 0 if node.max == 1 else self.of(node.item) & ~NULLABLE
+                pending.append((node.item, after | again))
+            elif isinstance(node, ir.Seq):
+                for item in reversed(node.items):
+                    pending.append((item, after))
+                    after = then(self.of(item), after)
+        return {bit: follows[leaf] for leaf, bit in self.bits.items()}
 
 
 class Product(ABC):

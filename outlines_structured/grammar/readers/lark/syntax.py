@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from itertools import islice
 from string import ascii_letters
 from typing import Literal, NoReturn, TypeAlias
 
@@ -38,7 +39,8 @@ _NAME_STARTS = frozenset(ascii_letters + "_")
 _SEQUENCE_ENDS = frozenset("|\n\r)]}&-")
 _SUFFIX_STARTS = frozenset("?*+~{")
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
-_TAKES_JSON = ("%json", "%regex", "%llguidance", "%int_ranges")
+_INTERRUPTS = frozenset(("%json", "%regex", "%llguidance", "%int_ranges", '"', "/"))
+"""A JSON value follows each directive. A bare quote or slash is never closed, so nothing after it counts."""
 _REFUSED = {
     "::": "parametric rules are not supported",
     "%if": "parametric rules are not supported",
@@ -131,14 +133,11 @@ class _Parser:
         """Adds some words, and tells where to go on. A JSON value is one word."""
         words, offsets, resume = self._words, self._offsets, None
         earlier = len(words)
-        for found, _ in zip(pattern.finditer(text, offset), range(_WORDS_A_CHARGE), strict=False):
-            word = found[1]
-            words.append(word)
+        for found in islice(pattern.finditer(text, offset), _WORDS_A_CHARGE):
+            words.append(word := found[1])
             offsets.append(found.start(1))
-            if word == '"' or word == "/":
-                break
-            if word[0] == "%" and word in _TAKES_JSON:
-                resume = self._scan_json(text, found.end()) if self._llguidance else None
+            if word in _INTERRUPTS:
+                resume = self._scan_json(text, found.end()) if self._llguidance and word[0] == "%" else None
                 break
         else:
             resume = offsets[-1] + len(words[-1]) if len(words) - earlier == _WORDS_A_CHARGE else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeAlias
 
@@ -47,12 +46,14 @@ def either(leads: list[Lead], meter: Meter) -> Lead:
     return tuple(charset.normalize(chain.from_iterable(column)) for column in columns)
 
 
-@dataclass(slots=True)
 class LeadIndex:
     """A trie of numbered leads, so that a choice among n words does not take n squared comparisons."""
 
-    ending: list[int] = field(default_factory=list)
-    children: dict[CharSet, LeadIndex] = field(default_factory=dict)
+    __slots__ = ("children", "ending")
+
+    def __init__(self) -> None:
+        self.ending: list[int] = []
+        self.children: dict[CharSet, LeadIndex] = {}
 
     def add(self, lead: Lead, number: int) -> None:
         node = self

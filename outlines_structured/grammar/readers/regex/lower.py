@@ -19,9 +19,8 @@ counted loop the rest differs from turn to turn, so it is unrolled if any guard 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import takewhile
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from outlines_structured.grammar import charset, ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -32,8 +31,7 @@ from .lead import Lead, LeadIndex, either, lead_of
 from .tree import EMPTY, Anchor, Atomic, Branch, Class, Concat, Literal, Look, Loop, Tree, concat
 
 
-@dataclass(slots=True, frozen=True)
-class _Rest:
+class _Rest(NamedTuple):
     """What must still match inside the regex: `test` is for `ir.Ahead`, and `lead` is its lead."""
 
     test: ir.Node

@@ -20,6 +20,8 @@ from .tree import Tree
 
 _re_parser: Any = import_module("re._parser")  # has no stubs
 
+# As plain numbers, since each operation on an `re.RegexFlag` is a call.
+_ASCII, _DOTALL, _IGNORECASE, _MULTILINE, _UNICODE = map(int, (re.A, re.S, re.I, re.M, re.U))
 _CHARACTER_COST = 20
 _NEWLINE = charset.of("\n")
 _NOT_NEWLINE = tree.Class(charset.complement(_NEWLINE))
@@ -107,13 +109,13 @@ class _Converter:
             case "IN":
                 return self._class(argument, flags)
             case "ANY":
-                return tree.ANY_CHAR if flags & re.DOTALL else _NOT_NEWLINE
+                return tree.ANY_CHAR if flags & _DOTALL else _NOT_NEWLINE
             case "BRANCH":
                 return tree.Branch([self.sequence(item, flags) for item in argument[1]])
             case "SUBPATTERN":
                 number, added, removed, item = argument
-                if added & re.UNICODE:
-                    removed |= re.ASCII
+                if added & _UNICODE:
+                    removed |= _ASCII
                 inner = self.sequence(item, (flags | added) & ~removed)
                 return tree.Group(number, inner) if number and self._keeps_groups else inner
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
@@ -141,14 +143,14 @@ class _Converter:
         raise ConstraintError(f"the regex construct {operator} is not supported")
 
     def _literal(self, code: int, flags: int) -> Tree:
-        if flags & re.IGNORECASE:
-            chars = unicode.character_ignoring_case(code, bool(flags & re.ASCII))
+        if flags & _IGNORECASE:
+            chars = unicode.character_ignoring_case(code, bool(flags & _ASCII))
             if chars != ((code, code),):
                 return tree.Class(chars)
         return tree.character(code)
 
     def _class(self, members: Any, flags: int) -> Tree:
-        ascii_only = bool(flags & re.ASCII)
+        ascii_only = bool(flags & _ASCII)
         negated = members[0][0].name == "NEGATE"
         ranges: list[tuple[int, int]] = []
         letters = []
@@ -158,7 +160,7 @@ class _Converter:
             else:
                 ranges.append(argument if operator.name == "RANGE" else (argument, argument))
         written = charset.normalize(ranges)
-        folds = bool(flags & re.IGNORECASE and written)
+        folds = bool(flags & _IGNORECASE and written)
         if folds and written[-1][1] < 0x80:
             written, folds = unicode.ascii_ignoring_case(written, ascii_only), False
         chars = unicode.with_shorthands(written, "".join(sorted(set(letters))), negated, ascii_only)
@@ -192,9 +194,9 @@ class _Converter:
 
 def _referred_character(code: int, flags: int) -> Tree:
     """Ignoring case, `re` compares a reference in lower case, which matches less than a literal does."""
-    if not flags & re.IGNORECASE:
+    if not flags & _IGNORECASE:
         return tree.character(code)
-    cases = unicode.character_ignoring_case(code, bool(flags & re.ASCII))
+    cases = unicode.character_ignoring_case(code, bool(flags & _ASCII))
     others = (chr(other) for first, last in cases for other in range(first, last + 1))
     return tree.Class(charset.of(other for other in others if other.lower()[0] == chr(code).lower()[0]))
 
@@ -202,16 +204,16 @@ def _referred_character(code: int, flags: int) -> Tree:
 @cache
 def _anchor(name: str, flags: int) -> Tree:
     match name:
-        case "AT_BEGINNING" if flags & re.MULTILINE:
+        case "AT_BEGINNING" if flags & _MULTILINE:
             return tree.line_start(_NEWLINE)
         case "AT_BEGINNING" | "AT_BEGINNING_STRING":
             return tree.TEXT_START
         case "AT_END":
-            return tree.line_end(_NEWLINE) if flags & re.MULTILINE else tree.LAST_LINE_END
+            return tree.line_end(_NEWLINE) if flags & _MULTILINE else tree.LAST_LINE_END
         case "AT_END_STRING":
             return tree.TEXT_END
     negated = name == "AT_NON_BOUNDARY"
-    boundary = tree.word_boundary(unicode.shorthand("w", bool(flags & re.ASCII)), negated=negated)
+    boundary = tree.word_boundary(unicode.shorthand("w", bool(flags & _ASCII)), negated=negated)
     if negated and not re.match(r"\B", ""):  # before Python 3.14
         beside_text = [tree.Look(tree.ANY_CHAR, behind, negated=False) for behind in (False, True)]
         return tree.Concat([boundary, tree.Branch(beside_text)])

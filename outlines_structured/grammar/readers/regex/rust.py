@@ -113,7 +113,8 @@ class _Parser:
             self._meter.check_depth(depth, self._text, self._offset + self._at)
 
     def _alternatives(self, depth: int, is_first: bool) -> ir.Node:
-        options, end_anchor = [], None
+        options: list[ir.Node] = []
+        end_anchor = None
         while not options or self._take("|"):
             self._end_anchor = None
             options.append(self._sequence(depth, is_first))
@@ -215,7 +216,8 @@ class _Parser:
         return charset.complement(chars) if negated else chars
 
     def _union(self, depth: int, start: int, members: CharSet) -> CharSet:
-        ranges, sets = list(members), []
+        ranges = list(members)
+        sets: list[tuple[int, int]] = []
         while (
             self._pattern[start : self._at].rstrip("-") in ("[", "[^") and len(ranges) < 2 and self._take("-")
         ):

@@ -12,29 +12,29 @@ from outlines_structured.grammar import charset, ir
 from outlines_structured.grammar.charset import CharSet
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Literal:
     text: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Class:
     chars: CharSet
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Concat:
     items: Sequence[Tree]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Branch:
     """Earlier items are preferred."""
 
     items: Sequence[Tree]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Loop:
     item: Tree
     min: int
@@ -42,26 +42,26 @@ class Loop:
     lazy: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Atomic:
     """Only the preferred match of `item`, whatever follows."""
 
     item: Tree
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Look:
     item: Tree
     behind: bool
     negated: bool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Anchor:
     test: ir.Node
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Group:
     """Like `Reference`, it never leaves a parser: `expand_references` removes both."""
 
@@ -69,7 +69,7 @@ class Group:
     item: Tree
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Reference:
     """`spell` gives what one character of the group's text matches here, where case may not matter."""
 

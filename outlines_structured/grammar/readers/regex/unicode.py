@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib import import_module
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -29,6 +29,7 @@ _CATEGORY_ALIASES = {
     "Separator": "Z",
 }
 _BLOCK = 256
+_PLANE = 0x10000
 CASE_FOLD_COST = 2000
 """The steps that `ignoring_case` takes."""
 _SCAN_ENDS = {"s": 0x10000, "d": 0x20000, "w": 0x40000}
@@ -109,13 +110,22 @@ def range_source(first: int, last: int) -> str:
 def _categories() -> dict[str, list[tuple[int, int]]]:
     """The ranges of each general category, under its two letters and under the first alone."""
     categories: dict[str, list[tuple[int, int]]] = {}
+    everything = _every_character()
     start = 0
-    for name, run in groupby(map(unicodedata.category, _every_character())):
-        end = start + len(list(run))
+    planes = (everything[first : first + _PLANE] for first in range(0, len(everything), _PLANE))
+    for name, length in chain.from_iterable(map(_category_runs, planes)):
+        end = start + length
         for key in (name, name[0]):
             categories.setdefault(key, []).append((start, end - 1))
         start = end
     return categories
+
+
+def _category_runs(plane: str) -> list[tuple[str, int]]:
+    """Most planes are unassigned or private, but for their last two characters."""
+    if ord(plane[0]) >= _SCAN_ENDS["w"] and unicodedata.category(plane[1]) in ("Cn", "Co"):
+        return [(unicodedata.category(plane[1]), _PLANE - 2), ("Cn", 2)]
+    return [(name, len(list(run))) for name, run in groupby(map(unicodedata.category, plane))]
 
 
 def _category(name: str) -> str:
