@@ -1,6 +1,7 @@
 """Reads JSON Schema into the `ir`, in three stages that each work only on what the next one asks for.
 
-1. `subschemas` and `assertions` turn keywords into *terms*; `references` finds what a `$ref` names.
+1. `subschemas` and `assertions` turn keywords into *terms*; `references` finds what a `$ref` names, and
+   `contents` reads a constraint inside a string.
 2. `algebra` gives a term its normal *form*, a union of the `shapes` of JSON types with no logic left.
 3. `writing` turns forms into rules and terminals, and narrows what a grammar cannot say.
 """

@@ -5,7 +5,6 @@ The engine converts every node of a grammar at every compile, so equal nodes are
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +16,7 @@ from ..regex import read_python_regex
 
 _FIRST_STAND_IN = 0xF1000
 _fragments: dict[tuple[tuple[int, int], ...], str] = {}
-_nodes: dict[Hashable, ir.Node] = {}
+_nodes: dict[object, ir.Node] = {}
 
 
 @cache
@@ -34,7 +33,7 @@ def constant_pattern(regex: str) -> ir.Node:
 
 
 def _shared(node: ir.Node) -> ir.Node:
-    key: Hashable
+    key: object
     match node:
         case _ if node in (ir.EMPTY, ir.NOTHING, ir.ANY_CHAR, ir.ANYTHING):
             return node
