@@ -27,8 +27,7 @@ def gbnf_with_notes(
     solver = import_module(".backends.native", __package__).solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
     return write_gbnf(
-        read_constraint(constraint, solver, limits, vocabulary),
+        read_constraint(constraint, solver, vocabulary),
         solver,
-        limits,
         keys_may_repeat=keys_may_repeat,
     )

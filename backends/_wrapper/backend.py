@@ -41,8 +41,8 @@ def read_plain(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits, *, for_regex: bool = False
 ) -> ir.Grammar:
     patterns = solver(limits)
-    grammar = read_constraint(constraint, patterns, limits, vocabulary)
-    plain = to_plain(grammar, patterns, limits, for_regex=for_regex)
+    grammar = read_constraint(constraint, patterns, vocabulary)
+    plain = to_plain(grammar, patterns, for_regex=for_regex)
     return ir.Grammar(restrict_to_vocabulary(plain.start, vocabulary), notes=plain.notes)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -31,7 +31,7 @@ class CacheStats:
     evictions: int
     """How often this grammar's tables were dropped to stay within `Limits.cache_bytes`."""
     bytes: int
-    """This grammar's tables."""
+    """This grammar's tables, with its lexer states and splits if it does not share those."""
     shared_bytes: int
     """The lexer states and vocabulary splits that all grammars of the backend share."""
     precomputed_bytes: int
@@ -54,7 +54,11 @@ class NativeGrammar(CompiledGrammar):
     """It can be pickled, to send it to a worker process of the same installation."""
 
     def __init__(
-        self, compiler: Compiler, compiled: _engine.Compiled, constraint: Constraint, notes: tuple[str, ...]
+        self,
+        compiler: Compiler,
+        compiled: _engine.CompiledGrammar,
+        constraint: Constraint,
+        notes: tuple[str, ...],
     ) -> None:
         self._compiler = compiler
         self._compiled = compiled
@@ -80,17 +84,25 @@ class NativeGrammar(CompiledGrammar):
         max_seconds: float = PRECOMPUTE_SECONDS,
         max_bytes: int = PRECOMPUTE_BYTES,
         progress: Callable[[float], object] | None = None,
+        examples: Iterable[str] = (),
     ) -> Precomputed:
         """Build the classifier ahead of time, shallow stacks first, until it is done or a budget is spent.
 
         `max_bytes` bounds the working memory, and so the result. `progress` is told the seconds spent, about
         ten times a second. Other threads can go on using the grammar meanwhile.
+
+        `examples` are texts like those to come. The work then starts from their stacks, which is what pays
+        for a programming language. One that does not fit counts as far as it does.
         """
         if not (max_seconds >= 0 and max_bytes >= 0):
             raise ValueError("max_seconds and max_bytes must not be negative")
+        texts = [examples] if isinstance(examples, str) else list(examples)
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("examples must be strings")
         start = perf_counter()
+        tokens = [self._compiler.vocabulary._encode(text.encode(errors="replace")) for text in texts]
         built = self._compiled.precompute(
-            max_seconds, int(min(max_bytes, 1 << 62)), progress or (lambda _: None)
+            max_seconds, int(min(max_bytes, 1 << 62)), progress or (lambda _: None), tokens
         )
         return Precomputed(*built, perf_counter() - start)
 

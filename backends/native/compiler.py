@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
+from outlines_structured.backend.cache import CompileCache
 from outlines_structured.constraints import Constraint
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.readers.constraint import read_constraint
+from outlines_structured.grammar.meter import Meter
+from outlines_structured.grammar.readers.constraint import ReadPart, read_constraint
 from outlines_structured.lazy import lazy
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
+from outlines_structured.vocabulary.encoding import split_references
 
 from . import _engine, saved
 from .compiled import NativeGrammar
 
 _ALL_BYTES = [bytes([byte]) for byte in range(256)]
+_MOST_PARTS = 4096
 _unpickled: dict[tuple[str, Limits], Compiler] = {}
 
 
 def solver(limits: Limits) -> ir.Solver:
-    """A solver for the readers, with the budget of one compile."""
-    return _engine.Solver(limits.compile_work)
+    """A solver for the readers, with the meter of one compile."""
+    return _engine.Solver(Meter(limits))
 
 
 def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
@@ -42,14 +46,16 @@ class Compiler:
         self.vocabulary = vocabulary
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)
+        self._parts: CompileCache[ReadPart] = CompileCache(limits, _MOST_PARTS)
 
     @lazy
     def digest(self) -> str:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
-        grammar = read_constraint(constraint, solver(self._limits), self._limits, self.vocabulary)
-        compiled = self._engine.compile(grammar)
+        patterns = solver(self._limits)
+        grammar = read_constraint(constraint, patterns, self.vocabulary, self._parts)
+        compiled = self._engine.compile(grammar, patterns.meter.work_left)
         if compiled is None:
             raise self._explain_emptiness(grammar)
         return NativeGrammar(self, compiled, constraint, tuple(grammar.notes))
@@ -74,15 +80,17 @@ class Compiler:
         return NativeGrammar(self, compiled, found.constraint, found.notes)
 
     def _explain_emptiness(self, grammar: ir.Grammar) -> ConstraintError:
-        def compile_without(missing: int | None) -> _engine.Compiled | None:
+        def compile_without(missing: int | None) -> _engine.CompiledGrammar | None:
             tokens = [b"" if token[0] == missing else token for token in _ALL_BYTES]
-            return _new_engine(Vocabulary(tokens, len(tokens)), self._limits).compile(grammar)
+            engine = _new_engine(Vocabulary(tokens, len(tokens)), self._limits)
+            return engine.compile(grammar, self._limits.compile_work)
 
         unhindered = compile_without(None)
         if unhindered is None:
             return ConstraintError("no text fits this constraint: its language is empty; loosen it")
         # A byte that every sentence needs is in this one too.
-        sentence = _engine.Matcher(unhindered)._completion()
+        pieces = split_references(_engine.Matcher(unhindered)._completion())
+        sentence = b"".join(piece for piece in pieces if isinstance(piece, bytes))
         written = b"".join(self.vocabulary.tokens)
         missing = [byte for byte in dict.fromkeys(sentence) if byte not in written]
         missing = [byte for byte in missing if compile_without(byte) is None] or missing

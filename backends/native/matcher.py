@@ -14,7 +14,7 @@ _TOKENS_OF_CONTEXT = 8
 class NativeMatcher(_engine.Matcher):
     __slots__ = ("_vocabulary",)
 
-    def __init__(self, origin: _engine.Compiled | _engine.Matcher, vocabulary: Vocabulary) -> None:
+    def __init__(self, origin: _engine.CompiledGrammar | _engine.Matcher, vocabulary: Vocabulary) -> None:
         super().__init__(origin)
         self._vocabulary = vocabulary
 

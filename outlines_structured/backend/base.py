@@ -100,6 +100,6 @@ class BaseBackend(ABC):
         )
 
     @lazy
-    def _recent_grammars(self) -> CompileCache:
+    def _recent_grammars(self) -> CompileCache[CompiledGrammar]:
         """Made on first use, since a subclass need not call `__init__`."""
         return CompileCache(getattr(self, "limits", Limits()))

@@ -1,4 +1,4 @@
-"""The grammars that a backend has compiled lately. Every backend and the server keep theirs here."""
+"""What was made of constraints lately: the grammars of every backend and the server, and their parts."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ..constraints import Constraint, Lark, Shorthand
 from ..limits import Limits
-from .compiled import CompiledGrammar
 from .forks import Locked
 
-_Grammar = TypeVar("_Grammar", bound=CompiledGrammar)
+
+class _Sized(Protocol):
+    def _fixed_bytes(self) -> int | None: ...
+
+
+_Value = TypeVar("_Value", bound=_Sized)
+_Built = TypeVar("_Built", bound=_Sized)
 
 _MOST_ENTRIES = 256
 _MOST_OF_UNKNOWN_SIZE = 32
@@ -23,29 +28,30 @@ _BYTES_PER_SOURCE_CHAR = 16
 _NO_KEY = (TypeError, RecursionError)
 
 
-class CompileCache(Locked):
+class CompileCache(Locked, Generic[_Value]):
     """Drops the least recently used, to stay within a quarter of `Limits.cache_bytes`.
 
     A `variant` tells apart the grammars that are made from one constraint. Nothing is compiled or freed
     under the lock, so two threads may both compile a new constraint, and neither waits for the other.
     """
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, most_entries: int = _MOST_ENTRIES) -> None:
         super().__init__()
+        self._most_entries = most_entries
         self._limits = limits
         self._budget = limits.cache_bytes // 4
         self._recover()
 
     def get_or_build(
-        self, constraint: Constraint, build: Callable[[], _Grammar], variant: Hashable = None
-    ) -> _Grammar:
-        compiled = self.get(constraint, variant)
-        if compiled is None:
-            compiled = build()
-            self.put(constraint, compiled, variant)
-        return cast(_Grammar, compiled)
+        self, constraint: Constraint, build: Callable[[], _Built], variant: Hashable = None
+    ) -> _Built:
+        value: Any = self.get(constraint, variant)
+        if value is None:
+            value = build()
+            self.put(constraint, value, variant)
+        return cast(_Built, value)
 
-    def get(self, constraint: Constraint, variant: Hashable = None) -> CompiledGrammar | None:
+    def get(self, constraint: Constraint, variant: Hashable = None) -> _Value | None:
         key = constraint, variant
         with suppress(*_NO_KEY), self._lock:
             if entry := self._entries.get(key):
@@ -53,28 +59,28 @@ class CompileCache(Locked):
                 return entry[0]
         return None
 
-    def put(self, constraint: Constraint, compiled: CompiledGrammar, variant: Hashable = None) -> None:
+    def put(self, constraint: Constraint, value: _Value, variant: Hashable = None) -> None:
         if not is_self_contained(constraint):
             return
-        fixed = compiled._fixed_bytes()
+        fixed = value._fixed_bytes()
         size = _BYTES_PER_SOURCE_CHAR * (len(constraint._source()) + 1)
         size += self._budget // _MOST_OF_UNKNOWN_SIZE if fixed is None else fixed
         if size > self._budget:
             return
-        entry, dropped = (compiled, size), []
+        entry, dropped = (value, size), []
         with suppress(*_NO_KEY), self._lock:
             if self._entries.setdefault((constraint, variant), entry) is entry:
                 self._bytes += size
-            while self._bytes > self._budget or len(self._entries) > _MOST_ENTRIES:
+            while self._bytes > self._budget or len(self._entries) > self._most_entries:
                 dropped.append(self._entries.popitem(last=False)[1])
                 self._bytes -= dropped[-1][1]
 
     def _recover(self) -> None:
-        self._entries: OrderedDict[tuple[Constraint, Hashable], tuple[CompiledGrammar, int]] = OrderedDict()
+        self._entries: OrderedDict[tuple[Constraint, Hashable], tuple[_Value, int]] = OrderedDict()
         self._bytes = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompileCache, (self._limits,)
+        return CompileCache, (self._limits, self._most_entries)
 
 
 def is_self_contained(constraint: object) -> bool:

@@ -91,7 +91,7 @@ def _require_no_tokens(constraint: Constraint) -> None:
         return
     try:
         grammar = read_constraint(
-            constraint, import_module("..backends.native", __package__).solver(Limits()), Limits()
+            constraint, import_module("..backends.native", __package__).solver(Limits())
         )
     except ConstraintError as error:
         if "without a tokenizer" in str(error):

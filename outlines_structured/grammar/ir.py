@@ -18,6 +18,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol, TypeAlias
 
+from .meter import Meter
+
 MAX_CHAR = 0x10FFFF
 MAX_COUNT = 0xFFFF_FFFE
 """The largest bound of a `Repeat` or a `Members`."""
@@ -223,6 +225,10 @@ class Grammar:
 
 class Solver(Protocol):
     """Exact answers about patterns, which the engine lends to a reader. Past a limit: `LimitError`."""
+
+    @property
+    def meter(self) -> Meter:
+        """The one count of a compile's work: the solver's, the readers', the writers' and the engine's."""
 
     def is_empty(self, pattern: Node) -> bool: ...
 

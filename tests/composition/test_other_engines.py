@@ -108,7 +108,7 @@ def test_a_part_keeps_its_ignored_text_and_its_greedy_lexer_in_gbnf(byte_vocabul
 def test_a_grammar_inside_a_json_string_in_gbnf(byte_vocabulary):
     limits, backend = ost.Limits(), ost.get_backend("native", byte_vocabulary)
     lark = ost.Lark('start: "\\"" W W\nW: /[a\\\\]+/\n%ignore "\\n"')
-    inside = json_string_part(read_constraint(lark, solver(limits), limits), Meter(limits))
-    gbnf, _ = write_gbnf(ir.Grammar(inside), solver(limits), limits, keys_may_repeat=False)
+    inside = json_string_part(read_constraint(lark, solver(limits)), Meter(limits))
+    gbnf, _ = write_gbnf(ir.Grammar(inside), solver(limits), keys_may_repeat=False)
     assert fits(backend, gbnf, json.dumps('\n"a\\\na'))
     assert not any(fits(backend, gbnf, text) for text in [json.dumps('"aa'), '""a\\na"', '"\\"a\na"'])

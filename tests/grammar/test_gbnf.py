@@ -1,4 +1,5 @@
 import pytest
+from outlines_structured.backends.native import solver
 
 import outlines_structured as ost
 from outlines_structured.constraints.dialect import grammar_constraint
@@ -102,7 +103,7 @@ def test_a_rule_that_cannot_finish_is_named_in_a_note(byte_backend):
 
 
 def terminals_of(grammar):
-    start = read_constraint(ost.Gbnf(grammar), None, ost.Limits()).start
+    start = read_constraint(ost.Gbnf(grammar), solver(ost.Limits())).start
     return [node for node in reachable(start) if isinstance(node, ir.Terminal)]
 
 
@@ -128,7 +129,7 @@ def test_a_run_of_characters_beside_recursion_is_one_terminal(grammar):
 
 
 def test_an_ambiguous_rule_is_left_as_it_is():
-    start = read_constraint(ost.Gbnf('root ::= root root | "x"'), None, ost.Limits()).start
+    start = read_constraint(ost.Gbnf('root ::= root root | "x"'), solver(ost.Limits())).start
     assert [node for node in reachable(start) if isinstance(node, ir.Rule | ir.Repeat)] == [start]
 
 

@@ -11,8 +11,11 @@ namespace {
 
 class PythonSolver {
  public:
-  explicit PythonSolver(uint64_t work_limit) : work_left_(work_limit) {}
+  // The work is taken from `work_left` of the readers' meter.
+  explicit PythonSolver(nb::object meter) : meter(std::move(meter)) {}
   PythonSolver(const PythonSolver&) = delete;
+
+  const nb::object meter;
 
   bool is_empty(nb::handle pattern) {
     return ask(pattern, [&](Node node) { return solver_.is_empty(node); });
@@ -54,15 +57,18 @@ class PythonSolver {
       bool& flag;
       ~Busy() { flag = false; }
     } busy{is_busy_ = true};
+    static PyObject* const kWorkLeft = PyUnicode_InternFromString("work_left");
+    const int64_t work = std::max<int64_t>(0, nb::cast<int64_t>(meter.attr(kWorkLeft)));
+    meter.attr(kWorkLeft) = 0;  // In case the question is past the limit.
     PythonHost host;
     solver_.meter().begin(&host);
-    solver_.meter().allow(std::exchange(work_left_, 0), "compile_work");
+    solver_.meter().allow(uint64_t(work), "compile_work");
     auto answer = question(node);
-    work_left_ = solver_.meter().left();
+    host.resume();
+    meter.attr(kWorkLeft) = solver_.meter().left();
     return answer;
   }
 
-  uint64_t work_left_;
   Solver solver_;
   IrReader reader_{solver_.grammar()};
   std::vector<nb::object> asked_;
@@ -73,7 +79,8 @@ class PythonSolver {
 
 void bind_solver(nb::module_& module) {
   nb::class_<PythonSolver>(module, "Solver")
-      .def(nb::init<uint64_t>())
+      .def(nb::init<nb::object>())
+      .def_ro("meter", &PythonSolver::meter)
       .def("is_empty", &PythonSolver::is_empty)
       .def("matches", &PythonSolver::matches)
       .def("examples", &PythonSolver::examples)

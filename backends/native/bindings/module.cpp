@@ -60,11 +60,11 @@ std::shared_ptr<CompiledGrammar> share(std::unique_ptr<CompiledGrammar> compiled
           }};
 }
 
-std::shared_ptr<CompiledGrammar> compile(Engine& engine, nb::handle ir) {
+std::shared_ptr<CompiledGrammar> compile(Engine& engine, nb::handle ir, uint64_t work) {
   Grammar grammar;
   IrReader(grammar).read_grammar(ir);
   PythonHost host;
-  return share(engine.compile(std::move(grammar), nullptr, engine.limits().compile_work, host));
+  return share(engine.compile(std::move(grammar), nullptr, work, host));
 }
 
 std::shared_ptr<CompiledGrammar> load(Engine& engine, const nb::bytes& data) {
@@ -113,11 +113,10 @@ NB_MODULE(_engine, module) {
   nb::set_leak_warnings(false);  // Backends and their caches often live until the interpreter exits.
   nb::register_exception_translator(translate);
   nb::class_<Engine>(module, "Engine").def(nb::new_(&make_engine)).def("compile", compile).def("load", load);
-  nb::class_<CompiledGrammar>(module, "Compiled")
+  nb::class_<CompiledGrammar>(module, "CompiledGrammar")
       .def("stats", stats)
       .def("dump", dump)
-      .def("precompute", run_precompute, nb::arg(), nb::arg(), nb::arg(),
-           nb::arg() = std::vector<std::vector<Id>>{});
+      .def("precompute", run_precompute);
   module.attr("TABLES_VERSION") = kTablesVersion;
   bind_matcher(module);
   bind_solver(module);

@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from outlines_structured.limits import Limits
-
 from .. import charset, ir
 from ..analysis.graph import Part, above_terminals, reachable
-from ..meter import Meter, stack_as_limit
+from ..meter import stack_as_limit
 from .plain import InexpressibleError, to_plain
 from .plain.ebnf import escape, write_ebnf
 from .plain.nodes import Tokens, fold, with_children
@@ -25,9 +23,7 @@ _TOKEN_NAME = re.compile(r"<(?!\[)[^>\s]*>")
 _MOST_TOKENS = 1000
 
 
-def write_gbnf(
-    grammar: ir.Grammar, solver: ir.Solver, limits: Limits, *, keys_may_repeat: bool
-) -> tuple[str, list[str]]:
+def write_gbnf(grammar: ir.Grammar, solver: ir.Solver, *, keys_may_repeat: bool) -> tuple[str, list[str]]:
     """The text, and the notes on where its language differs. They also open the text, as comments."""
     notes = []
     if any(isinstance(node, ir.Members) and node.others for node in reachable(grammar.start)):
@@ -36,10 +32,10 @@ def write_gbnf(
             grammar = replace(grammar, start=_with_single_keys(grammar.start))
     with stack_as_limit():
         try:
-            plain = to_plain(grammar, solver, limits)
+            plain = to_plain(grammar, solver)
         except InexpressibleError as error:
             raise InexpressibleError(f"GBNF cannot say this: {error}") from None
-        start = without_left_recursion(plain.start, Meter(limits))
+        start = without_left_recursion(plain.start, solver.meter)
     notes += plain.notes
     comments = "".join(f"# {line}\n" for note in notes for line in f"note: {note}".splitlines())
     return comments + write_ebnf(tidy(start), _write_tokens, _write_class), notes

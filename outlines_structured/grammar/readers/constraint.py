@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import dataclass
+from typing import Protocol
 
 from outlines_structured.constraints import (
     Choice,
@@ -24,27 +25,50 @@ from outlines_structured.constraints import (
 from outlines_structured.constraints.arguments import Arguments
 from outlines_structured.constraints.turns import Prose, ToolInput
 from outlines_structured.errors import ConstraintError
-from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
 from .. import ir
 from ..analysis.ends import check_ends
-from ..meter import Meter, stack_as_limit
+from ..meter import stack_as_limit
 from .composition import read_composition
 from .parts import json_part, text_part
 from .reading import Reading
 from .turns import read_prose, read_tool_input
 
+_BYTES_PER_STEP = 8
+
+
+@dataclass(frozen=True)
+class ReadPart:
+    node: ir.Node
+    notes: tuple[str, ...]
+    work: int
+    named_ends: frozenset[ir.Terminal]
+
+    def _fixed_bytes(self) -> int:
+        return self.work * _BYTES_PER_STEP
+
+
+class KnownParts(Protocol):
+    """What was read for one vocabulary before. Agents send the same tools again in other combinations."""
+
+    def get(self, constraint: Constraint) -> ReadPart | None: ...
+
+    def put(self, constraint: Constraint, value: ReadPart) -> None: ...
+
 
 def read_constraint(
-    constraint: Constraint, solver: ir.Solver, limits: Limits, vocabulary: Vocabulary | None = None
+    constraint: Constraint,
+    solver: ir.Solver,
+    vocabulary: Vocabulary | None = None,
+    known: KnownParts | None = None,
 ) -> ir.Grammar:
     """Without a vocabulary, tokens cannot be known by their names."""
     if not isinstance(constraint, Constraint):
         raise ConstraintError(
             f"expected a constraint such as JsonSchema, Regex or Lark, not {type(constraint).__name__}"
         )
-    reading = _Reading(solver, Meter(limits), vocabulary)
+    reading = _Reading(solver, vocabulary, known)
     with stack_as_limit():
         reading.meter.check_size(constraint._source())
         grammar = reading.grammar(constraint)
@@ -54,9 +78,10 @@ def read_constraint(
 
 
 class _Reading(Reading):
-    @cached_property
-    def _parts(self) -> dict[Constraint, tuple[ir.Node, list[str]]]:
-        return {}
+    def __init__(self, solver: ir.Solver, vocabulary: Vocabulary | None, known: KnownParts | None) -> None:
+        super().__init__(solver, vocabulary)
+        self._known = known
+        self._parts: dict[Constraint, ReadPart] = {}
 
     def grammar(self, constraint: Constraint) -> ir.Grammar:
         meter = self.meter
@@ -104,16 +129,30 @@ class _Reading(Reading):
     def part(self, constraint: Constraint) -> tuple[ir.Node, list[str]]:
         if isinstance(constraint, Shorthand):
             return self.part(constraint._expand())
-        if constraint not in self._parts:
-            grammar = self.grammar(constraint)
-            if isinstance(constraint, JsonSchema | JsonObject):
-                node = json_part(grammar)
-            elif grammar.start.scope == ir.Scope.INHERITED or grammar.ignore:
-                node = text_part(grammar, self.meter)
+        part = self._parts.get(constraint)
+        if part is None:
+            if self._known is not None and (part := self._known.get(constraint)):
+                self.meter.charge(part.work)  # so that a limit does not depend on what came before
+                self.markers.named_ends |= part.named_ends
             else:
-                node = grammar.start
-            self._parts[constraint] = node, list(grammar.notes)
-        return self._parts[constraint]
+                part = self._read_part(constraint)
+            self._parts[constraint] = part
+        return part.node, list(part.notes)
+
+    def _read_part(self, constraint: Constraint) -> ReadPart:
+        work_left = self.meter.work_left
+        grammar = self.grammar(constraint)
+        if isinstance(constraint, JsonSchema | JsonObject):
+            node = json_part(grammar)
+        elif grammar.start.scope == ir.Scope.INHERITED or grammar.ignore:
+            node = text_part(grammar, self.meter)
+        else:
+            node = grammar.start
+        work = work_left - self.meter.work_left
+        part = ReadPart(node, tuple(grammar.notes), work, frozenset(self.markers.named_ends))
+        if self._known is not None:
+            self._known.put(constraint, part)
+        return part
 
 
 def _one_terminal(pattern: ir.Node, name: str, *notes: str) -> ir.Grammar:

@@ -7,17 +7,16 @@ from abc import ABC, abstractmethod
 from ...constraints import Constraint
 from ...vocabulary import Vocabulary
 from .. import ir
-from ..meter import Meter
 from .markers import Markers
 
 
 class Reading(ABC):
     """A reader reaches the other readers only through this, so none of them imports another."""
 
-    def __init__(self, solver: ir.Solver, meter: Meter, vocabulary: Vocabulary | None) -> None:
+    def __init__(self, solver: ir.Solver, vocabulary: Vocabulary | None) -> None:
         self.solver = solver
-        self.meter = meter
-        self.markers = Markers(vocabulary, meter)
+        self.meter = solver.meter
+        self.markers = Markers(vocabulary, self.meter)
 
     @abstractmethod
     def grammar(self, constraint: Constraint) -> ir.Grammar:

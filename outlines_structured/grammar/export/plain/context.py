@@ -19,7 +19,6 @@ from outlines_structured.grammar.analysis.graph import body_of, reachable
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter, stack_as_limit
-from outlines_structured.limits import Limits
 
 from .borders import Borders
 from .nodes import InexpressibleError, is_own_part, refuse_token_budget, within_scope
@@ -28,7 +27,7 @@ from .stand_ins import StandIns
 _Before: TypeAlias = frozenset[ir.Terminal]
 
 
-def without_context(grammar: ir.Grammar, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+def without_context(grammar: ir.Grammar, solver: ir.Solver) -> ir.Grammar:
     """A grammar with no `ignore` and no `IN_CONTEXT` terminal, and no sentence that `grammar` lacks.
 
     Parts with a scope of their own are left as they are.
@@ -45,7 +44,7 @@ def without_context(grammar: ir.Grammar, solver: ir.Solver, limits: Limits) -> i
         if isinstance(node, ir.Terminal):
             refuse_token_budget(node)
     with stack_as_limit():
-        return _Weaver(grammar, guarded, solver, Meter(limits)).weave()
+        return _Weaver(grammar, guarded, solver, solver.meter).weave()
 
 
 class _Weaver:

@@ -21,7 +21,6 @@ from outlines_structured.grammar.analysis.graph import (
 from outlines_structured.grammar.build import alt, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 from outlines_structured.grammar.readers.json_schema.writing.layout import GAP
-from outlines_structured.limits import Limits
 
 from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context
@@ -38,13 +37,11 @@ _WORK_PER_STATE = 1000
 _SHORT_EXPRESSION, _LONG_EXPRESSION = 200, 20_000
 
 
-def to_plain(
-    grammar: ir.Grammar, solver: ir.Solver, limits: Limits, *, for_regex: bool = False
-) -> ir.Grammar:
+def to_plain(grammar: ir.Grammar, solver: ir.Solver, *, for_regex: bool = False) -> ir.Grammar:
     """Raises `InexpressibleError` for what cannot be said. `for_regex` adds no recursion, and drops some."""
-    _check_size(grammar.start, Meter(limits))
-    grammar = without_context(grammar, solver, limits)
-    lowering = _Lowering(solver, limits, for_regex)
+    _check_size(grammar.start, solver.meter)
+    grammar = without_context(grammar, solver)
+    lowering = _Lowering(solver, for_regex)
     start = prune(rewrite(grammar.start, lowering.lower, above_terminals, body_of=lowering.body_of))
     if start is None and lowering.notes:
         raise InexpressibleError(
@@ -69,12 +66,11 @@ def _check_size(start: ir.Rule, meter: Meter) -> None:
 
 
 class _Lowering:
-    def __init__(self, solver: ir.Solver, limits: Limits, for_regex: bool) -> None:
+    def __init__(self, solver: ir.Solver, for_regex: bool) -> None:
         self.notes: list[str] = []
         self._solver = solver
-        self._limits = limits
         self._for_regex = for_regex
-        self._states_left = limits.compile_work // _WORK_PER_STATE
+        self._states_left = solver.meter.limits.compile_work // _WORK_PER_STATE
         self._spell_chars = cache(escape_chars)
         self._spelled: dict[Part, ir.Node] = {}
         self._finite: dict[Part, None] = {}
@@ -82,7 +78,7 @@ class _Lowering:
     def body_of(self, rule: ir.Rule) -> Part:
         if rule.scope is not ir.Scope.OWN:
             return rule.body
-        part = part_without_context(rule, self._solver, self._limits)
+        part = part_without_context(rule, self._solver)
         self.notes += part.notes
         return part.start
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, above_terminals, reachable
-from outlines_structured.limits import Limits
 
 from .context import without_context
 from .nodes import Combine, is_own_part, rewrite, with_children, within_scope
@@ -18,7 +17,7 @@ from .nodes import Combine, is_own_part, rewrite, with_children, within_scope
 _UNESCAPED = {ir.Encoding.ESCAPED: ir.Encoding.PLAIN, ir.Encoding.ESCAPED_IN_CONTEXT: ir.Encoding.IN_CONTEXT}
 
 
-def part_without_context(part: ir.Rule, solver: ir.Solver, limits: Limits) -> ir.Grammar:
+def part_without_context(part: ir.Rule, solver: ir.Solver) -> ir.Grammar:
     start = replace(part, scope=ir.Scope.INHERITED)
     nodes = reachable(start, within_scope)
     skip = _ignored_text(start, nodes)
@@ -34,7 +33,7 @@ def part_without_context(part: ir.Rule, solver: ir.Solver, limits: Limits) -> ir
         return with_children(node, parts)
 
     ignore = [node for node in reachable(skip, within_scope) if isinstance(node, ir.Terminal)]
-    grammar = without_context(ir.Grammar(_rewrite_scope(start, bare), ignore), solver, limits)
+    grammar = without_context(ir.Grammar(_rewrite_scope(start, bare), ignore), solver)
     if any(isinstance(node, ir.Terminal) and node.encoding in _UNESCAPED for node in nodes):
         return replace(grammar, start=_rewrite_scope(grammar.start, escaped))
     return grammar

@@ -129,7 +129,7 @@ class _Sentences(Sentences):
 def _plain(context: Context, grammar: ir.Grammar, *, for_regex: bool = False) -> ir.Grammar:
     from outlines_structured.grammar.export.plain import to_plain  # few schemas need all that
 
-    plain = to_plain(grammar, context.solver, context.limits, for_regex=for_regex)
+    plain = to_plain(grammar, context.solver, for_regex=for_regex)
     context.charge(5 * NODE_COST * (len(reachable(grammar.start)) + len(reachable(plain.start))))
     return plain
 
