@@ -1,11 +1,12 @@
 # Every target sets up what it needs, in .venv. It takes Python 3.11 or later and a C++20 compiler.
+SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES := $(shell find backends outlines_structured tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_FILES)
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation
 
-.PHONY: demo test lint docs asan tsan fuzz aarch64 installs versions
+.PHONY: demo test lint docs sanitize asan tsan fuzz aarch64 installs versions
 
 demo: .venv/demo.done
 	$(BIN)/python examples/demo.py
@@ -17,10 +18,15 @@ lint: .venv/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 docs: .venv/dev.done
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
+
+sanitize: .venv/dev.done
+	tests/sanitize asan tests/native/test_{matcher,isolation,large,engine_source}.py -k 'not (brace_and_the_quote or needed_byte)'
+	tests/sanitize tsan tests/native/test_{caches,isolation}.py -k threads
 
 asan tsan: .venv/dev.done
 	tests/sanitize $@

@@ -62,7 +62,7 @@ class Compiler:
 
     def decode(self, data: bytes, origin: str) -> NativeGrammar:
         found = saved.decode(data, origin)
-        if found.vocabulary_digest != self.digest:
+        if not found.vocabulary_digest.is_met_by(self.digest):
             raise SavedGrammarError(
                 f"{origin} was made for another tokenizer, another vocab_size or other end-of-sequence ids; "
                 "compile the constraint again with this backend"

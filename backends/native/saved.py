@@ -48,13 +48,13 @@ _LATER_LARK_COUNT = re.compile(r"\{\s*+[\d,]")
 
 @dataclass(frozen=True, eq=False)
 class NeededVocabulary:
-    """Equal to the `vocabulary_digest` of each vocabulary that a saved grammar is right for."""
+    """What a saved grammar needs of a vocabulary."""
 
     tokens: str
     special_tokens: str | None
 
-    def __eq__(self, digest: object) -> bool:
-        tokens, _, special_tokens = str(digest).partition("-")
+    def is_met_by(self, digest: str) -> bool:
+        tokens, _, special_tokens = digest.partition("-")
         return self.tokens == tokens and self.special_tokens in (None, special_tokens)
 
 

@@ -131,7 +131,8 @@ class Terminal:
 
     A `distinct` terminal never takes a value that a distinct terminal already took in the same
     instance of the rule whose body names it. JSON strings compare by decoded value, plain numerals
-    without an exponent by numeric value, and other plain texts by their bytes. The engine withholds
+    without an exponent by numeric value, and other plain texts by their bytes. It must not match
+    the empty text. The engine withholds
     a terminal (a comma) when all that could follow it is used up; it looks no further than that, so
     the reader makes sure that enough values remain for whatever else the body demands.
 
