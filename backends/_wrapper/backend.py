@@ -16,6 +16,7 @@ from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.export.plain import InexpressibleError, to_plain
 from outlines_structured.grammar.readers.constraint import read_constraint
+from outlines_structured.grammar.readers.json_schema.writing.numerals import BARE
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -25,7 +26,11 @@ from .alphabet import restrict_to_vocabulary
 _MAX_HANDED_DEPTH = 24
 """The engines' own schema readers recurse, and take time exponential in the depth."""
 
-_OTHER_DIGITS = {20: "narrowed to 20", None: "not enforced"}
+_OTHER_DIGITS = {
+    20: "narrowed to 20",
+    None: "not enforced",
+    BARE: "not enforced, even past the largest double, and numbers take no exponent",
+}
 """Tried in turn where the default bound makes too many states of the numbers. 20 hold any 64-bit integer."""
 
 _ASSERTIONS = frozenset(

@@ -231,11 +231,12 @@ def record_of(count, kind):
     ("name", "schema", "text"),
     [
         ("regex", *record_of(12, "number")),
+        ("regex", *record_of(82, "number")),
         ("regex", *record_of(60, "integer")),
         ("regex", {"type": "integer", "multipleOf": 7}, str(7 * 10**19)),
         ("xgrammar", {"type": "integer", "multipleOf": 1999}, str(1999 * 10**16)),
     ],
-    ids=["floats", "integers", "multiples of 7", "multiples of 1999"],
+    ids=["floats", "more floats", "integers", "multiples of 7", "multiples of 1999"],
 )
 def test_the_default_bound_on_digits_costs_no_schema(name, schema, text):
     # The regex backend's budget is then that of a vocabulary of 128k tokens.

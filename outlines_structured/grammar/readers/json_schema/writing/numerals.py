@@ -38,6 +38,9 @@ _MISSES = 100
 _FIRST_SMALL_EXPONENT = -5
 """Below 1e-04, `json.dumps` writes an exponent."""
 
+BARE = 0
+"""As `max_digits`, for an engine with few states to spare: no bound, exponent or guard on overflow."""
+
 _FEW_SPELLINGS = r"-?[0-9]+(?:\.0|\.[0-9]*[1-9])?"
 _CLEARLY_WHOLE_OR_NOT = (
     r"-?(?:[0-9]+|[0-9]{1,15}\.0"
@@ -118,11 +121,16 @@ def _terminal(shape: Numbers, distinct: bool) -> ir.Terminal:
     }
     keywords = ", ".join(keyword for keyword, applies in facts.items() if applies)
     name = "integer" if shape.integer else "number"
+    is_bare = shape.max_digits == BARE
+    shape = with_max_digits(shape, shape.max_digits or None)
+    if not keywords and is_bare and not shape.integer:
+        return ir.Terminal(constant_pattern(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"), name=name)
     if not keywords:
         return ir.Terminal(_any_number(shape.integer, shape.max_digits), name=name)
     spans = list(_spans(shape))
     digits = _digits(shape, spans, distinct)
-    parts = [_signed(spans, _whole_magnitudes if shape.integer else _decimal_magnitudes, digits)]
+    decimals = ranges.decimals if is_bare else _decimal_magnitudes
+    parts = [_signed(spans, _whole_magnitudes if shape.integer else decimals, digits)]
     if shape.step is not None and has_step:
         parts.append(multiples(shape.step, zeros_apart=not shape.integer))
     parts += (ir.Not(multiples(step)) for step in shape.not_steps)
@@ -131,7 +139,7 @@ def _terminal(shape: Numbers, distinct: bool) -> ir.Terminal:
     if distinct and not shape.integer:
         parts.append(constant_pattern(_FEW_SPELLINGS))
     pattern = ir.And(parts) if len(parts) > 1 else parts[0]
-    if not (shape.integer or distinct):
+    if not (shape.integer or distinct or is_bare):
         pattern = alt((pattern, _with_exponent(shape, spans, digits)))
     return ir.Terminal(pattern, name=f"{name} ({keywords})", distinct=distinct)
 
