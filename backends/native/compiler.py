@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from outlines_structured.backend.cache import CompileCache
-from outlines_structured.constraints import Constraint
+from outlines_structured.constraints import Constraint, Lark, OneOf
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
@@ -41,8 +42,16 @@ def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
     )
 
 
+@cache
+def _load_readers() -> None:
+    """Imports the usual readers and builds the usual formats, so that the first request need not."""
+    formats = [{"format": name} for name in ("date", "date-time", "time", "email", "uri", "uuid")]
+    read_constraint(OneOf({"anyOf": formats}, Lark("start: /a/")), solver(Limits()))
+
+
 class Compiler:
     def __init__(self, vocabulary: Vocabulary, limits: Limits) -> None:
+        _load_readers()
         self.vocabulary = vocabulary
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)

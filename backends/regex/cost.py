@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, through_rules
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.nodes import clip, scalar_ranges
 from outlines_structured.limits import Limits

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from ..constraints import Constraint, Lark, Shorthand
+from ..constraints import Constraint, JsonSchema, Lark, Shorthand
 from ..limits import Limits
 from .forks import Locked
 
@@ -85,6 +85,8 @@ class CompileCache(Locked, Generic[_Value]):
 
 def is_self_contained(constraint: object) -> bool:
     """Whether an equal constraint will always mean the same. Files that a part imports can change."""
+    if type(constraint) is JsonSchema:  # the common case, which never imports
+        return True
     if not isinstance(constraint, Constraint):
         return False
     pending: list[object] = [constraint]

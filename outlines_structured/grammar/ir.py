@@ -18,9 +18,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol, TypeAlias
 
+from ..characters.charset import MAX_CHAR as MAX_CHAR
 from .meter import Meter
 
-MAX_CHAR = 0x10FFFF
 MAX_COUNT = 0xFFFF_FFFE
 """The largest bound of a `Repeat` or a `Members`."""
 LONGEST_NAME = 200

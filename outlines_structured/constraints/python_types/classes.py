@@ -14,10 +14,9 @@ from functools import cache, lru_cache
 import numpy as np
 from pydantic_core import SchemaValidator, core_schema
 
-from outlines_structured.grammar import charset
-from outlines_structured.grammar.charset import CharSet
-from outlines_structured.grammar.ir import MAX_CHAR
-from outlines_structured.grammar.readers.regex.unicode import property_chars
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import MAX_CHAR, CharSet
+from outlines_structured.characters.unicode import property_chars
 
 _FEW_RANGES = 24
 _CATEGORIES = (

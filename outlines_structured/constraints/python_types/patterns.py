@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 
 from pydantic_core import SchemaValidator, core_schema
 
-from outlines_structured.grammar.charset import CharSet
+from outlines_structured.characters.charset import CharSet
 
 from .classes import covering, python_chars, rust_chars, write_char, write_class
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .. import charset, ir
+from outlines_structured.characters import charset
+
+from .. import ir
 from ..analysis.graph import Part, above_terminals, reachable
 from ..meter import stack_as_limit
 from .plain import InexpressibleError, to_plain

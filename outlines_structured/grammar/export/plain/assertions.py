@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, children, has_assertion, reachable
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
 
 from .nodes import InexpressibleError, fold, with_children

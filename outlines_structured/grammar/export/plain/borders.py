@@ -9,9 +9,10 @@ from __future__ import annotations
 from itertools import chain
 from typing import NamedTuple
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, above_terminals, components, used_rules
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
 
 from .nodes import fold, is_own_part

@@ -14,10 +14,11 @@ from __future__ import annotations
 from functools import cache
 from typing import TypeAlias
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import body_of, reachable
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter, stack_as_limit
 
 from .borders import Borders

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from outlines_structured.characters.charset import complement
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part
-from outlines_structured.grammar.charset import complement
 
 from .nodes import Tokens, fold, scalar_ranges
 

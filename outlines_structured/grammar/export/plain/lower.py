@@ -19,8 +19,8 @@ from outlines_structured.grammar.analysis.graph import (
     through_rules,
 )
 from outlines_structured.grammar.build import alt, seq
+from outlines_structured.grammar.json_whitespace import GAP
 from outlines_structured.grammar.meter import NODE_COST, Meter
-from outlines_structured.grammar.readers.json_schema.writing.layout import GAP
 
 from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context

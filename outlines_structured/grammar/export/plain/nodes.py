@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+from outlines_structured.characters.charset import normalize
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Children, Part, between_terminals, children
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import normalize
 
 T = TypeVar("T")
 Combine: TypeAlias = Callable[[Part, list[ir.Node]], ir.Node]

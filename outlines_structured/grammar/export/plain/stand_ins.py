@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import cache
 
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.build import seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
 
 from .assertions import surely_before, without_assertions

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt
 from outlines_structured.grammar.meter import Meter
 

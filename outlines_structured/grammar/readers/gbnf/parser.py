@@ -12,8 +12,9 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from outlines_structured.characters import charset
 from outlines_structured.errors import ConstraintError, LimitError, error_in_text
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 

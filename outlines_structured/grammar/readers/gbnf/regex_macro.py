@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import Meter
 
 from ..regex.ecma import parse_ecma

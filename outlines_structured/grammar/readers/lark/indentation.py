@@ -14,8 +14,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from outlines_structured.characters import charset
 from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, body_of
 from outlines_structured.grammar.build import alt, repeat, seq
 

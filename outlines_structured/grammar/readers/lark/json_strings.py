@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import between_terminals, has_assertion, reachable
 from outlines_structured.grammar.build import alt, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 _SHORT = dict(zip(b'"\\\b\f\n\r\t', '"\\bfnrt', strict=True))

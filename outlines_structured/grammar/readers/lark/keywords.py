@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import replace
 
+from outlines_structured.characters.unicode import shorthand
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import body_of, reachable
 
 from ..reading import Reading
-from ..regex.unicode import shorthand
 from .product import FirstSets, is_rule, parts_of
 
 

@@ -18,7 +18,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import body_of
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter

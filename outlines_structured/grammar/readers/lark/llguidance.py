@@ -7,9 +7,10 @@ import re
 from itertools import groupby
 from typing import Any
 
+from outlines_structured.characters import charset
 from outlines_structured.constraints import JsonSchema, Lark
 from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeVar
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 SOMETHING = ir.Repeat(ir.ANY_CHAR, 1)

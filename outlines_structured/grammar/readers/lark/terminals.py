@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from outlines_structured.characters.unicode import character_ignoring_case
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import has_assertion
@@ -18,7 +19,6 @@ from outlines_structured.grammar.meter import NODE_COST, Meter
 from ..regex import tree
 from ..regex.lower import Lowering, shortest_match
 from ..regex.python import parse_python
-from ..regex.unicode import character_ignoring_case
 from .compose import Composer, Pattern
 from .definitions import Definition, Scope
 from .syntax import Expression, Source

@@ -10,8 +10,9 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 
+from outlines_structured.characters import charset
 from outlines_structured.errors import ConstraintError, error_in_text
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from . import named_sets

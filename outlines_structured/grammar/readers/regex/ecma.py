@@ -12,12 +12,13 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
+from outlines_structured.characters import charset, unicode
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.errors import ConstraintError, error_in_text
-from outlines_structured.grammar import charset, ir
-from outlines_structured.grammar.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
-from . import named_sets, tree, unicode
+from . import named_sets, tree
 from .references import expand_references
 from .tree import Tree
 

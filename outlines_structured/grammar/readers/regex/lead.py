@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TypeAlias
 
-from outlines_structured.grammar import charset
-from outlines_structured.grammar.charset import CharSet
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .tree import Atomic, Branch, Class, Concat, Literal, Loop, Tree

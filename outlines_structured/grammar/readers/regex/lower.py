@@ -22,9 +22,10 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import NamedTuple, TypeGuard
 
-from outlines_structured.grammar import charset, ir
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .lead import Lead, LeadIndex, either, lead_of

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from outlines_structured.grammar.charset import CharSet
+from outlines_structured.characters import unicode
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
-
-from . import unicode
 
 POSIX_CLASS = re.compile(r"\[:(?P<not>\^?)(?P<posix>[a-zA-Z]{2,}+):\]")
 

@@ -10,11 +10,11 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
+from outlines_structured.characters import charset, unicode
 from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import charset
 from outlines_structured.grammar.meter import Meter
 
-from . import tree, unicode
+from . import tree
 from .borrowed import Rewritten
 from .tree import Tree
 

@@ -17,8 +17,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from outlines_structured.characters import charset
 from outlines_structured.errors import ConstraintError
-from outlines_structured.grammar import charset
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .lower import shortest_match

@@ -9,13 +9,14 @@ import re
 from contextlib import suppress
 from functools import cache
 
+from outlines_structured.characters import charset, unicode
+from outlines_structured.characters.charset import CharSet
 from outlines_structured.errors import ConstraintError, error_in_text
-from outlines_structured.grammar import charset, ir
+from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
-from outlines_structured.grammar.charset import CharSet
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
-from . import named_sets, unicode
+from . import named_sets
 
 _BLANKS = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _GROUP = re.compile(r"\((?:\?(?:P?<[^\W\d][\w.\[\]]*+>|([a-zA-Z]*+)(?:-([a-zA-Z]++))?([:)])))?")

@@ -8,8 +8,9 @@ from functools import cache
 from itertools import groupby
 from typing import TypeAlias
 
-from outlines_structured.grammar import charset, ir
-from outlines_structured.grammar.charset import CharSet
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import CharSet
+from outlines_structured.grammar import ir
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.json_whitespace import GAP as GAP
+from outlines_structured.grammar.json_whitespace import GAP
 
 MAX_INDENT_DEPTH = 64
 """A fixed indent needs rules for each depth, so it has to stop somewhere."""

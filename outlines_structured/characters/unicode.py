@@ -11,9 +11,8 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from outlines_structured.grammar import charset
-from outlines_structured.grammar.charset import CharSet
-from outlines_structured.grammar.ir import MAX_CHAR
+from outlines_structured.characters import charset
+from outlines_structured.characters.charset import MAX_CHAR, CharSet
 
 _CATEGORY_ALIASES = {
     "Letter": "L",

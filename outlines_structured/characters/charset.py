@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from .ir import MAX_CHAR
+MAX_CHAR = 0x10FFFF
 
 CharSet: TypeAlias = tuple[tuple[int, int], ...]
 
