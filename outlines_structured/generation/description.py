@@ -1,8 +1,12 @@
-"""`show_constraint`: a few lines that tell the model what it has to write."""
+"""`show_constraint`: a few sentences that tell the model what it has to write.
+
+A schema is told in prose. Lists, skeletons and type declarations led a small model to copy from them more.
+"""
 
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,7 +14,8 @@ from ..constraints import Choice, Concat, Constraint, Gbnf, JsonObject, JsonSche
 from .options import RequestError
 from .prompts import Prompt, check_messages
 
-_MOST_LINES = 200
+_MOST_SCHEMAS = 1000
+_DEEPEST = 12
 _FORMATS = {"date": "date as YYYY-MM-DD", "time": "time as HH:MM:SS", "date-time": "YYYY-MM-DDTHH:MM:SSZ"}
 _BOUNDS = {
     "minimum": "at least {}",
@@ -24,21 +29,21 @@ _BOUNDS = {
 
 
 def with_description(prompt: Prompt, constraint: Constraint) -> Prompt:
-    """The prompt, with the description after its text or after the last message of the user."""
+    """The prompt, with the description before its text or before the last message of the user."""
     description = describe(constraint)
     if not description:
         return prompt
     if isinstance(prompt, str):
-        return f"{prompt}\n\n{description}"
+        return f"{description}\n\n{prompt}"
     check_messages(prompt)
     last = max((at for at, message in enumerate(prompt) if message["role"] == "user"), default=None)
     if last is None:
         raise RequestError("show_constraint needs a message of the user to add to", "show_constraint")
     content = prompt[last].get("content") or ""
     if isinstance(content, list):
-        content = [*content, {"type": "text", "text": f"\n\n{description}"}]
+        content = [{"type": "text", "text": f"{description}\n\n"}, *content]
     else:
-        content = f"{content}\n\n{description}"
+        content = f"{description}\n\n{content}"
     return [*prompt[:last], {**prompt[last], "content": content}, *prompt[last + 1 :]]
 
 
@@ -65,70 +70,85 @@ def describe(constraint: Constraint | str) -> str:
 
 
 class _Outline:
-    """A line for each field. An object that several fields refer to is spelled out under the first."""
+    """An object that several fields refer to is spelled out for the first of them only."""
 
     def __init__(self, root: Any) -> None:
         self._root = root
-        self._lines: list[str] = []
         self._shown: set[int] = set()
+        self._budget = _MOST_SCHEMAS
 
     def text(self) -> str:
-        kind = self._kind(self._root, ())
-        self._add_fields(self._root, "")
-        if not self._lines:
-            return f"Answer in JSON: {kind}"
-        opening = "Answer in JSON" if kind == "object" else f"Answer in JSON, as a {kind},"
-        return "\n".join([f"{opening} with these fields:", *self._lines])
+        root = self._root
+        if not isinstance(root, dict) or not isinstance(root.get("properties"), dict):
+            return f"Answer in JSON: {self._kind(root, 0) or 'any value'}."
+        self._shown.add(id(root))
+        required = root.get("required")
+        required = required if isinstance(required, list) else []
+        fields = self._fields(root, 0)
+        needed = ", ".join(text for name, text in fields.items() if name in required)
+        sentences = [f"Use the JSON keys {needed}." if needed else "Answer with a JSON object."]
+        for name, text in fields.items():
+            if name not in required:
+                is_nullable = any("null" in _types(it) for it in self._with_parts(root["properties"][name]))
+                plain = re.sub(r" or null\)$", ")", text).replace(" (string)", "")
+                what = f"Set {plain} to null" if is_nullable else f"Leave out {text}"
+                sentences.append(f"{what} unless it is stated.")
+        return " ".join(sentences)
 
-    def _add_fields(self, schema: Any, indent: str) -> None:
-        if not isinstance(schema, dict) or id(schema) in self._shown:
-            return
-        self._shown.add(id(schema))
-        for name, field in schema.get("properties", {}).items():
-            if len(self._lines) < _MOST_LINES and field is not False:
-                notes = (part.get("description") for part in (field, *self._parts(field)) if part is not True)
-                note = next((f" ({' '.join(it.split())})" for it in notes if isinstance(it, str)), "")
-                optional = "" if name in schema.get("required", ()) else ", optional"
-                self._lines.append(f"{indent}- {name}{note}: {self._kind(field, ())}{optional}")
-                self._add_fields(field, indent + "  ")
-        for part in (*self._parts(schema), schema.get("items")):
-            self._add_fields(part, indent)
+    def _fields(self, schema: dict[str, Any], depth: int) -> dict[str, str]:
+        fields = {}
+        for name, field in schema["properties"].items():
+            if field is not False:
+                notes = (part.get("description") for part in self._with_parts(field))
+                note = next((" ".join(it.split()) for it in notes if isinstance(it, str)), "")
+                kind = self._kind(field, depth + 1)
+                told = ", ".join(filter(None, [note.removesuffix("."), "" if kind == "string" else kind]))
+                fields[name] = f"{name} ({told})" if told else name
+        return fields
 
-    def _parts(self, schema: Any) -> list[dict[str, Any]]:
-        """The schemas that this one refers to, or is a choice or a combination of."""
+    def _with_parts(self, schema: Any) -> list[dict[str, Any]]:
+        """The schema, and those that it refers to, or is a choice or a combination of."""
         if not isinstance(schema, dict):
             return []
-        parts = [part for name in ("anyOf", "oneOf", "allOf") for part in schema.get(name, ())]
+        lists = (schema.get(name) for name in ("anyOf", "oneOf", "allOf"))
+        parts = [part for found in lists if isinstance(found, list) for part in found]
         reference = schema.get("$ref")
         if isinstance(reference, str) and (reference == "#" or reference.startswith("#/")):
             target = self._root
             for step in unquote(reference).split("/")[1:]:
-                target = (
-                    target.get(step.replace("~1", "/").replace("~0", "~"))
-                    if isinstance(target, dict)
-                    else None
-                )
+                name = step.replace("~1", "/").replace("~0", "~")
+                target = target.get(name) if isinstance(target, dict) else None
             parts.append(target)
-        return [part for part in parts if isinstance(part, dict)]
+        return [schema, *(part for part in parts if isinstance(part, dict))]
 
-    def _kind(self, schema: Any, around: tuple[int, ...]) -> str:
-        if not isinstance(schema, dict) or id(schema) in around or len(around) > 4:
-            return "any value"
-        around += (id(schema),)
-        if "enum" in schema or "const" in schema:
-            values = [schema["const"]] if "const" in schema else schema["enum"]
-            return " or ".join(json.dumps(value, ensure_ascii=False) for value in values)
-        types = schema.get("type", "object" if "properties" in schema else [])
-        kinds = [self._type(name, schema, around) for name in ([types] if isinstance(types, str) else types)]
-        kinds = kinds or [self._kind(part, around) for part in self._parts(schema)] or ["any value"]
+    def _kind(self, schema: Any, depth: int) -> str:
+        """Empty if there is nothing to tell."""
+        self._budget -= 1
+        if not isinstance(schema, dict) or depth > _DEEPEST or self._budget < 0:
+            return ""
+        values = [schema["const"]] if "const" in schema else schema.get("enum")
+        if isinstance(values, list):
+            return " or ".join(it if isinstance(it, str) else json.dumps(it) for it in values)
+        kinds = [self._type(name, schema, depth) for name in _types(schema)]
+        if kinds in ([], ["object"]):
+            kinds = [self._kind(part, depth + 1) for part in self._with_parts(schema)[1:]] or kinds
         bounds = [text.format(schema[name]) for name, text in _BOUNDS.items() if name in schema]
-        return ", ".join([" or ".join(dict.fromkeys(kinds)), *bounds])
+        return ", ".join(filter(None, [" or ".join(dict.fromkeys(filter(None, kinds))), *bounds]))
 
-    def _type(self, name: str, schema: dict[str, Any], around: tuple[int, ...]) -> str:
-        if name == "array" and isinstance(schema.get("items"), dict):
-            return f"list of {self._kind(schema['items'], around)}"
-        if name == "string" and "format" in schema:
-            return str(_FORMATS.get(schema["format"], schema["format"]))
+    def _type(self, name: str, schema: dict[str, Any], depth: int) -> str:
+        if name == "object" and isinstance(schema.get("properties"), dict) and id(schema) not in self._shown:
+            self._shown.add(id(schema))
+            return f"object with the keys {', '.join(self._fields(schema, depth).values())}"
+        if name == "array":
+            items = self._kind(schema.get("items"), depth + 1)
+            return f"list of {items}" if items else "list"
+        if name == "string" and isinstance(schema.get("format"), str):
+            return _FORMATS.get(schema["format"]) or str(schema["format"])
         if name == "string" and "pattern" in schema:
             return f"string that matches {schema['pattern']}"
-        return {"array": "list", "boolean": "true or false"}.get(name, name)
+        return "true or false" if name == "boolean" else name
+
+
+def _types(schema: dict[str, Any]) -> list[str]:
+    types = schema.get("type", "object" if "properties" in schema else [])
+    return [name for name in (types if isinstance(types, list) else [types]) if isinstance(name, str)]

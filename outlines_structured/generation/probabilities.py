@@ -17,6 +17,7 @@ from .result import Logprob
 RIVALS = 8
 """How many of the likeliest tokens `confidences` wants to see in each place."""
 
+_AFTER_A_NUMBER = (b" ", b"\n", b",", b"]", b"}")
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]++|(")')
 
 
@@ -40,6 +41,7 @@ def confidences(
 ) -> dict[str, float]:
     """The probability of each value, by its JSON Pointer. `pieces` is what each token adds to the answer.
 
+    A JSON value includes the choice to start it and to end it, but not that of the punctuation after it.
     A text that is not JSON is one value. `sentence` is the part of the text that fits the constraint.
     """
     text = b"".join(pieces)
@@ -50,8 +52,24 @@ def confidences(
     found = {}
     for pointer, start, end in spans:
         first, last = bisect_right(ends, start), bisect_left(ends, end)
-        found[pointer] = math.exp(sum(token.logprob for token in tokens[first : last + 1]))
+        chances = [math.exp(token.logprob) for token in tokens[first : last + 1]]
+        if is_json:
+            beyond = ends[last] - end
+            if first and ends[first - 1] == start and pieces[first - 1] == b" ":
+                chances.append(math.exp(tokens[first - 1].logprob))  # it rules out a string and a null
+            if text[end - 1 : end] == b'"':  # whatever follows the quote in the same token
+                own = tokens[last].bytes
+                chances[last - first] = _chance(tokens[last], (own[: len(own) - beyond],))
+            elif text[end - 1 : end].isdigit() and not beyond and last + 1 < len(tokens):
+                chances.append(_chance(tokens[last + 1], _AFTER_A_NUMBER))
+        found[pointer] = min(1.0, math.prod(chances))
     return found
+
+
+def _chance(token: Logprob, starts: tuple[bytes, ...]) -> float:
+    """The probability of a token, and of those of its rivals that start in one of these ways."""
+    rivals = (it for it in token.top if it.token_id != token.token_id and it.bytes.startswith(starts))
+    return sum(math.exp(it.logprob) for it in (token, *rivals))
 
 
 def _value_spans(text: bytes, start: int, end: int) -> Iterator[tuple[str, int, int]]:

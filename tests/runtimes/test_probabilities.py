@@ -1,11 +1,13 @@
 """`logprobs` and `confidence`."""
 
+import math
 import pickle
 
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.generation.probabilities import _value_spans
+from outlines_structured.generation.probabilities import _value_spans, confidences
+from outlines_structured.generation.result import Logprob
 
 from ..tiny_model import ANSWERS
 from .oracle import chat_ids, logprobs
@@ -66,3 +68,13 @@ def test_a_pickle_without_the_newer_fields_loads():
     older = pickle.loads(pickle.dumps(result))
     del vars(older)["logprobs"], vars(older)["confidence"], vars(older.stats)["cached_tokens"]
     assert pickle.loads(pickle.dumps(older)) == result
+
+
+def test_a_value_includes_the_choice_to_end_it_but_not_the_punctuation():
+    def token(data, chance=1.0, *rivals):
+        return Logprob("", hash(data), data, math.log(chance), tuple(token(*rival) for rival in rivals))
+
+    tokens = [token(b"["), token(b"18"), token(b",", 0.04, (b"1", 0.9), (b"]", 0.06)), token(b'"a')]
+    tokens.append(token(b'"]', 0.1, (b'",', 0.7), (b"b", 0.2)))
+    found = confidences(tokens, [it.bytes for it in tokens], None, is_json=True)
+    assert found == pytest.approx({"/0": 0.1, "/1": 0.8})

@@ -8,6 +8,7 @@ import pytest
 
 import outlines_structured as ost
 from outlines_structured.generation.loop import Loop
+from outlines_structured.generation.options import Options
 
 from ..tiny_model import ANSWERS
 from .oracle import chat_ids, score
@@ -133,3 +134,23 @@ def test_other_kinds_of_cache(tokenizer, kind):
     assert model.classify("count", list(spellings)) == pytest.approx(expected, rel=1e-2)
     greedy, found = (model.generate("count", ost.Regex("[~^|]{4}"), beams=k, logprobs=0) for k in (1, 4))
     assert checked_total(inner, tokenizer, "count", found) >= total(greedy) - 1e-3
+
+
+def test_beams_mend_a_value_in_json(tiny):
+    schema = Person.model_json_schema()
+    schema["properties"]["full_name"] = {"enum": ["Ada~~~~~~~~", " Lovelace"]}
+    constraint = ost.JsonSchema(schema, whitespace="compact")
+    greedy, found = (tiny.generate("compact", constraint, beams=k, max_tokens=70, logprobs=0) for k in (1, 8))
+    assert greedy.text.startswith('{"full_name":"Ada~') and found.text.startswith('{"full_name":" Lovelace"')
+    assert total(found) > total(greedy)
+
+
+def test_a_search_of_free_text_ends_and_can_be_cancelled(tiny):
+    result = tiny.generate("~", beams=4, max_tokens=30, logit_bias={tiny.vocabulary.eos_token_ids[0]: -100})
+    assert (result.finish_reason, result.stats.tokens) == ("length", 30)
+    assert result.stats.forward_passes <= 4 * 30
+    loop, search = Loop(tiny._runtime), tiny._job("~", None, Options(beams=4))
+    loop.add(search)
+    loop.step()
+    search.cancel()
+    assert loop.step() == [search] and not len(loop)
