@@ -127,7 +127,9 @@ def _custom_tool(declared: Any) -> Tool:
         )
         if syntax not in ("lark", "regex") or not isinstance(text, str):
             raise ConstraintError("its grammar needs a 'definition', and the 'syntax' 'lark' or 'regex'")
-        enforced[IN_STRING] = to_keyword(Lark(text) if syntax == "lark" else Regex(text))
+        enforced[IN_STRING] = to_keyword(
+            Lark(text, dialect="llguidance") if syntax == "lark" else Regex(text)
+        )
         hint = f"A text that matches this {'Lark grammar' if syntax == 'lark' else 'regex'}:\n{text}"
     schemas = (
         {"type": "object", "properties": {CUSTOM_INPUT: one}, "required": [CUSTOM_INPUT]}

@@ -16,6 +16,7 @@ IDS = ("Zqid7Aaaa", "Zqid7Bbbb", "Zqid7Cccc")
 KEYS = ("zqkeya", "zqkeyb")
 WORDS = ("Zqworda", "Zqwordb")
 NUMBERS = (73519, 86243)
+_DESCRIPTION = "Zqdescription"
 _PIECE = re.compile(rf"{MARKER.pattern}|\w+|.", re.DOTALL)
 _KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
@@ -46,7 +47,7 @@ class Prober:
         except Exception as error:  # a template is a program, and may raise anything
             self.error = f"{type(error).__name__}: {error}"
             return None
-        return text.rpartition(USER)[2]
+        return text.rpartition(USER)[2].rpartition(_DESCRIPTION)[2]  # some list the tools after them
 
     def turn(
         self,
@@ -85,13 +86,16 @@ def listed(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
         key: _KINDS.get(type(it), "string") for key, it in arguments.items()
     }
     properties = {
-        key: {"type": kind, "description": "A value."}
+        key: {"type": kind, "description": _DESCRIPTION}
         | ({"items": {"type": "string"}} if kind == "array" else {})
         for key, kind in kinds.items()
     }
     parameters = {"type": "object", "properties": properties, "required": []}
     return [
-        {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": parameters}}
+        {
+            "type": "function",
+            "function": {"name": name, "description": _DESCRIPTION, "parameters": parameters},
+        }
         for name in NAMES
     ]
 

@@ -77,6 +77,8 @@ class Turn:
         return [link.text + name + text + opening for name in self._names for text in between]
 
     def _false_starts(self, stage: Stage) -> Iterable[str]:
+        if self.format.reasoning and stage in (Stage.PREAMBLE, Stage.CONTENT):
+            yield self.format.reasoning.opener  # or reasoning that is over would go on in the content
         for link in self.links:
             for cue in self.cues[link.source] if link.target is stage else ():
                 if cue.text.startswith(link.text) and cue.link.target is not stage:

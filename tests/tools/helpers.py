@@ -52,7 +52,7 @@ INVALID = [
     ("get_weather", {"city": "Paris", "unit": "K"}),
     ("get_weather", {"city": "Paris", "required": ["city"]}),
     ("get_weather", {"days": 2}),
-    ("search", {"terms": [1]}),
+    ("search", {"terms": ["a", "b", "c", "d"]}),
     ("get", {"city": "Paris"}),
     ("get_time", {"city": "Paris"}),
 ]
