@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,7 +17,7 @@ Render: TypeAlias = Callable[[Sequence[Message], Sequence[Mapping[str, Any]] | N
 class Template(NamedTuple):
     render: Render
     source: str
-    key: Hashable
+    key: tuple[Any, ...]
     """Equal for templates that render alike."""
     end: str = ""
     """The name of the end-of-sequence token."""
@@ -42,7 +42,7 @@ def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any], options_key: str) 
     source = getattr(tokenizer, "chat_template", None)
     # Mistral's tokenizers and some of mlx-lm's have code in the place of a template.
     in_code = type(tokenizer).__name__.startswith("MistralCommon") or getattr(
-        tokenizer, "has_chat_template", 0
+        tokenizer, "has_chat_template", False
     )
     if not source and not in_code:
         return None
