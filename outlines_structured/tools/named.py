@@ -57,7 +57,7 @@ class Named(NamedTuple):
                 text += self.write(message["content"] or "", message.get("tool_calls", ()))
             return text
 
-        return Template(render, "", name)
+        return Template(render, "", (name,))
 
 
 _HERMES = Named(
