@@ -1,7 +1,8 @@
 """One whole processor call in JSON mode, against copying the same float32 logits.
 
 Every row has its own prompt and writes its own document. Calls and copies alternate, and both allocate
-their result. The ratio is the time of a copy over that of a call: above 1, the call is faster.
+their result. The ratio is the time of a copy over that of a call: above 1, the call is faster. A call
+leaves the processor's caches in another state than a copy does, so a copy that follows a copy is timed too.
 """
 
 import json
@@ -37,20 +38,23 @@ def histories(tokenizer: Any, rows: int, prompt_tokens: int, steps: int) -> NDAr
     return np.hstack((prompts, outputs))
 
 
+def microseconds(function: Callable[..., Any], *arguments: Any) -> float:
+    began = perf_counter_ns()
+    function(*arguments)
+    return (perf_counter_ns() - began) / 1000
+
+
 def measure(backend: ost.BaseBackend, library: str, ids: NDArray[np.int64], prompt_tokens: int) -> Row:
     convert, copy = LIBRARIES[library]
     logits = convert(np.random.default_rng(0).random((len(ids), backend.vocabulary.vocab_size), np.float32))
     processor = backend.get_logits_processor(ost.JsonObject())
     processor(convert(ids[:, :prompt_tokens]), logits)
-    calls, copies = [], []
+    calls, copies, warm_copies = [], [], []
     for length in range(prompt_tokens + 1, ids.shape[1]):
         input_ids = convert(ids[:, :length].copy())
-        began = perf_counter_ns()
-        copy(logits)
-        copied = perf_counter_ns()
-        processor(input_ids, logits)
-        calls.append((perf_counter_ns() - copied) / 1000)
-        copies.append((copied - began) / 1000)
+        copies.append(microseconds(copy, logits))
+        warm_copies.append(microseconds(copy, logits))
+        calls.append(microseconds(processor, input_ids, logits))
     return {
         "library": library,
         "rows": len(ids),
@@ -59,6 +63,7 @@ def measure(backend: ost.BaseBackend, library: str, ids: NDArray[np.int64], prom
         "copy p50 (µs)": median(copies),
         "p50 ratio": median(copies) / median(calls),
         "mean ratio": mean(copies) / mean(calls),
+        "p50 ratio, second copy": median(warm_copies) / median(calls),
     }
 
 

@@ -1,5 +1,6 @@
 """Each adapter against a plain numpy definition of masking."""
 
+import multiprocessing
 import platform
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ KINDS = {
         lambda values, dtype: torch.tensor(values).to(getattr(torch, dtype)),
         lambda array: array.float().numpy(),
     ),
-    # Tensors that need a gradient take the same path as those on a GPU.
+    # Tensors that need a gradient take the same path as those on a GPU without Triton.
     "torch operations": (
         lambda values, dtype: torch.tensor(values).to(getattr(torch, dtype)).requires_grad_(),
         lambda array: array.detach().float().numpy(),
@@ -63,6 +64,27 @@ def test_a_row_with_every_allowed_token_forbidden_can_still_be_sampled(kind, dty
     logits = make(np.array([[-inf, 5, lowest], [-inf, 5, 7], [np.nan, 5, -inf]]), dtype)
     masked = adapter_for(logits).apply_bitmask(logits, pack(np.array([[True, False, True]] * 3)))
     assert np.array_equal(read(masked), [[0, -inf, 0], [-inf, -inf, 7], [np.nan, -inf, -inf]], equal_nan=True)
+
+
+def test_a_large_batch_on_torchs_threads_and_then_in_a_fork():
+    rng = np.random.default_rng(0)
+    values, allowed = rng.random((24, 100_003), np.float32), rng.random((24, 100_003)) < 0.02
+    logits = torch.from_numpy(values)
+
+    def check():
+        masked = adapter_for(logits).apply_bitmask(logits, pack(allowed))
+        assert np.array_equal(masked.numpy(), np.where(allowed, values, -np.inf))
+
+    threads, child = torch.get_num_threads(), multiprocessing.get_context("fork").Process(target=check)
+    torch.set_num_threads(2)
+    try:
+        check()
+        child.start()
+    finally:
+        torch.set_num_threads(threads)
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_device_logits_are_never_read():

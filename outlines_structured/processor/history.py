@@ -120,16 +120,26 @@ class History(Locked):
         rows: dict[int, bytes] = {}
         tracks: dict[int, _Track] = {}
         taken: set[_Track] = set()
+        moving: dict[int, int] = {}
         for row, grammar in enumerate(grammars):
-            if grammar is not None:
-                rows[row] = input_ids[row].tobytes()
-                tracks[row] = self._claim(grammar, rows[row], self._previous.get(row), taken)
+            if grammar is None:
+                continue
+            ids = rows[row] = input_ids[row].tobytes()
+            track = self._previous.get(row)
+            if (  # the usual step, for which `_claim` takes several times as long
+                track is not None
+                and len(track.ids) == len(ids) - _ID
+                and track.grammar is grammar
+                and track not in taken
+                and ids.startswith(track.ids)
+            ):
+                taken.add(track)
+            else:
+                track = self._claim(grammar, ids, track, taken)
+            tracks[row] = track
+            if len(ids) > len(track.ids) and not track.matcher.is_terminated:
+                moving[row] = last_tokens[row]
 
-        moving = {
-            row: last_tokens[row]
-            for row, track in tracks.items()
-            if len(rows[row]) > len(track.ids) and not track.matcher.is_terminated
-        }
         try:
             for row in _step(tracks, moving, bitmask):
                 del moving[row]
@@ -190,4 +200,6 @@ def _step(tracks: dict[int, _Track], moving: dict[int, int], bitmask: Bitmask) -
     rows = [row for row in tracks if row not in refused]
     matchers = [tracks[row].matcher for row in rows]
     accepted = step_rows(matchers, [moving.get(row, NO_TOKEN) for row in rows], bitmask, rows)
+    if all(accepted):
+        return refused
     return refused.union(row for row, ok in zip(rows, accepted, strict=True) if not ok)

@@ -1,4 +1,4 @@
-"""MLX arrays. The packed mask is expanded by MLX, and the logits are never evaluated."""
+"""MLX arrays. One compiled function applies the packed mask, and the logits are never evaluated."""
 
 from __future__ import annotations
 
@@ -19,13 +19,18 @@ class MlxAdapter(TensorAdapter):
     def apply_bitmask(self, logits: mx.array, bitmask: Bitmask) -> mx.array:
         if not mx.issubdtype(logits.dtype, mx.floating):
             raise not_floating(logits.dtype)
-        rows, width = logits.shape
-        bits = mx.array(bitmask.view(np.uint8))[:, :, None] >> mx.arange(8, dtype=mx.uint8) & 1
-        allowed = bits.reshape(rows, -1)[:, :width].astype(mx.bool_)
-        masked = mx.where(allowed, logits, -np.inf)
-        stuck = mx.all(masked <= mx.finfo(logits.dtype).min, axis=1, keepdims=True)
-        return mx.where(stuck & allowed, 0, masked)
+        # An argument, since a constant would be printed into the kernel's source, and rounded.
+        lowest = mx.array(mx.finfo(logits.dtype).min, logits.dtype)
+        return _mask(logits, mx.array(bitmask.view(np.uint8)), lowest)
 
     def _overwrite(self, logits: mx.array, bitmask: Bitmask) -> bool:
         logits[:] = self._masked_copy(logits, bitmask)
         return True
+
+
+@mx.compile
+def _mask(logits: mx.array, packed: mx.array, lowest: mx.array) -> mx.array:
+    bits = packed[:, :, None] >> mx.arange(8, dtype=mx.uint8) & 1
+    allowed = bits.astype(mx.bool_).flatten(1)[:, : logits.shape[1]]
+    stuck = mx.all(~allowed | (logits <= lowest), axis=1, keepdims=True)
+    return mx.where(allowed, mx.where(stuck, 0, logits), -np.inf)

@@ -72,8 +72,9 @@ int main() {
       CountFailures<uint16_t>("float16", 0xFC00) + CountFailures<uint16_t>("bfloat16", 0xFF80) +
       CountFailures<uint32_t>("float32", 0xFF800000) + CountFailures<uint64_t>("float64", 0xFFF0000000000000);
   const bool threads_agree =
-      Agrees<uint32_t>(0xFF800000, 16, 200'003, ost::kernel::BestInstructions(), false);
-  if (!threads_agree) std::printf("wrong: on several threads\n");
+      Agrees<uint32_t>(0xFF800000, 16, 200'003, ost::kernel::BestInstructions(), false) &&
+      Agrees<uint16_t>(0xFC00, 24, 200'002, ost::kernel::BestInstructions(), false);
+  if (!threads_agree) std::printf("wrong: streamed, on several threads\n");
   const char* const names[] = {"portable", "AVX2", "NEON"};
   std::printf("%s: %d failures\n", names[static_cast<int>(ost::kernel::BestInstructions())], failures);
   return failures != 0 || !threads_agree;

@@ -21,26 +21,43 @@ constexpr size_t kWordBits = 32;
 // Starting a thread takes about as long as masking a tenth of this.
 constexpr size_t kBytesPerThread = size_t{4} << 20;
 
+// A result this large does not stay in a core's cache, so it is written past the cache, which saves
+// reading each of its lines first.
+constexpr size_t kBytesWorthStreaming = size_t{8} << 20;
+
 template <typename Bits>
-void SelectPortable(const Bits* in, const uint32_t* mask, Bits* out, size_t count, Bits fill) {
-  for (size_t i = 0; i < count; ++i) out[i] = mask[i / kWordBits] >> (i % kWordBits) & 1 ? in[i] : fill;
+void SelectPortable(const Bits* in, const uint32_t* mask, Bits* out, size_t begin, size_t end, Bits fill) {
+  for (size_t i = begin; i < end; ++i) out[i] = mask[i / kWordBits] >> (i % kWordBits) & 1 ? in[i] : fill;
 }
 
 // The vector routines take whole words. They do not read the logits under a word of zeros, which saves
 // half of the memory traffic when few tokens are allowed.
 #if defined(__x86_64__)
 
-template <typename Bits>
-__attribute__((target("avx2"))) void SelectAvx2(const Bits* in, const uint32_t* mask, Bits* out, size_t words,
-                                                Bits fill) {
+constexpr size_t kCacheLine = 64;
+constexpr size_t kWordsAhead = 16;
+
+// Begins at token `first`, which is below 32, and at which `out` must be aligned.
+template <typename Bits, bool kStream>
+__attribute__((target("avx2"))) void SelectAvx2(const Bits* in, const uint32_t* mask, Bits* out, size_t first,
+                                                size_t words, Bits fill) {
   constexpr bool kWide = sizeof(Bits) == 4;
   constexpr size_t kLanes = sizeof(__m256i) / sizeof(Bits);
   const __m256i fills = kWide ? _mm256_set1_epi32(fill) : _mm256_set1_epi16(fill);
   const __m256i lane_bits =
       kWide ? _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128)
             : _mm256_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, -32768);
+  in += first;
+  out += first;
   for (size_t w = 0; w < words; ++w, in += kWordBits, out += kWordBits) {
-    const uint32_t word = mask[w];
+    const auto word =
+        static_cast<uint32_t>((uint64_t{mask[w + (first != 0)]} << kWordBits | mask[w]) >> first);
+    // The processor's own prefetcher loses the thread at each gap in the mask.
+    if (w + kWordsAhead < words && mask[w + kWordsAhead] != 0) {
+      for (size_t i = 0; i < kWordBits; i += kCacheLine / sizeof(Bits)) {
+        __builtin_prefetch(in + kWordsAhead * kWordBits + i);
+      }
+    }
     for (size_t lane = 0; lane < kWordBits; lane += kLanes) {
       __m256i result = fills;
       if (word != 0) {
@@ -51,9 +68,11 @@ __attribute__((target("avx2"))) void SelectAvx2(const Bits* in, const uint32_t* 
         result =
             _mm256_blendv_epi8(fills, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in + lane)), keep);
       }
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + lane), result);
+      auto* const to = reinterpret_cast<__m256i*>(out + lane);
+      kStream ? _mm256_stream_si256(to, result) : _mm256_store_si256(to, result);
     }
   }
+  if (kStream) _mm_sfence();
 }
 
 #elif defined(__aarch64__)
@@ -83,17 +102,21 @@ void SelectNeon(const Bits* in, const uint32_t* mask, Bits* out, size_t words, B
 
 template <typename Bits>
 void Select(const Bits* in, const uint32_t* mask, Bits* out, size_t width, Bits fill,
-            [[maybe_unused]] Instructions instructions) {
-  size_t words = 0;
+            [[maybe_unused]] Instructions instructions, [[maybe_unused]] bool stream) {
+  size_t first = 0, words = 0;
   if constexpr (sizeof(Bits) <= 4) {
 #if defined(__x86_64__)
-    if (instructions == Instructions::kAvx2) SelectAvx2(in, mask, out, words = width / kWordBits, fill);
+    if (instructions == Instructions::kAvx2) {
+      first = std::min(width, -reinterpret_cast<uintptr_t>(out) % kCacheLine / sizeof(Bits));
+      words = (width - first) / kWordBits;
+      (stream ? SelectAvx2<Bits, true> : SelectAvx2<Bits, false>)(in, mask, out, first, words, fill);
+    }
 #elif defined(__aarch64__)
     if (instructions == Instructions::kNeon) SelectNeon(in, mask, out, words = width / kWordBits, fill);
 #endif
   }
-  const size_t done = words * kWordBits;
-  SelectPortable(in + done, mask + words, out + done, width - done, fill);
+  SelectPortable(in, mask, out, 0, first, fill);
+  SelectPortable(in, mask, out, first + words * kWordBits, width, fill);
 }
 
 // Calls `visit` with each allowed token for as long as it returns true, and says whether it always did.
@@ -111,10 +134,12 @@ bool AllAllowed(const uint32_t* mask, size_t width, Visit visit) {
 template <typename Bits>
 void ApplyToRows(const Job<Bits>& job, std::atomic<size_t>& next_row, Instructions instructions) {
   const Bits lowest_finite = job.minus_infinity - 1;
+  const bool stream =
+      job.out.data != job.logits.data && job.rows * job.width * sizeof(Bits) >= kBytesWorthStreaming;
   for (size_t row = next_row++; row < job.rows; row = next_row++) {
     const uint32_t* mask = job.bitmask[row];
     Bits* out = job.out[row];
-    Select(job.logits[row], mask, out, job.width, job.minus_infinity, instructions);
+    Select(job.logits[row], mask, out, job.width, job.minus_infinity, instructions, stream);
     const auto forbidden = [&](size_t token) {
       return out[token] == job.minus_infinity || out[token] == lowest_finite;
     };
@@ -139,26 +164,31 @@ Instructions BestInstructions() {
 #endif
 }
 
-template <typename Bits>
-void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions) {
-  const size_t worthwhile = job.rows * job.width * sizeof(Bits) / kBytesPerThread;
-  const size_t shares = std::max<size_t>(1, std::min<size_t>({max_threads, job.rows, worthwhile}));
+void RunOnNewThreads(void (*work)(void*), void* argument, unsigned threads) {
   std::vector<std::thread> helpers;
-  helpers.reserve(shares - 1);
-  // Rows are claimed one by one, since a model's own threads may still be spinning on the other cores.
-  std::atomic<size_t> next_row = 0;
+  helpers.reserve(threads - 1);
   try {
-    while (helpers.size() + 1 < shares)
-      helpers.emplace_back([&] { ApplyToRows(job, next_row, instructions); });
+    while (helpers.size() + 1 < threads) helpers.emplace_back(work, argument);
   } catch (const std::system_error&) {
-    // No more threads are to be had; this one takes all the rows that are left.
+    // No more threads are to be had; this one takes all the work that is left.
   }
-  ApplyToRows(job, next_row, instructions);
+  work(argument);
   for (std::thread& helper : helpers) helper.join();
 }
 
-template void Apply(const Job<uint16_t>&, unsigned, Instructions);
-template void Apply(const Job<uint32_t>&, unsigned, Instructions);
-template void Apply(const Job<uint64_t>&, unsigned, Instructions);
+template <typename Bits>
+void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions, Runner run) {
+  const size_t worthwhile = job.rows * job.width * sizeof(Bits) / kBytesPerThread;
+  const size_t shares = std::min<size_t>({max_threads, job.rows, worthwhile});
+  // Rows are claimed one by one, since a model's own threads may still be spinning on the other cores.
+  std::atomic<size_t> next_row = 0;
+  auto work = [&] { ApplyToRows(job, next_row, instructions); };
+  if (shares <= 1) return work();
+  run([](void* erased) { (*static_cast<decltype(work)*>(erased))(); }, &work, static_cast<unsigned>(shares));
+}
+
+template void Apply(const Job<uint16_t>&, unsigned, Instructions, Runner);
+template void Apply(const Job<uint32_t>&, unsigned, Instructions, Runner);
+template void Apply(const Job<uint64_t>&, unsigned, Instructions, Runner);
 
 }  // namespace ost::kernel

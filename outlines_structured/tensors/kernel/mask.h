@@ -34,9 +34,14 @@ struct Job {
   Bits minus_infinity;
 };
 
+// Calls `work` on this thread and on others, about `threads` in all, and waits for them.
+using Runner = void (*)(void (*work)(void*), void* argument, unsigned threads);
+void RunOnNewThreads(void (*work)(void*), void* argument, unsigned threads);
+
 // Copies the allowed logits and sets the others to minus infinity. In a row whose allowed logits are all
 // minus infinity or the lowest finite number, they become zero, so that the row can still be sampled.
 template <typename Bits>
-void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions = BestInstructions());
+void Apply(const Job<Bits>& job, unsigned max_threads, Instructions instructions = BestInstructions(),
+           Runner run = RunOnNewThreads);
 
 }  // namespace ost::kernel

@@ -1,6 +1,8 @@
 // The Python face of the mask kernel.
+#include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <pthread.h>
 
 #include <optional>
 
@@ -18,6 +20,19 @@ using Input = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 using Output = nb::ndarray<nb::ndim<2>, nb::device::cpu>;
 using Bitmask = nb::ndarray<const int32_t, nb::ndim<2>, nb::device::cpu>;
 
+// GNU OpenMP hangs in the child of a fork.
+bool is_forked = false;
+
+// torch's OpenMP threads spin between its operations, so they start at once, and a new thread would have to
+// wait for their cores. The whole team is called, because OpenMP ends the threads that a smaller one leaves
+// out.
+void RunOnOpenMp(void (*work)(void*), void* argument, unsigned threads) {
+  using Parallel = void (*)(void (*)(void*), void*, unsigned threads, unsigned flags);
+  static const auto parallel = reinterpret_cast<Parallel>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
+  if (parallel && !is_forked) return parallel(work, argument, 0, 0);
+  ost::kernel::RunOnNewThreads(work, argument, threads);
+}
+
 template <typename T, typename Matrix>
 ost::kernel::Rows<T> RowsOf(const Matrix& matrix) {
   const bool has_gaps = matrix.shape(0) > 0 && matrix.shape(1) > 1 && matrix.stride(1) != 1;
@@ -27,7 +42,7 @@ ost::kernel::Rows<T> RowsOf(const Matrix& matrix) {
 
 template <typename Bits>
 void ApplyAs(const Input& logits, const Bitmask& bitmask, const Output& out, uint64_t minus_infinity,
-             unsigned max_threads) {
+             unsigned max_threads, bool openmp) {
   const ost::kernel::Job<Bits> job{.logits = RowsOf<const Bits>(logits),
                                    .bitmask = RowsOf<const uint32_t>(bitmask),
                                    .out = RowsOf<Bits>(out),
@@ -36,10 +51,12 @@ void ApplyAs(const Input& logits, const Bitmask& bitmask, const Output& out, uin
                                    .minus_infinity = static_cast<Bits>(minus_infinity)};
   std::optional<nb::gil_scoped_release> unlocked;
   if (logits.nbytes() >= kBytesWorthUnlocking) unlocked.emplace();
-  ost::kernel::Apply(job, max_threads);
+  ost::kernel::Apply(job, max_threads, ost::kernel::BestInstructions(),
+                     openmp ? RunOnOpenMp : ost::kernel::RunOnNewThreads);
 }
 
-void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, unsigned max_threads) {
+void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, unsigned max_threads,
+           bool openmp) {
   if (out.shape(0) != logits.shape(0) || out.shape(1) != logits.shape(1) || out.dtype() != logits.dtype()) {
     throw nb::value_error("out must be like the logits");
   }
@@ -47,9 +64,9 @@ void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, u
     throw nb::value_error("the bitmask does not cover the logits");
   }
   switch (logits.itemsize()) {
-    case 2: return ApplyAs<uint16_t>(logits, bitmask, out, minus_infinity, max_threads);
-    case 4: return ApplyAs<uint32_t>(logits, bitmask, out, minus_infinity, max_threads);
-    case 8: return ApplyAs<uint64_t>(logits, bitmask, out, minus_infinity, max_threads);
+    case 2: return ApplyAs<uint16_t>(logits, bitmask, out, minus_infinity, max_threads, openmp);
+    case 4: return ApplyAs<uint32_t>(logits, bitmask, out, minus_infinity, max_threads, openmp);
+    case 8: return ApplyAs<uint64_t>(logits, bitmask, out, minus_infinity, max_threads, openmp);
     default: throw nb::value_error("logits must have 16, 32 or 64 bits");
   }
 }
@@ -57,6 +74,7 @@ void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, u
 }  // namespace
 
 NB_MODULE(_kernel, module) {
+  pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   module.def("apply", &Apply, "logits"_a.noconvert(), "bitmask"_a.noconvert(), "out"_a.noconvert(),
-             "minus_infinity"_a, "max_threads"_a);
+             "minus_infinity"_a, "max_threads"_a, "openmp"_a);
 }
