@@ -1,18 +1,16 @@
 """The native engine in the shape of vLLM's `StructuredOutputBackend` and `StructuredOutputGrammar`.
 
-An exception from a grammar would stop vLLM's engine for everyone. So a matcher that cannot go on offers
-only an end token and then refuses it, which makes vLLM fail that one request.
+vLLM calls a grammar several times for each request, step and draft, and the engine's own work is about a
+microsecond. So those methods do little else.
 """
 
 from __future__ import annotations
 
 import json
-import logging
-from collections.abc import Collection, Sequence
-from functools import cached_property, lru_cache
-from typing import Any, ClassVar
-
-import numpy as np
+from collections.abc import Collection, Hashable, Sequence
+from threading import Lock
+from typing import Any
+from weakref import WeakValueDictionary
 
 from outlines_structured import (
     BaseBackend,
@@ -24,47 +22,58 @@ from outlines_structured import (
     Matcher,
     MatcherError,
     Regex,
+    StructuralTag,
     Vocabulary,
     get_backend,
     grammar_constraint,
 )
 
-_log = logging.getLogger(__name__)
+from .._masks import fill_dead_end, log_dead_end
+from .._schemas import schema_constraint
+
+_backends: dict[Hashable, BaseBackend] = {}
+_backends_lock = Lock()
+_compiling: WeakValueDictionary[str, Lock] = WeakValueDictionary()
 
 
 def compile_request(tokenizer: Any, vocab_size: int, kind: str, spec: str, config: Any) -> CompiledGrammar:
     """`kind` names a member of `StructuredOutputOptions`, and `config` is a `StructuredOutputsConfig`."""
     constraint = _read_request(kind, spec, compact=config.disable_any_whitespace)
-    return _native(tokenizer, vocab_size).compile(constraint)
+    backend = _native(tokenizer, vocab_size)
+    # The samples of one request reach vLLM's threads together. All but the first find it in the cache.
+    with _compiling.setdefault(spec, Lock()):
+        return backend.compile(constraint)
 
 
-@lru_cache(maxsize=4)
 def _native(tokenizer: Any, vocab_size: int) -> BaseBackend:
-    # Only the tokenizer's own end token stops every request. Each request brings the others.
-    inner = getattr(tokenizer, "mistral", tokenizer)
-    backend: BaseBackend = get_backend(
-        "native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id
-    )
-    return backend
+    # The front end has a shallow copy of the engine's tokenizer. In one process they share a backend.
+    key = getattr(tokenizer, "_tokenizer", tokenizer), vocab_size, tokenizer.eos_token_id
+    with _backends_lock:
+        if key not in _backends:
+            # Only the tokenizer's own end token stops every request. Each request brings the others.
+            inner = getattr(tokenizer, "mistral", tokenizer)
+            _backends[key] = get_backend(
+                "native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id
+            )
+        return _backends[key]
 
 
 def _read_request(kind: str, spec: str, *, compact: bool) -> Constraint:
     match kind:
         case "JSON":
-            return JsonSchema(spec, whitespace="compact" if compact else "flexible")
+            return schema_constraint(spec, compact=compact)
         case "JSON_OBJECT":
             return JsonSchema({"type": "object"}, whitespace="compact") if compact else JsonObject()
         case "REGEX":
             return Regex(spec)
         case "CHOICE":
             return Choice(json.loads(spec))
+        case "STRUCTURAL_TAG":
+            return StructuralTag(spec)
     return grammar_constraint(spec)
 
 
 class Backend:
-    fallback_class: ClassVar[Any]
-    """vLLM's own backend, for structural tags: those are xgrammar's own language."""
-
     def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
         self.vllm_config = vllm_config
         self.tokenizer = tokenizer
@@ -72,9 +81,7 @@ class Backend:
 
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: set[int] | None = None
-    ) -> Any:
-        if request_type.name == "STRUCTURAL_TAG":
-            return self._fallback.compile_grammar(request_type, grammar_spec, stop_token_ids)
+    ) -> Grammar:
         config = self.vllm_config.structured_outputs_config
         compiled = compile_request(self.tokenizer, self.vocab_size, request_type.name, grammar_spec, config)
         # vLLM decodes an answer after its prompt, and so keeps the first token's space.
@@ -87,77 +94,98 @@ class Backend:
         return torch.full((max_num_seqs, (self.vocab_size + 31) // 32), -1, dtype=torch.int32)
 
     def destroy(self) -> None:
-        _native.cache_clear()
-        if "_fallback" in vars(self):
-            self._fallback.destroy()
-
-    @cached_property
-    def _fallback(self) -> Any:
-        return self.fallback_class(self.vllm_config, tokenizer=self.tokenizer, vocab_size=self.vocab_size)
+        with _backends_lock:
+            _backends.clear()
 
 
 class Grammar:
-    """The request's own stop tokens count as end tokens, even the ones that spell text."""
+    """The request's own stop tokens count as end tokens, even the ones that spell text.
+
+    One may also come as the last token of the grammar's own text, as when a tag ends with it.
+    """
+
+    __slots__ = ("_bitmask", "_ended", "_eos", "_matcher", "_rows", "_size", "_stops", "_words")
 
     def __init__(self, matcher: Matcher, vocabulary: Vocabulary, stop_token_ids: Collection[int]) -> None:
         self._matcher = matcher
-        self._ids = range(vocabulary.vocab_size)
+        self._size = vocabulary.vocab_size
         self._eos = vocabulary.eos_token_ids[0]
-        self._stops = {id_ for id_ in stop_token_ids if id_ in self._ids} - {self._eos}
+        self._stops = {
+            id_: (id_ >> 5, 1 << (id_ & 31), not vocabulary.tokens[id_])
+            for id_ in stop_token_ids
+            if 0 <= id_ < self._size and id_ != self._eos
+        }
+        """For each, its word and its bit in a mask, and whether it is a special token."""
+        self._ended = False
+        self._bitmask = None
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         count = self._advance(tokens)
-        if count == len(tokens) or self._matcher.is_terminated:
+        if count == len(tokens) or self._ended:
             return True
-        self._matcher.rollback(count)
+        self.rollback(count)
         return False
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
         count = self._advance(tokens)
-        self._matcher.rollback(count)
+        self.rollback(count)
         return tokens[:count]
 
     def rollback(self, num_tokens: int) -> None:
-        self._matcher.rollback(num_tokens)
+        if num_tokens:
+            self._matcher.rollback(num_tokens)
+            self._ended = False
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        rows = bitmask.numpy()
+        if bitmask is not self._bitmask:  # vLLM keeps one, and a view of it takes longer than a mask
+            self._bitmask, self._rows = bitmask, bitmask.numpy()
+            self._words = memoryview(self._rows.view("uint32"))
         try:
-            self._matcher.fill_bitmask(rows, batch_index)
+            self._matcher.fill_bitmask(self._rows, batch_index)
             if self._stops:
-                self._place_stops(rows[batch_index].view(np.uint32))
+                self._place_stops(batch_index)
         except MatcherError as error:
-            _log.error("A structured output cannot go on: %s", error)
-            rows[batch_index] = 0
-            rows[batch_index].view(np.uint32)[self._eos >> 5] = 1 << (self._eos & 31)
+            fill_dead_end(self._rows[batch_index], self._eos, error)
 
     def is_terminated(self) -> bool:
-        return self._matcher.is_terminated
+        return self._ended
 
     def reset(self) -> None:
         self._matcher.reset()
+        self._ended = False
 
-    def _place_stops(self, words: Any) -> None:
-        complete, removed = self._matcher.is_complete, False
-        for token_id in self._stops:
-            bit = 1 << (token_id & 31)
+    def _place_stops(self, row: int) -> None:
+        words, removed = self._words, False
+        complete = words[row, self._eos >> 5] >> (self._eos & 31) & 1
+        for token_id, (word, bit, _) in self._stops.items():
             if complete:
-                words[token_id >> 5] |= bit
-            elif words[token_id >> 5] & bit:
-                words[token_id >> 5] ^= bit
+                words[row, word] |= bit
+            elif words[row, word] & bit and not self._completes(token_id):
+                words[row, word] ^= bit
                 removed = True
-        if removed and not words.any():
+        if removed and not self._rows[row].any():
             raise MatcherError("every token that fits is one of the request's stop tokens")
+
+    def _completes(self, stop_token_id: int) -> bool:
+        """vLLM cuts a stop token from the text, so one that spells text would leave it unfinished."""
+        is_special = self._stops[stop_token_id][2]
+        return is_special and self._matcher.validate_tokens([stop_token_id, self._eos]) == 2
 
     def _advance(self, tokens: Sequence[int]) -> int:
         """Accepts tokens up to the first that does not fit, or through the end token. Returns how many."""
-        for count, token_id in enumerate(tokens):
-            if self._matcher.is_terminated or token_id not in self._ids:
-                return count
-            try:
-                if not self._matcher.accept_token(self._eos if token_id in self._stops else token_id):
-                    return count
-            except MatcherError as error:
-                _log.error("A structured output cannot go on: %s", error)
-                return count
-        return len(tokens)
+        count, matcher = 0, self._matcher
+        if self._ended:
+            return 0
+        try:
+            for token_id in tokens:
+                if token_id == self._eos or token_id in self._stops:
+                    self._ended = matcher.accept_token(self._eos) or (
+                        token_id != self._eos and self._completes(token_id) and matcher.accept_token(token_id)
+                    )
+                    return count + self._ended
+                if not (0 <= token_id < self._size and matcher.accept_token(token_id)):
+                    break
+                count += 1
+        except MatcherError as error:
+            log_dead_end(error)
+        return count
