@@ -49,7 +49,7 @@ class ArgumentStyle:
 
     quote: str = ""
     python_words: bool = False
-    """Whether a whole VALUE may also be `True`, `False` or `None`."""
+    """Whether a whole VALUE may also be `True`, `False` or `None`. In "bare", so may a deeper one."""
 
     item_open: str = ""
     item_close: str = ""

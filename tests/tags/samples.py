@@ -18,6 +18,7 @@ ROWS = STYLES | {
     "braces": ArgumentStyle(
         open="{", close="}", separator=",", key_close=":", values=("bare",), quote='<|"|>'
     ),
+    "bare_words": ArgumentStyle(values=("bare",), quote='<|"|>', python_words=True),
 }
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 

@@ -130,3 +130,47 @@ def test_a_grammar_in_a_string_holds_in_every_style(row):
         values = parse_arguments(walk(compiled, rng), schema, ROWS[row])
         assert values["a"].count("(") == values["a"].count(")")
         assert all(text.count("x") == text.count("y") and "-" in text for text in values["b"])
+
+
+@pytest.mark.parametrize(
+    ("constraint", "good", "bad"),
+    [
+        (
+            ost.Lark('start: "(" start ")" | /[a"\'\\\\\\n]+/'),
+            ["(a)", "('\")", "(')", "((\\\n))"],
+            ["(a", "n"],
+        ),
+        (ost.Lark('start: "(" start ")" | /[\\\\n]+/ /(?<=n)\'(?!\\))/ "\\n"'), ["(\\n'\n)"], ["(n\\'\n)"]),
+        (ost.Lark('start: "(" start ")" | /\\n+/ /(?<!n)a/'), ["(\na)"], ["(a)"]),
+    ],
+)
+def test_a_grammar_holds_in_a_python_string(constraint, good, bad):
+    class Call(pydantic.BaseModel):
+        a: Annotated[str, constraint]
+
+    schema = schema_of(Call)
+    compiled = backend().compile(Arguments(schema, ROWS["python"]))
+    for value in good:
+        for text in (f"(a={value!r})", f"(a={json.dumps(value)})"):
+            assert accepts(compiled, text), text
+            assert parse_arguments(text, schema, ROWS["python"]) == {"a": value}
+    assert not any(accepts(compiled, f"(a={value!r})") for value in bad)
+
+
+def test_bare_values_take_python_words_at_every_depth():
+    schema, text = {"type": "object"}, "{a:None,b:[True,false,{c:None}]}"
+    assert accepts(compile_(schema, "bare_words"), text) and not accepts(compile_(schema, "gemma"), text)
+    values = parse_arguments(text, schema_of(schema), ROWS["bare_words"])
+    assert values == {"a": None, "b": [True, False, {"c": None}]}
+    assert not accepts(compile_({"type": "array", "uniqueItems": True}, "bare_words"), "[null,None]")
+
+
+@pytest.mark.parametrize("row", ["gemma", "braces"])
+def test_a_bare_key_is_any_text_that_reads_back(row):
+    schema, text = {"type": "object"}, "{two words:{it's (a, b):1,two:2},two:3}"
+    compiled = compile_(schema, row)
+    assert accepts(compiled, text)
+    values = parse_arguments(text, schema_of(schema), ROWS[row])
+    assert values == {"two words": {"it's (a, b)": 1, "two": 2}, "two": 3}
+    for text in ('{"a":1}', "{'a':1}", '{<|"|>a<|"|>:1}', "{a b:1,a b:2}", "{a:{b:1,b :2}}", "{a:1,,b:2}"):
+        assert not accepts(compiled, text), text

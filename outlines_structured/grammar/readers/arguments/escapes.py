@@ -43,6 +43,13 @@ _PYTHON_BY_NUMBER = ir.Alt(
         ir.Seq([ir.Text("\\U00"), ir.Alt([_hex("0", "123456789abcdefABCDEF", 4), _hex("1", "0", 4)])]),
     ]
 )
+_INVISIBLE = "".join(
+    map(
+        chr,
+        (*range(0x7F, 0xA1), 0xAD, *range(0x2000, 0x2010), *range(0x2028, 0x2030), 0x2060, 0x3000, 0xFEFF),
+    )
+)
+"""What ordinary text holds of the characters that `repr` escapes, and that Python also takes as they are."""
 
 
 class Escapes:
@@ -98,12 +105,16 @@ class PythonStrings:
 
     def __init__(self, quote: str, meter: Meter) -> None:
         self.quote = ir.Text(quote)
-        unprintable = [*CONTROLS, *map(chr, range(0x7F, 0xA1)), "\xad"]
-        table = {char: [repr(char)[1:-1]] for char in (*unprintable, "\\")} | {quote: ["\\" + quote]}
+        table = {char: [repr(char)[1:-1]] for char in CONTROLS + _INVISIBLE + "\\"} | {quote: ["\\" + quote]}
         self.canonical = Escapes(table, meter, quote)
         """One spelling for each string."""
         other = "'" if quote == '"' else '"'
-        self._usual = Escapes(table | {other: [other, "\\" + other], "\t": ["\t", "\\t"]}, meter, quote)
+        usual = (
+            table
+            | {char: [char, *table[char]] for char in "\t" + _INVISIBLE}
+            | {other: [other, "\\" + other]}
+        )
+        self._usual, self._unquoted = Escapes(usual, meter, quote), Escapes(usual, meter)
         plain = chars_but(CONTROLS.replace("\t", "") + quote + "\\")
         self._any_char = ir.Alt([plain, _hex("\\", "\\'\"nrtbf"), _PYTHON_BY_NUMBER])
 
@@ -111,3 +122,7 @@ class PythonStrings:
         if isinstance(pattern, ir.Repeat) and is_any_text(pattern):
             return ir.Repeat(self._any_char, pattern.min, pattern.max)
         return self._usual.spell(pattern)
+
+    def spell_terminal(self, pattern: ir.Node) -> ir.Node:
+        """For a terminal of a grammar in the string, whose assertions do not see the quotes."""
+        return self._unquoted.spell(pattern)

@@ -16,8 +16,8 @@ from outlines_structured.grammar.build import alt, repeat, seq
 
 from .compact import PUNCTUATION, by_type, constants, is_array, is_spliced_object, is_text
 from .escapes import CONTROLS, Escapes, chars, chars_but
-from .notations import NOTATIONS, python_words
-from .spelling import BARE_KEY, Spelling, Symbol, as_key, as_symbol, without
+from .notations import NOTATIONS, further_words
+from .spelling import Spelling, Symbol, as_key, as_symbol, without
 from .unique import bounded
 
 _INTEGER = ir.Seq([ir.Repeat(ir.Text("-"), 0, 1), ir.Repeat(chars("0123456789"), 1)])
@@ -114,7 +114,7 @@ class ArgumentWriter:
     def _any_key(self) -> ir.Node:
         escaped = dict(self._style.key_escapes)
         unclear = "".join(char for char in CONTROLS + '<>"' if char not in escaped)
-        return ir.Repeat(chars_but(unclear), 1) if self._style.key_open else BARE_KEY
+        return ir.Repeat(chars_but(unclear), 1) if self._style.key_open else self._spelling.unopened_key
 
     def _closer(self, key: ir.Node) -> str:
         style = self._style
@@ -163,8 +163,8 @@ class ArgumentWriter:
         if type_ == "string" and self._style.raw_strings:
             return self._spelling.raw_string(node, padded=padded)
         spellings = [notation.scalar(type_, node) for notation in self._notations] or [node]
-        if self._style.python_words and type_ in ("boolean", "null") and isinstance(node, ir.Terminal):
-            spellings += [] if node.distinct else [python_words(node)]
+        if self._style.python_words and self._style.values != ("bare",):  # which has them at every depth
+            spellings += further_words(type_, node)
         return alt(dict.fromkeys(spellings))
 
     def _array(self, body: ir.Node) -> ir.Node:

@@ -12,7 +12,7 @@ from outlines_structured.grammar.build import alt, repeat, seq
 
 from .compact import PUNCTUATION, by_type, constants, is_any_text, is_array, is_spliced_object, string_grammar
 from .escapes import JSON_CHAR, PythonStrings, chars_but
-from .spelling import BARE_KEY, Spelling, as_key, as_symbol, without
+from .spelling import Spelling, as_key, as_symbol, without
 from .unique import bounded
 
 PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
@@ -23,6 +23,12 @@ def python_words(terminal: ir.Terminal) -> ir.Terminal:
     """For the booleans or the null of `by_type`."""
     words = [PYTHON_WORDS[text] for text in constants(terminal.pattern) or ()]
     return replace(terminal, pattern=ir.Alt([ir.Text(word) for word in words]), name=" or ".join(words))
+
+
+def further_words(type_: str, node: ir.Node) -> list[ir.Node]:
+    """Python's spelling of a scalar of `by_type`, if it has one. A distinct one keeps to one spelling."""
+    is_word = type_ in ("boolean", "null")
+    return [python_words(node)] if is_word and isinstance(node, ir.Terminal) and not node.distinct else []
 
 
 class Json:
@@ -129,6 +135,11 @@ class Python(Json):
         return [PythonStrings(quote, self._spelling.meter) for quote in "'\""]
 
     def scalar(self, type_: str, node: ir.Node) -> ir.Node:
+        if inside := string_grammar(node):
+            respelled = self._spelling.respelled
+            return alt(
+                seq([one.quote, respelled(inside, one.spell_terminal), one.quote]) for one in self._quotes
+            )
         if type_ == "number" or not isinstance(node, ir.Terminal):
             return node
         return (
@@ -163,13 +174,15 @@ class Bare(Json):
     _has_raw_strings = True
 
     def scalar(self, type_: str, node: ir.Node) -> ir.Node:
-        return self._spelling.raw_string(node) if type_ == "string" else node
+        if type_ == "string":
+            return self._spelling.raw_string(node)
+        return alt([node, *further_words(type_, node)]) if self._spelling.style.python_words else node
 
     def _named_key(self, key: str) -> ir.Node:
         return self._spelling.named_key(key, ":", is_opened=False)
 
     def _other_keys(self, keys: ir.Terminal) -> ir.Node:
-        pattern = without(ir.And([keys.pattern, BARE_KEY]), self._spelling.excludes)
+        pattern = without(ir.And([keys.pattern, self._spelling.unopened_key]), self._spelling.excludes)
         return replace(keys, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=True)
 
 

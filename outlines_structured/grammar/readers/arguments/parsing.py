@@ -231,7 +231,8 @@ class _Parser:
         return "".join(pieces), at
 
     def _has_python_words(self, is_nested: bool) -> bool:
-        return "python" in self._style.values or (self._style.python_words and not is_nested)
+        style = self._style
+        return "python" in style.values or (style.python_words and (not is_nested or "bare" in style.values))
 
     def _quoted(self, at: int) -> tuple[str, int]:
         if match := _QUOTED.match(self._text, at):

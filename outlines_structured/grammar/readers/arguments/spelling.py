@@ -19,12 +19,19 @@ WHITESPACE = " \t\r\n"
 CLOSERS = ")]}"
 """No key without a `key_open` begins with one, or the end of the arguments could be taken for a key."""
 
-BARE_KEY = ir.Repeat(chars_but(CONTROLS + " \"'<>()[]{},:="), 1)
-"""A key that the schema does not name, where no literal opens it."""
+_KEYWORD = ir.Repeat(chars_but(CONTROLS + " \"'<>()[]{},:="), 1)
+_NEVER_BARE = CONTROLS + '"{}:'
+_BARE_KEY = ir.Seq(
+    [
+        chars_but(_NEVER_BARE + CLOSERS + " ',"),
+        ir.Repeat(ir.Seq([ir.Repeat(ir.Text(" ")), chars_but(_NEVER_BARE + " ")])),
+    ]
+)
 
 _UNESCAPED = {ir.Encoding.ESCAPED: ir.Encoding.PLAIN, ir.Encoding.ESCAPED_IN_CONTEXT: ir.Encoding.IN_CONTEXT}
 
 Symbol = ir.Text | ir.Terminal | ir.Rule
+Spell = Callable[[ir.Node], ir.Node]
 
 
 def without(pattern: ir.Node, banned: Sequence[str]) -> ir.Node:
@@ -52,7 +59,7 @@ class Spelling:
         """The same, inside brackets."""
         self._markers = reading.markers
         self._literals: dict[str, ir.Node] = {}
-        self._raw: dict[ir.Node, ir.Node] = {}
+        self._respelled: dict[tuple[ir.Node, Spell], ir.Node] = {}
         self._unwritten: deque[tuple[ir.Rule, Callable[[], ir.Node | ir.Members]]] = deque()
         self._markers.free_text([*self.excludes, *self.style.excludes])  # checks them, and pays for them
 
@@ -131,7 +138,7 @@ class Spelling:
         """For a string of `by_type`, with its quotes."""
         quote = self.literal(self.style.quote)
         if not isinstance(string, ir.Terminal):
-            return seq([quote, self._unescaped(string_grammar(string) or string), quote])
+            return seq([quote, self.respelled(string_grammar(string) or string, self._raw_terminal), quote])
         pattern = self.raw_pattern(string)
         raw = replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
         inside: ir.Node = raw
@@ -146,23 +153,35 @@ class Spelling:
                 inside = alt([raw, seq([gap, trimmed, gap])])
         return seq([quote, inside, quote])
 
-    def _unescaped(self, node: ir.Node) -> ir.Node:
-        """A grammar that was written for a JSON string, as raw text. No terminal holds the string's end."""
-        if node not in self._raw:
+    def _raw_terminal(self, pattern: ir.Node) -> ir.Node:
+        return without(pattern, [self.style.string_end, *self.style.excludes])
+
+    def respelled(self, node: ir.Node, spell: Spell) -> ir.Node:
+        """A grammar that was written for a JSON string, with each terminal's pattern as `spell` writes it."""
+        key = (node, spell)
+        if key not in self._respelled:
             self.meter.charge()
+            copy: ir.Node
             match node:
                 case ir.Rule(name, body, scope):
                     assert not isinstance(body, ir.Members)
-                    self._raw[node] = rule = self.rule(name, lambda: self._unescaped(body))
-                    rule.scope = scope
+                    copy = self.rule(name, lambda: self.respelled(body, spell))
+                    copy.scope = scope
                 case ir.Terminal(pattern, encoding):
-                    pattern = without(pattern, [self.style.string_end, *self.style.excludes])
-                    self._raw[node] = replace(node, pattern=pattern, encoding=_UNESCAPED[encoding])
+                    copy = replace(node, pattern=spell(pattern), encoding=_UNESCAPED[encoding])
                 case ir.Seq(items) | ir.Alt(items):
-                    self._raw[node] = type(node)([self._unescaped(item) for item in items])
+                    copy = type(node)([self.respelled(item, spell) for item in items])
                 case ir.Repeat(item, least, most):
-                    self._raw[node] = ir.Repeat(self._unescaped(item), least, most)
-        return self._raw[node]
+                    copy = ir.Repeat(self.respelled(item, spell), least, most)
+                case _:
+                    raise AssertionError(f"{type(node).__name__} is no part of a grammar in a string")
+            self._respelled[key] = copy
+        return self._respelled[key]
+
+    @property
+    def unopened_key(self) -> ir.Node:
+        """A key that the schema does not name, where no literal opens it. It never looks quoted."""
+        return without(_BARE_KEY, [self.style.quote]) if self.style.values == ("bare",) else _KEYWORD
 
     def named_key(self, key: str, end: str, *, is_opened: bool) -> ir.Node:
         """The key as it is written before `end`, or nothing if it could not be read back."""
