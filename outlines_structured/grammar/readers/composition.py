@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...constraints import Concat, FreeText, OneOf, Repeat, Token
+from ...constraints import Concat, Constraint, FreeText, OneOf, Repeat, Shorthand, Token
 from ...constraints.composition import Part
 from ...errors import ConstraintError, LimitError
 from .. import ir
@@ -12,25 +12,36 @@ from .reading import Reading
 Composed = Concat | OneOf | Repeat | FreeText | Token
 
 
-def read_composition(constraint: Composed, reading: Reading) -> ir.Grammar:
+def read_composition(constraint: Composed | Shorthand, reading: Reading) -> ir.Grammar:
+    expansion = _expanded(constraint)
+    if not isinstance(expansion, Composed):
+        return reading.grammar(expansion)
     reader = _Reader(reading)
-    body = reader.node(constraint, "", 0)
-    return ir.Grammar(ir.Rule("root", ir.Seq([body]), ir.Scope.NONE), notes=reader.notes)
+    body = reader.node(expansion, "", 0, is_expanded=expansion is not constraint)
+    return ir.Grammar(ir.Rule("root", ir.Seq([body]), ir.Scope.NONE), notes=list(reader.notes))
+
+
+def _expanded(constraint: Constraint) -> Constraint:
+    return _expanded(constraint._expand()) if isinstance(constraint, Shorthand) else constraint
 
 
 class _Reader:
     def __init__(self, reading: Reading) -> None:
-        self.notes: list[str] = []
+        self.notes: dict[str, None] = {}
         self._reading = reading
 
-    def node(self, part: Part, path: str, depth: int) -> ir.Node:
-        """`path` says where the part stands, as in `Concat[1] > OneOf[0]`."""
+    def node(self, part: Part, path: str, depth: int, *, is_expanded: bool) -> ir.Node:
+        """`path` says where the part stands, as in `Concat[1] > OneOf[0]`.
+
+        It ends at a `Shorthand`, since the user did not write the parts of its expansion.
+        """
         self._reading.meter.charge()
         if depth > (limit := self._reading.meter.limits.nesting):
             raise LimitError(f"parts nest more than {limit} deep; flatten them or raise Limits.nesting")
 
         def inner(one: Part, index: int | str) -> ir.Node:
-            return self.node(one, f"{path}{path and ' > '}{type(part).__name__}[{index}]", depth + 1)
+            place = path if is_expanded else f"{path}{path and ' > '}{type(part).__name__}[{index}]"
+            return self.node(one, place, depth + 1, is_expanded=is_expanded)
 
         match part:
             case Concat(parts):
@@ -40,11 +51,13 @@ class _Reader:
             case Repeat(item, least, most, separator):
                 return separated(inner(item, "part"), inner(separator, "separator"), least, most)
         try:
-            return self._leaf(part, path)
+            if not isinstance(part, Shorthand):
+                return self._leaf(part, path)
+            expansion = part._expand()
         except ConstraintError as error:
-            if path:
-                error.args = (f"in {path}: {error}",)
+            error.args = (_placed(path, str(error)),) if path else error.args
             raise
+        return self.node(expansion, path, depth, is_expanded=True)
 
     def _leaf(self, part: Part, path: str) -> ir.Node:
         markers = self._reading.markers
@@ -59,8 +72,12 @@ class _Reader:
                 return markers.text_until(until, excludes, max_tokens)
         node, notes = self._reading.part(part)
         self._reading.meter.charge(sum(map(len, notes)) + len(notes) * len(path))
-        self.notes += [f"in {path}: {note}" for note in notes]
+        self.notes |= dict.fromkeys(_placed(path, note) for note in notes)
         return node
+
+
+def _placed(path: str, message: str) -> str:
+    return f"in {path}: {message}" if path else message
 
 
 def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -> ir.Node:

@@ -108,7 +108,7 @@ class _Reading(Reading):
                 from .gbnf import read_gbnf
 
                 return read_gbnf(text, self)
-            case Concat() | OneOf() | Repeat() | FreeText() | Token():
+            case Concat() | OneOf() | Repeat() | FreeText() | Token() | Shorthand():
                 return read_composition(constraint, self)
             case StructuralTag():
                 from .structural_tag import read_structural_tag
@@ -122,8 +122,6 @@ class _Reading(Reading):
                 return read_prose(constraint, self)
             case ToolInput():
                 return read_tool_input(constraint, self)
-            case Shorthand():
-                return self.grammar(constraint._expand())
         raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")
 
     def part(self, constraint: Constraint) -> tuple[ir.Node, list[str]]:
