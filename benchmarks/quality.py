@@ -55,13 +55,20 @@ class Methods:
             results = model.generate(prompts, constraint, max_tokens=MAX_TOKENS, batch_size=BATCH, **options)
         return [{"text": it.text, "confidence": it.confidence} for it in results], work
 
-    def classify(self, cases: Sequence[Classification]) -> tuple[list[Answer], dict[str, float]]:
-        model = self.new_model()
+    def classify(
+        self, cases: Sequence[Classification], *, calibrated: bool = False, **options: Any
+    ) -> tuple[list[Answer], dict[str, float]]:
+        """`calibrated` divides each option's share by its sum over the batch, as the manual shows."""
+        model, prompts = self.new_model(), [case.prompt for case in cases]
         with self.measured() as work:
-            found = model.classify([case.prompt for case in cases], cases[0].options, batch_size=BATCH)
-        return [
-            {"text": max(it, key=it.__getitem__), "confidence": {"": max(it.values())}} for it in found
-        ], work
+            found = model.classify(prompts, cases[0].options, batch_size=BATCH, **options)
+        usual = {option: sum(it[option] for it in found) if calibrated else 1 for option in cases[0].options}
+        answers = []
+        for shares in found:
+            weights = {option: share / usual[option] for option, share in shares.items()}
+            best = max(weights, key=weights.__getitem__)
+            answers.append({"text": best, "confidence": {"": weights[best] / sum(weights.values())}})
+        return answers, work
 
     def outlines(self, cases: Sequence[Any]) -> tuple[list[Answer], dict[str, float]]:
         """Its index is built before the clock starts. It applies the chat template itself."""
@@ -78,6 +85,21 @@ class Methods:
             )
         return [{"text": text, "confidence": None} for text in texts], work
 
+    def second_turn(self) -> list[Row]:
+        """The time to the first token of a conversation's second turn, after a long first one."""
+        notes = " ".join(case.prompt.split("\n")[-1] for case in extractions("tuning", 36))
+        first = [{"role": "user", "content": f"{notes}\n\nWho is named first?"}]
+        used = self.new_model()
+        reply = {"role": "assistant", "content": used.generate(first, max_tokens=4).text}
+        rows: list[Row] = []
+        for name, model in (("empty", self.new_model()), ("holds the first turn", used)):
+            with self.measured() as work:
+                second = [*first, reply, {"role": "user", "content": "And who is named last?"}]
+                stats = model.generate(second, max_tokens=1).stats
+            tokens = {"prompt tokens": stats.prompt_tokens, "cached": stats.cached_tokens}
+            rows.append({"prompt cache": name, **tokens, "CPU seconds": work["seconds"]})
+        return rows
+
 
 def plan(methods: Methods) -> dict[str, dict[str, Callable[[Any], tuple[list[Answer], dict[str, float]]]]]:
     shared = {
@@ -85,10 +107,15 @@ def plan(methods: Methods) -> dict[str, dict[str, Callable[[Any], tuple[list[Ans
         "beams=4": partial(methods.ours, confidence=True, beams=4),
         "show_constraint": partial(methods.ours, confidence=True, show_constraint=True),
     }
-    both = partial(methods.ours, confidence=True, show_constraint=True, beams=4)
     return {
-        "Classification": {**shared, "classify": methods.classify, "Outlines": methods.outlines},
-        "Extraction": {**shared, "Outlines": methods.outlines, "show_constraint, beams=4": both},
+        "Classification": {
+            **shared,
+            "classify": methods.classify,
+            "classify, show_constraint": partial(methods.classify, show_constraint=True),
+            "classify, calibrated": partial(methods.classify, calibrated=True),
+            "Outlines": methods.outlines,
+        },
+        "Extraction": {**shared, "Outlines": methods.outlines},
     }
 
 
@@ -175,14 +202,16 @@ def main() -> None:
         "Extraction": extractions(args.cases, count),
     }
     tables: dict[str, list[Row]] = {}
-    for task, methods in plan(Methods(args.model, args.dtype)).items():
-        for name, method in methods.items():
+    methods = Methods(args.model, args.dtype)
+    for task, planned in plan(methods).items():
+        for name, method in planned.items():
             if args.methods is None or name in args.methods:
                 done = []
                 for batch in batches(cases[task]):
                     key = [args.model, args.dtype, name, [case.prompt for case in batch]]
                     done.append((batch, answered(args.output / "quality.jsonl", key, partial(method, batch))))
                 tables.setdefault(f"{task}, {args.model}", []).append(summary(name, done))
+    tables["A second turn"] = methods.second_turn()
     publish(args.output, "quality", tables)
 
 
