@@ -1,20 +1,21 @@
-"""The server under load: tokens a second for one client and for eight, and memory over many schemas.
+"""The server under load: tokens a second for one client and for eight, and memory. Also large bodies.
 
 It starts a server of its own on 127.0.0.1. Every client sends the same number of requests, one after another.
 """
 
+import json
 import re
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from time import perf_counter
+from contextlib import contextmanager, suppress
+from time import perf_counter, sleep
 from typing import Any
 
 import psutil
-from openai import OpenAI
+from openai import BadRequestError, OpenAI
 
 from .drafts import PROMPTS, Employee
 from .report import Row, new_parser, publish
@@ -116,11 +117,59 @@ def memory(client: OpenAI, server: psutil.Process, schemas: int, max_tokens: int
     return rows
 
 
+def large_bodies() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Some are far past the limits on items, and some just within them."""
+    call = {"function": {"name": "ring", "arguments": "{}"}}
+    yield "empty messages", {"messages": [{}] * 1_700_000}
+    yield "empty lists as a schema", {"json_schema": [[]] * 1_700_000}
+    yield "numbers in a schema", {"json_schema": {"enum": [n / 7 for n in range(110_000)]}}
+    yield (
+        "numbers in a tool",
+        {
+            "tools": [
+                {
+                    "type": "function",
+                    "function": {"name": "it", "parameters": {"enum": [n / 7 for n in range(110_000)]}},
+                }
+            ]
+        },
+    )
+    yield "many messages", {"messages": [{"role": "user", "content": "word " * 30}] * 10_000}
+    yield "many calls", {"messages": [{"role": "assistant", "tool_calls": [call] * 1000}] * 32}
+    yield "words", {"messages": [{"role": "user", "content": "🦩" + "word " * 1_000_000}]}
+    yield "spaces", {"messages": [{"role": "user", "content": " " * 2_000_000}]}
+    yield "escapes", {"messages": [{"role": "user", "content": '"' * 4_000_000}]}
+
+
+def beside_large_bodies(client: OpenAI, server: psutil.Process, fields: dict[str, Any]) -> Row:
+    body = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1} | fields
+    data = json.dumps(body, separators=(",", ":")).encode()
+
+    def send() -> None:
+        with suppress(BadRequestError):
+            client.post("/chat/completions", cast_to=object, content=data)
+
+    before = peak = server.memory_info().rss
+    slowest = 0.0
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        requests = [pool.submit(send) for _ in range(CLIENTS)]
+        while not all(request.done() for request in requests):
+            began = perf_counter()
+            client.get(str(client.base_url.join("/health")), cast_to=object)
+            slowest = max(slowest, perf_counter() - began)
+            peak = max(peak, server.memory_info().rss)
+            sleep(0.01)
+    for request in requests:
+        request.result()
+    growth = (peak - before) / (CLIENTS * len(data))
+    return {"MB": len(data) / 1e6, "slowest /health (s)": slowest, "memory / size": growth}
+
+
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--runtime", choices=["transformers", "mlx"], default="transformers")
-    parser.add_argument("--only", choices=["throughput", "memory"])
+    parser.add_argument("--only", choices=["throughput", "memory", "bodies"])
     parser.add_argument("--schemas", type=int, help="default: 1000, or 100 with --quick")
     parser.add_argument(
         "--schema-tokens", type=int, default=2, help="generated for each of them (default: 2)"
@@ -129,15 +178,20 @@ def main() -> None:
     rounds = 1 if args.quick else 3
     tables = {}
     with serving(args.model, args.runtime) as (client, server):
-        if args.only != "memory":
+        if args.only in (None, "throughput"):
             essays = [f"Write a long essay about {topic}." for topic in TOPICS]
             tables[f"Tokens a second, {args.model}"] = [
                 throughput(client, "free text", essays, None, rounds),
                 throughput(client, "a schema, with drafts", PROMPTS, Employee.model_json_schema(), rounds),
             ]
-        if args.only != "throughput":
+        if args.only in (None, "memory"):
             schemas = args.schemas or (100 if args.quick else 1000)
             tables["Resident memory"] = memory(client, server, schemas, args.schema_tokens)
+        if args.only in (None, "bodies"):
+            tables[f"{CLIENTS} large bodies at once"] = [
+                {"body": name, **beside_large_bodies(client, server, fields)}
+                for name, fields in large_bodies()
+            ]
     publish(args.output, "server", tables)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import copy
+import gc
 import os
 import signal
 import socket
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
     with _bind(args.host, args.port) as listener:  # first, since loading takes long
         service = app.Service(load_runtime(args.model, args.runtime), settings)
         server = uvicorn.Server(uvicorn.Config(app.create_app(service), log_config=_logging(uvicorn)))
+        gc.freeze()  # or a large body sets off collections that walk all of torch, and hold up every thread
         # uvicorn finishes the running requests, and then raises the signal again for this handler.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         listener.listen()

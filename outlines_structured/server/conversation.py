@@ -1,93 +1,127 @@
-"""Turns the prompt or the messages of a request into token ids."""
+"""Turns the prompts or the messages of a request into token ids, and the constraint on what follows them."""
 
 from __future__ import annotations
 
-import json
+from dataclasses import dataclass
 from typing import Any
 
+from ..constraints import Constraint
+from ..errors import ConstraintError
+from ..generation.description import with_description
 from ..generation.prompts import checked_ids, encode_text, render
 from ..generation.runtimes.base import Runtime
-from .bodies import Body, ChatBody, CompletionBody, Function, Message, ToolCall
+from ..tools import Tools
+from ..tools.binding import abilities, named_format
+from ..tools.named import FALLBACK
+from ..tools.templates import template_of
 from .errors import ApiError
-from .tools import callable_tools, instruction
+from .formats import refusal
+from .json_size import check_json_size
+from .request import Request
+from .tools import Toolset
+
+_SLICE = 1 << 16  # characters
+_TOKENS_PER_CUT = 16  # more than a cut adds to the count of a text
 
 
-def prompts_of(body: CompletionBody) -> list[Any]:
-    """Each is a text or a list of token ids."""
-    prompt = body.prompt
-    return [prompt] if isinstance(prompt, str) or not prompt or isinstance(prompt[0], int) else list(prompt)
+@dataclass(frozen=True)
+class Prompted:
+    prompts: list[list[int]]
+    turn: Tools | None = None
+    """If the answer may hold calls or reasoning, its constraint, with the request's own inside."""
 
 
-def encode_prompts(runtime: Runtime, body: Body, longest_token: int) -> list[list[int]]:
-    def encode(text: str, *, rendered: bool = False) -> list[int]:
-        if (
-            runtime.context_length and len(text) > runtime.context_length * longest_token
-        ):  # spares tokenizing it
-            raise ApiError(
-                f"the prompt is longer than the model's context length, {runtime.context_length} tokens",
-                "prompt",
-            )
-        return encode_text(runtime, text, rendered=rendered)
+def encode_request(runtime: Runtime, request: Request, answer: Constraint | None) -> Prompted:
+    """`answer` is the constraint that the request gave."""
+    options = request.options
 
-    if isinstance(body, CompletionBody):
-        return [encode(it) if isinstance(it, str) else checked_ids(runtime, it) for it in prompts_of(body)]
-    assert isinstance(body, ChatBody)
-    return [encode(_render_chat(runtime, body), rendered=True)]
+    def shown(prompt: Any) -> Any:
+        if options.show_constraint and answer is not None:
+            prompt = with_description(prompt, answer)
+        if not options.system:
+            return prompt
+        if isinstance(prompt, str):
+            return f"{options.system}\n\n{prompt}"
+        if prompt[0]["role"] == "system":
+            raise ApiError("the messages have a system message already; leave out system", "system")
+        return [{"role": "system", "content": options.system}, *prompt]
 
-
-def _render_chat(runtime: Runtime, body: ChatBody) -> str:
-    tools = callable_tools(body)
-    has_calls = any(message.tool_calls for message in body.messages)
-    if not (tools or has_calls):
-        return render(runtime, [_message(message) for message in body.messages])
-    if _template_knows_tools(runtime):
-        listed = [_listed(tool) for tool in tools]
-        return render(runtime, [_message(message) for message in body.messages], tools=listed or None)
-    messages = [_message_without_calls(message) for message in body.messages]
-    if tools:
-        first = next((message for message in messages if message["role"] in ("system", "user")), messages[0])
-        first["content"] = f"{instruction(tools)}\n\n{first['content']}"
-    return render(runtime, messages)
+    if request.messages:
+        text, turn = _render(runtime, request, shown(request.messages), answer)
+        return Prompted([_encode(runtime, text, rendered=True)], turn)
+    if not isinstance(request.prompts[0], str):
+        if options.system or options.show_constraint:
+            raise ApiError("system and show_constraint cannot add to a prompt of token ids", "prompt")
+        return Prompted([checked_ids(runtime, ids) for ids in request.prompts])
+    return Prompted([_encode(runtime, shown(text)) for text in request.prompts])
 
 
-def _template_knows_tools(runtime: Runtime) -> bool:
-    probe, tool = (
-        [{"role": "user", "content": "?"}],
-        Function(name="probe", description="", parameters={"type": "object", "properties": {}}),
-    )
-    return render(runtime, probe, tools=[_listed(tool)]) != render(runtime, probe)
-
-
-def _listed(tool: Function) -> dict[str, Any]:
-    return {"type": "function", "function": tool.model_dump(exclude={"strict"}, exclude_none=True)}
-
-
-def _message(message: Message) -> dict[str, Any]:
-    """As chat templates expect it."""
-    fields = message.model_dump(include={"name", "tool_call_id", "reasoning_content"}, exclude_none=True)
-    fields["role"] = "system" if message.role == "developer" else message.role
-    fields["content"] = "\n".join(part.text for part in message.content or ())
-    if message.tool_calls:
-        fields["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": _call(call)} for call in message.tool_calls
-        ]
-    elif message.content is None:
-        raise ApiError(f"a message of the role {message.role} has no content", "messages")
-    return fields
-
-
-def _message_without_calls(message: Message) -> dict[str, Any]:
-    """Earlier calls become text, in the form that the model is asked to write."""
-    fields = _message(message)
-    calls = (json.dumps(call["function"], ensure_ascii=False) for call in fields.pop("tool_calls", ()))
-    fields["content"] = "\n".join(filter(None, (fields["content"], *calls)))
-    return fields
-
-
-def _call(call: ToolCall) -> dict[str, Any]:
-    try:
-        return {"name": call.function.name, "arguments": json.loads(call.function.arguments or "{}")}
-    except (ValueError, RecursionError):
+def _render(
+    runtime: Runtime, request: Request, messages: list[dict[str, Any]], answer: Constraint | None
+) -> tuple[str, Tools | None]:
+    options, toolset = request.options, request.tools
+    variables = dict(options.chat_template_kwargs or {})
+    if "tools" in variables:
         raise ApiError(
-            f"the arguments of the call to {call.function.name} are not JSON", "messages"
-        ) from None
+            "chat_template_kwargs cannot set tools; use the field of that name", "chat_template_kwargs"
+        )
+    if request.budget is not None:
+        variables = dict.fromkeys(("enable_thinking", "thinking"), request.budget > 0) | variables
+    calls = [call for message in messages for call in message.get("tool_calls", ())]
+    arguments = ",".join(call["function"]["arguments"] for call in calls if "function" in call)
+    check_json_size(arguments.encode(errors="replace"), "the text of the calls' arguments", "messages")
+
+    # A text that may be cut off, or that need not fit, can be under no grammar of ours.
+    is_free = bool(options.stop_texts or options.start_after) or not options.enforce
+    if toolset and toolset.choice == "none" and is_free:
+        toolset = None
+    may_reason = not options.start_after and (toolset or request.reasoning is not None)
+    reasons = may_reason and _reasons(runtime, variables)
+    if reasons and is_free and not toolset and request.budget:
+        raise ApiError(
+            "a budget for reasoning does not go with stop, or a format that is not enforced", "stop"
+        )
+    has_turn = toolset or (reasons and not is_free)
+    if not (has_turn or calls):
+        return render(runtime, messages, **variables), None
+
+    found = abilities(runtime.tokenizer, variables)
+    reasoning = (request.reasoning is None or request.reasoning) if reasons else False
+    try:
+        tools = (toolset or Toolset()).build(answer, reasoning, FALLBACK if found.refusal else None)
+    except ConstraintError as error:
+        raise refusal("tools", error) from None
+    try:
+        ready, listed = tools._conversation(runtime.tokenizer, messages, variables)
+    except ConstraintError as error:
+        raise ApiError(str(error), "messages") from None
+    text = render(runtime, ready, **variables, **({"tools": listed} if listed else {}))
+    return text, tools._after(runtime.tokenizer, text, variables) if has_turn else None
+
+
+def _reasons(runtime: Runtime, variables: dict[str, Any]) -> bool:
+    """The fallback format has a place for reasoning, which only a model that knows its marker should get."""
+    format, template = (
+        abilities(runtime.tokenizer, variables).format,
+        template_of(runtime.tokenizer, variables),
+    )
+    if format:
+        return format.reasoning is not None
+    markers = named_format(FALLBACK).reasoning
+    return bool(template and markers and markers.closer in template.source)
+
+
+def _encode(runtime: Runtime, text: str, *, rendered: bool = False) -> list[int]:
+    """A tokenizer takes a hundred bytes for each of a text's, so a long one is first counted in slices."""
+    if runtime.context_length and len(text) > max(_SLICE, runtime.context_length):
+        count = 0
+        for start in range(0, len(text), _SLICE):
+            piece = text[start : start + _SLICE].encode(errors="replace").decode()
+            count += len(runtime.tokenizer.encode(piece, add_special_tokens=False, verbose=False))
+            count -= _TOKENS_PER_CUT
+            if count > runtime.context_length:
+                raise ApiError(
+                    f"the prompt is longer than the model's context length, {runtime.context_length} tokens",
+                    "prompt",
+                )
+    return encode_text(runtime, text, rendered=rendered)

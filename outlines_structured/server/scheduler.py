@@ -5,34 +5,23 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
-from ..generation.job import Job
 from ..generation.loop import Loop
-from ..generation.result import Result
+from ..generation.model import Generation
 from ..generation.runtimes.base import Runtime
+from .reading import Reading, Update
 
-
-@dataclass(frozen=True)
-class Update:
-    """More text of one choice. The last one has the result."""
-
-    index: int
-    text: str
-    result: Result | None
-
-
-_Listener = Callable[[str, bool], None]
-"""Takes new text, and whether the job is done."""
+_Listener = Callable[[bool], None]
+"""Passes on what is new in a job. It is told whether the job is done."""
 
 
 class Scheduler:
     def __init__(self, runtime: Runtime, max_batch: int) -> None:
-        self._loop: Loop[Job] = Loop(runtime)
+        self._loop: Loop[Generation] = Loop(runtime)
         self._max_batch = max_batch
-        self._running: dict[Job, _Listener] = {}  # changed by the decoding thread only
-        self._waiting: dict[Job, _Listener] = {}  # in order of arrival; guarded by `_changed`
+        self._running: dict[Generation, _Listener] = {}  # changed by the decoding thread only
+        self._waiting: dict[Generation, _Listener] = {}  # in order of arrival; guarded by `_changed`
         self._changed = threading.Condition()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="decoding", daemon=True)
@@ -58,13 +47,19 @@ class Scheduler:
             self._changed.notify()
         self._thread.join()
 
-    async def generate(self, jobs: Sequence[Job]) -> AsyncGenerator[Update, None]:
+    async def generate(self, readings: Sequence[Reading]) -> AsyncGenerator[Update, None]:
         """Closing this generator cancels what is left of the jobs."""
-        events: asyncio.Queue[tuple[int, str, bool]] = asyncio.Queue()
+        jobs = [reading.job for reading in readings]
+        events: asyncio.Queue[Update | Exception] = asyncio.Queue()
         call_soon = asyncio.get_running_loop().call_soon_threadsafe
 
-        def listen(index: int, text: str, done: bool) -> None:
-            call_soon(events.put_nowait, (index, text, done))
+        def listen(index: int, done: bool) -> None:
+            try:
+                if update := readings[index].update(index, done=done):
+                    call_soon(events.put_nowait, update)
+            except Exception as error:  # it ends this request, and must not end the thread
+                jobs[index].cancel()
+                call_soon(events.put_nowait, error)
 
         with self._changed:
             self._waiting.update((job, partial(listen, index)) for index, job in enumerate(jobs))
@@ -72,9 +67,11 @@ class Scheduler:
         try:
             unfinished = len(jobs)
             while unfinished:
-                index, text, done = await events.get()
-                unfinished -= done
-                yield Update(index, text, jobs[index].result() if done else None)
+                event = await events.get()
+                if isinstance(event, Exception):
+                    raise event
+                unfinished -= event.result is not None
+                yield event
         finally:
             with self._changed:
                 for job in jobs:
@@ -84,10 +81,9 @@ class Scheduler:
     def _run(self) -> None:
         while self._admit():
             for job in self._loop.step():
-                self._running.pop(job)(job.take_text(), True)
-            for job, listener in self._running.items():
-                if text := job.take_text():
-                    listener(text, False)
+                self._running.pop(job)(True)
+            for listener in self._running.values():
+                listener(False)
 
     def _admit(self) -> bool:
         """Waits for work, and fills the free places in the batch. False when it is time to stop."""

@@ -1,29 +1,41 @@
-"""From a request body to running jobs: admission, the prompt, the grammar and the options."""
+"""From a request to running jobs: admission, the prompt, the grammar and the options."""
 
 from __future__ import annotations
 
 import asyncio
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Protocol, TypeVar
 
 from ..backend.base import CompiledGrammar
-from ..constraints import Constraint
+from ..constraints import Constraint, FreeText
 from ..errors import ConstraintError
-from ..generation.job import Job
+from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
-from .bodies import Body, ChatBody, CompletionBody
+from ..tools import Tools
 from .compile_pool import CompilePool
-from .conversation import encode_prompts, prompts_of
+from .conversation import encode_request
 from .errors import ApiError, as_api_error
-from .formats import Format, find_format
+from .formats import refusal
 from .metrics import Metrics
-from .scheduler import Scheduler, Update
+from .reading import Reading, Update
+from .request import Request
+from .scheduler import Scheduler
 from .settings import Settings
 
-_COMPLETION_TOKENS = 16  # OpenAI's default; a constraint says for itself where the text ends
+_T = TypeVar("_T")
+_LARGE_BYTES = 64 << 10
+
+
+class OffLoop(Protocol):
+    """Runs the work of one request in a thread."""
+
+    def __call__(self, work: Callable[[], _T], /) -> Awaitable[_T]: ...
 
 
 class Service:
@@ -35,7 +47,7 @@ class Service:
         self.metrics = Metrics(self.scheduler)
         self._runtime = runtime
         self._compiler = CompilePool(runtime.vocabulary, settings)
-        self._longest_token = max(map(len, runtime.vocabulary.tokens))
+        self._thread_for_large = ThreadPoolExecutor(1, "large-bodies")
         self._admitted = 0
 
     @asynccontextmanager
@@ -47,88 +59,107 @@ class Service:
         finally:
             await asyncio.to_thread(self.scheduler.stop)
             await self._compiler.stop()
+            self._thread_for_large.shutdown(wait=False)
 
     def check_model(self, name: str | None) -> None:
         if name not in (None, self.settings.model_name):
             message = f"this server has only the model {self.settings.model_name!r}, not {name!r:.200}"
             raise ApiError(message, "model", status=404, code="model_not_found")
 
+    def threads_for(self, body_bytes: int) -> OffLoop:
+        """Large bodies share one thread: each further one would hold the interpreter lock in its turn."""
+        executor = self._thread_for_large if body_bytes > _LARGE_BYTES else None
+        return partial(asyncio.get_running_loop().run_in_executor, executor)
+
     @asynccontextmanager
-    async def generate(self, body: Body) -> AsyncIterator[AsyncIterator[Update]]:
+    async def generate(self, request: Request, off_loop: OffLoop) -> AsyncIterator[AsyncIterator[Update]]:
         """Whatever is wrong with a request is raised on entry. Leaving cancels it, and frees its places."""
-        self.check_model(body.model)
-        wanted = find_format(body)
-        options = _options(body, wanted)
-        places = self._admit(body)
+        self._admit(request.places)
         try:
-            prompts = await asyncio.to_thread(encode_prompts, self._runtime, body, self._longest_token)
-            constraint, compiled = await self._compile(wanted) if wanted else (None, None)
-
-            def make_jobs() -> list[Job]:
-                return [
-                    Job(self._runtime, prompt, _seeded(options, prompt, number), constraint, compiled)
-                    for prompt in prompts
-                    for number in range(body.n)
-                ]
-
-            async with aclosing(self._updates(await asyncio.to_thread(make_jobs))) as updates:
+            async with aclosing(self._updates(await self._readings(request, off_loop))) as updates:
                 yield updates
         finally:
-            self._admitted -= places
+            self._admitted -= request.places
 
-    def _admit(self, body: Body) -> int:
-        places = body.n * (len(prompts_of(body)) if isinstance(body, CompletionBody) else 1)
+    def _admit(self, places: int) -> None:
         capacity = self.settings.max_batch + self.settings.max_queue
         if places > capacity:
             raise ApiError(f"the request asks for {places} choices, and the server holds {capacity}", "n")
         if self._admitted + places > capacity:
             raise ApiError("the server's queue is full; try again soon", status=429, code="queue_full")
         self._admitted += places
-        return places
 
-    async def _compile(self, wanted: Format) -> tuple[Constraint, CompiledGrammar] | tuple[None, None]:
-        try:
-            with self.metrics.compile_seconds.time():
-                constraint = await asyncio.to_thread(wanted.build)
-                backend = self.settings.backend if wanted.enforce else "native"
-                return constraint, await self._compiler.compile(constraint, backend)
-        except Exception as error:
-            refusal = wanted.refusal(error) if isinstance(error, ConstraintError) else as_api_error(error)
-            if wanted.enforce:
-                raise refusal from None
-            return None, None
+    async def _readings(self, request: Request, off_loop: OffLoop) -> list[Reading]:
+        wanted, options = request.format, request.options
+        answer: Constraint | None = None
+        if wanted:
+            with _blamed_on(wanted.param, enforce=wanted.enforce):
+                answer = await off_loop(wanted.build)
+        prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
+        compiled = await self._grammar(request, answer, prompted.turn, off_loop)
+        if options.generation_config:
+            options = options.with_settings(self._runtime.generation_settings())
 
-    async def _updates(self, jobs: list[Job]) -> AsyncGenerator[Update, None]:
-        async with aclosing(self.scheduler.generate(jobs)) as updates:
+        def read(prompt: list[int], own: Options) -> Reading:
+            # A grammar with a budget has the marker in it already.
+            given = own if request.marker_budget is None else replace(own, start_after=None)
+            is_bare = compiled and not prompted.turn and request.marker_budget is None
+            job = make_job(self._runtime, prompt, given, answer if is_bare else None, compiled)
+            return Reading(job, self._runtime, own, prompted.turn)
+
+        return await off_loop(
+            lambda: [
+                read(prompt, own)
+                for prompt in prompted.prompts
+                for own in samples(_seeded(request, options, prompt), request.n)
+            ]
+        )
+
+    async def _grammar(
+        self, request: Request, answer: Constraint | None, turn: Tools | None, off_loop: OffLoop
+    ) -> CompiledGrammar | None:
+        wanted, budget = request.format, request.marker_budget
+        marker = None if budget is None else request.options.start_after
+
+        async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar | None:
+            with _blamed_on(param, enforce=request.options.enforce), self.metrics.compile_seconds.time():
+                await off_loop(constraint._source)  # it expands a shorthand, as the pool would on the loop
+                return await self._compiler.compile(constraint, backend, marker, budget)
+            return None
+
+        if turn:
+            try:
+                return await compile_(turn, "tools", "native")
+            except ApiError:
+                if wanted and answer is not None:  # the fault may be in this part
+                    await compile_(answer, wanted.param, "native")
+                raise
+        if wanted and answer is not None:
+            return await compile_(answer, wanted.param, self.settings.backend if wanted.enforce else "native")
+        return None if marker is None else await compile_(FreeText(), "start_after", "native")
+
+    async def _updates(self, readings: list[Reading]) -> AsyncGenerator[Update, None]:
+        async with aclosing(self.scheduler.generate(readings)) as updates:
             async for update in updates:
                 if update.result:
                     self.metrics.count(update.result.stats)
                 yield update
 
 
-def _options(body: Body, wanted: Format | None) -> Options:
-    max_tokens, start_after = body.max_tokens, None
-    if isinstance(body, ChatBody):
-        limits = [limit for limit in (max_tokens, body.max_completion_tokens) if limit is not None]
-        max_tokens, start_after = min(limits, default=None), body.start_after
-    elif max_tokens is None and wanted is None:
-        max_tokens = _COMPLETION_TOKENS
-    return Options(
-        max_tokens=max_tokens,
-        temperature=1.0 if body.temperature is None and body.n > 1 else body.temperature,
-        top_p=body.top_p,
-        top_k=body.top_k and max(body.top_k, 0),  # vLLM's clients say -1 for all
-        seed=body.seed,
-        stop=body.stop or (),
-        drafts=body.drafts,
-        enforce=wanted is None or wanted.enforce,
-        close_by_limit=body.close_by_limit,
-        start_after=start_after,
-        chat=isinstance(body, ChatBody),
-    )
+@contextmanager
+def _blamed_on(param: str, *, enforce: bool = True) -> Iterator[None]:
+    """A grammar that is not enforced may be bad."""
+    try:
+        yield
+    except Exception as error:
+        failure = refusal(param, error) if isinstance(error, ConstraintError) else as_api_error(error)
+        if enforce:
+            raise failure from None
 
 
-def _seeded(options: Options, prompt: list[int], number: int) -> Options:
-    """The options for one choice. Without a seed the prompt gives one, so that a request can be repeated."""
-    seed = zlib.crc32(repr(prompt).encode()) if options.seed is None else options.seed
-    return replace(options, temperature=options.sampling_temperature, seed=seed + number)
+def _seeded(request: Request, options: Options, prompt: list[int]) -> Options:
+    """A temperature without a seed asks for chance. Otherwise the prompt gives a seed, so that it repeats."""
+    is_drawn = options.sampling_temperature or (options.temperature is None and request.n > 1)
+    if options.seed is not None or request.options.temperature or not is_drawn:
+        return options
+    return replace(options, seed=zlib.crc32(repr(prompt).encode()))

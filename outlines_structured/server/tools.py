@@ -1,72 +1,73 @@
-"""Tool calls. The model writes `{"name": ..., "arguments": ...}`, under a branch for each tool."""
+"""Finds the tools in a request, and which of them may be called."""
 
 from __future__ import annotations
 
-import json
-import re
+from dataclasses import dataclass
+from typing import Any
 
-from ..constraints import JsonSchema
-from .bodies import ChatBody, Function
+from ..constraints import Constraint
+from ..tools import Tools
+from .bodies import AllowedChoice, Body, ChatBody, Custom, CustomTool, Function, FunctionTool, Mode
 from .errors import ApiError
+from .responses_body import ResponsesBody
 
-_HEAD = re.compile(r'\s*\{\s*"name"\s*:\s*("[^"]*")\s*,\s*"arguments"\s*:\s*(?=\S)')
 
+@dataclass(frozen=True)
+class Toolset:
+    """Tools as a request gave them. `build` may raise `ConstraintError`, just as compiling may."""
 
-def callable_tools(body: ChatBody) -> list[Function]:
-    """The tools of which the answer must call one; none if it is to be text."""
-    tools = [tool.function for tool in body.tools]
-    if len({tool.name for tool in tools}) < len(tools):
-        raise ApiError("two tools have the same name", "tools")
-    choice = body.tool_choice
-    if choice == "none" or (choice == "auto" and not tools):
-        return []
-    if choice == "auto":
-        raise ApiError(
-            'tool_choice "auto", the default, is not supported; use "required" or name a tool', "tool_choice"
+    declared: tuple[Function | Custom, ...] = ()
+    choice: Mode = "none"
+    allowed: tuple[str, ...] | None = None
+    parallel: bool = True
+
+    @property
+    def custom_names(self) -> frozenset[str]:
+        """The tools that take a text. To the model, that is the one argument of a function."""
+        return frozenset(tool.name for tool in self.declared if isinstance(tool, Custom))
+
+    def build(
+        self, answer: Constraint | None = None, reasoning: bool | int = True, format: str | None = None
+    ) -> Tools:
+        return Tools(
+            [_declaration(tool) for tool in self.declared],
+            format,
+            choice=self.choice,
+            parallel=self.parallel,
+            answer=answer,
+            allowed=self.allowed,
+            reasoning=reasoning,
         )
-    chosen = [tool for tool in tools if isinstance(choice, str) or tool.name == choice.function.name]
-    if not chosen:
+
+
+def find_tools(body: Body) -> Toolset | None:
+    if not isinstance(body, ChatBody | ResponsesBody):
+        return None
+    declared = tuple(map(_unwrapped, body.tools))
+    names = {tool.name for tool in declared}
+    if len(names) < len(declared):
+        raise ApiError("two tools have the same name", "tools")
+    given = body.tool_choice
+    choice = given.allowed_tools if isinstance(given, AllowedChoice) else given
+    if isinstance(choice, str):
+        toolset = Toolset(declared, choice, None, body.parallel_tool_calls)
+    elif isinstance(choice, FunctionTool | CustomTool | Function | Custom):
+        toolset = Toolset(declared, "required", (_unwrapped(choice).name,), parallel=False)
+    else:
+        allowed = tuple(_unwrapped(tool).name for tool in choice.tools)
+        toolset = Toolset(declared, choice.mode, allowed, body.parallel_tool_calls)
+    chosen = names if toolset.allowed is None else set(toolset.allowed)
+    if chosen - names or (toolset.choice == "required" and not chosen):
         raise ApiError("tool_choice asks for a tool that is not among the tools", "tool_choice")
-    return chosen
+    return toolset if declared else None
 
 
-def call_schema(tools: list[Function]) -> JsonSchema:
-    """Each tool's parameters stay a document of their own, with their own references, draft and pointers."""
-    documents = {f"tool:{tool.name}": tool.parameters or {"additionalProperties": False} for tool in tools}
-    branches = [
-        {
-            "type": "object",
-            "properties": {"name": {"const": tool.name}, "arguments": {"type": "object", "$ref": uri}},
-            "required": ["name", "arguments"],
-            "additionalProperties": False,
-        }
-        for tool, uri in zip(tools, documents, strict=True)
-    ]
-    return JsonSchema({"anyOf": branches}, references=documents)
+def _unwrapped(tool: FunctionTool | CustomTool | Function | Custom) -> Function | Custom:
+    if isinstance(tool, FunctionTool):
+        return tool.function
+    return tool.custom if isinstance(tool, CustomTool) else tool
 
 
-def instruction(tools: list[Function]) -> str:
-    """For a model whose chat template does not know about tools."""
-    listed = (tool.model_dump(exclude={"strict"}, exclude_none=True) for tool in tools)
-    lines = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in listed)
-    return f'Answer with a call to one of these tools, as {{"name": ..., "arguments": {{...}}}}.\n{lines}'
-
-
-class CallReader:
-    """Takes the name and the arguments out of a call while it is being written."""
-
-    def __init__(self) -> None:
-        self.name: str | None = None
-        self._held = ""
-
-    def read(self, text: str) -> str:
-        """More of the arguments. The last brace is held back, for it may be the one that closes the call."""
-        self._held += text
-        if self.name is None:
-            head = _HEAD.match(self._held)
-            if not head:
-                return ""
-            self.name, self._held = json.loads(head[1]), self._held[head.end() :]
-        ready = self._held.rstrip().removesuffix("}").rstrip()
-        self._held = self._held[len(ready) :]
-        return ready
+def _declaration(tool: Function | Custom) -> dict[str, Any]:
+    kind = "function" if isinstance(tool, Function) else "custom"
+    return {"type": kind, kind: {name: value for name, value in tool if value is not None and name != "type"}}

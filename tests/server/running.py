@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from openai import OpenAI
 
 KEY = "sesame"
+GRANITE = "ibm-granite/granite-4.0-350m"
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Server:
         return self.client.chat.completions.create(
             model="model", messages=[{"role": "user", "content": prompt}], **fields
         )
+
+    def respond(self, input, **fields):
+        return self.client.responses.create(model="model", input=input, **fields)
 
     def metric(self, name):
         text = self.client.get(f"{self.url}/metrics", cast_to=str)
@@ -59,7 +63,10 @@ def serving(folder, model, *options):
 
     try:
         url = wait_for(address)[1]
-        with OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0) as client:
+        # The client then validates every reply and event with its own types.
+        with OpenAI(
+            base_url=f"{url}/v1", api_key=KEY, max_retries=0, _strict_response_validation=True
+        ) as client:
             yield Server(process, url, client)
     finally:
         process.terminate()

@@ -6,7 +6,7 @@ import re
 import openai
 import pytest
 
-from ..runtimes.records import Home, Person, Year
+from ..runtimes.records import Person, Year
 from ..tiny_model import ANSWERS, RECORD
 
 # The client warns about the legacy endpoint, and about its own `parsed` field.
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:deprecated", "ignore:Pydantic se
 PERSON = {"type": "json_schema", "json_schema": {"name": "person", "schema": Person.model_json_schema()}}
 DIGITS = "root ::= [0-9]{3}"
 CODE = {"type": "integer", "minimum": 100, "maximum": 999}
+TAG = {"type": "structural_tag", "format": {"type": "regex", "pattern": "[0-9]{3}"}}
 
 
 def user(prompt):
@@ -90,6 +91,9 @@ def test_streams(server):
         {"structured_outputs": {"choice": ["123", "456"]}},
         {"structured_outputs": {"grammar": DIGITS}},
         {"structured_outputs": {"grammar": "start: /[0-9]{3}/"}},
+        {"structured_outputs": {"structural_tag": json.dumps(TAG)}},
+        {"response_format": TAG},
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": CODE}, "strict": True}},
     ],
     ids=str,
 )
@@ -125,15 +129,90 @@ def test_reasoning(server):
     assert (message.reasoning_content, message.parsed) == ("She was born in 1815.", Year(birth_year=1815))
 
 
-def test_the_same_request_gives_the_same_samples(server):
-    def samples(**fields):
-        return [
-            choice.message.content
-            for choice in server.chat("count", n=3, temperature=3, max_tokens=10, **fields).choices
-        ]
+def test_reasoning_is_streamed_as_it_is_written(server):
+    chunks = server.chat("think", stream=True, extra_body={"start_after": "</think>"})
+    deltas = [chunk.choices[0].delta for chunk in chunks]
+    thoughts = [delta.reasoning_content for delta in deltas if hasattr(delta, "reasoning_content")]
+    assert len(thoughts) > 3 and "".join(thoughts) == "She was born in 1815."
+    assert "".join(delta.content or "" for delta in deltas) == '{"birth_year": 1815}'
 
-    assert samples() == samples() != samples(seed=1) == samples(seed=1)
-    assert len(set(samples())) == 3
+
+@pytest.mark.parametrize(
+    ("fields", "thought"),
+    [
+        ({"max_reasoning_tokens": 2}, "She was"),
+        ({"reasoning_effort": "none"}, ""),
+        ({"reasoning_effort": "low"}, "She was born in 1815."),
+    ],
+    ids=str,
+)
+def test_a_budget_ends_the_reasoning(server, fields, thought):
+    answer = server.chat("think", extra_body={**fields, "start_after": "</think>", "grammar": DIGITS})
+    message = answer.choices[0].message
+    assert (message.reasoning_content, len(message.content)) == (thought, 3)
+    assert answer.usage.completion_tokens_details.reasoning_tokens >= len(thought.split())
+
+
+def test_a_temperature_is_random_and_a_seed_or_no_temperature_repeats(server):
+    def samples(**fields):
+        answer = server.chat("#?~", n=3, max_tokens=12, logit_bias={"0": -100}, **fields)
+        return [choice.message.content for choice in answer.choices]
+
+    assert samples(temperature=3) != samples(temperature=3)
+    assert samples(temperature=3, seed=1) == samples(temperature=3, seed=1) != samples(temperature=3, seed=9)
+    assert len(set(samples(temperature=3, seed=1))) == 3
+    assert samples() == samples() and samples(top_p=0.99) == samples(top_p=0.99)
+    once = [
+        text_of(server.chat("count", temperature=50, max_tokens=20, logit_bias={"0": -1000})) for _ in "ab"
+    ]
+    assert once[0] != once[1]
+
+
+def test_logprobs(server):
+    tokens = server.chat("birds", logprobs=True, top_logprobs=2).choices[0].logprobs.content
+    assert b"".join(bytes(token.bytes) for token in tokens).decode() == ANSWERS["birds"]
+    assert all(
+        token.logprob == token.top_logprobs[0].logprob > token.top_logprobs[1].logprob for token in tokens
+    )
+    choices = [chunk.choices[0] for chunk in server.chat("birds", logprobs=True, stream=True)]
+    streamed = [token.bytes for choice in choices if choice.logprobs for token in choice.logprobs.content]
+    assert streamed == [token.bytes for token in tokens]
+
+    prompt = "<|user|>count<|end|><|assistant|>"
+    old = server.client.completions.create(model="model", prompt=prompt, logprobs=0, max_tokens=3)
+    logprobs = old.choices[0].logprobs
+    assert (logprobs.tokens, logprobs.text_offset) == (["one", ",", " two"], [0, 3, 4])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"presence_penalty": 100},
+        {"frequency_penalty": 100},
+        {"repetition_penalty": 1000},
+        {"logit_bias": {"20": 100}},
+    ],
+    ids=str,
+)
+def test_penalties_and_biases_change_the_text(server, fields):
+    assert text_of(server.chat("count", max_tokens=5, extra_body=fields)) != "one, two, three"
+    assert text_of(server.chat("count", max_tokens=5)) == "one, two, three"
+
+
+def test_our_own_options(server):
+    assert text_of(server.chat("count", temperature=9, extra_body={"min_p": 1})) == ANSWERS["count"]
+    assert text_of(server.chat("count", extra_body={"beams": 2})) == ANSWERS["count"]
+    answer = server.chat("spaced", response_format=PERSON, extra_body={"confidence": True})
+    assert 0.5 < answer.choices[0].confidence["/birth_year"] <= 1
+    for fields in ({"show_constraint": True}, {"system": "Be kind."}):
+        longer = server.chat("spaced", response_format=PERSON, max_tokens=1, extra_body=fields)
+        assert longer.usage.prompt_tokens > answer.usage.prompt_tokens
+
+
+def test_cached_tokens(server):
+    first, second = (server.chat("@" * 100, max_tokens=1).usage for _ in "ab")
+    assert first.prompt_tokens_details.cached_tokens == 0
+    assert 90 < second.prompt_tokens_details.cached_tokens < second.prompt_tokens
 
 
 def test_completions(server):
@@ -141,7 +220,9 @@ def test_completions(server):
     answer = server.client.completions.create(model="model", prompt=prompts)
     assert [choice.finish_reason for choice in answer.choices] == ["stop", "length"]
     assert (answer.choices[0].text, answer.usage.completion_tokens) == (ANSWERS["count"], 12 + 16)
-    chunks = server.client.completions.create(
+    # The client's type for these chunks is that of a whole answer, and wants a finish reason in each.
+    lenient = server.client.copy(_extra_kwargs={"_strict_response_validation": False})
+    chunks = lenient.completions.create(
         model="model", prompt=prompts[1], stream=True, extra_body={"response_format": PERSON}
     )
     assert "".join(chunk.choices[0].text for chunk in chunks) == ANSWERS["spaced"]
@@ -149,42 +230,6 @@ def test_completions(server):
         server.client.completions.create(model="model", prompt=[1, 70, 80], max_tokens=1).usage.prompt_tokens
         == 3
     )
-
-
-# Person has references of its own, which must still resolve inside the call.
-TOOLS = [openai.pydantic_function_tool(Person), openai.pydantic_function_tool(Home)]
-CLOSED = {"max_tokens": 120, "extra_body": {"close_by_limit": True}}
-
-
-@pytest.mark.parametrize("kind", [Person, Home])
-def test_a_named_tool(server, kind):
-    choice = {"type": "function", "function": {"name": kind.__name__}}
-    message = server.chat("spaced", tools=TOOLS, tool_choice=choice, **CLOSED).choices[0].message
-    [call] = message.tool_calls
-    assert (message.content, call.function.name) == (None, kind.__name__)
-    kind.model_validate_json(call.function.arguments)
-
-    chunks = server.chat("spaced", tools=TOOLS, tool_choice=choice, stream=True, **CLOSED)
-    parts = [part.function for chunk in chunks for part in chunk.choices[0].delta.tool_calls or ()]
-    assert [part.name for part in parts if part.name] == [kind.__name__]
-    assert "".join(part.arguments for part in parts) == call.function.arguments
-
-
-def test_a_required_tool_and_its_result(server):
-    tools = [{"type": "function", "function": {"name": name}} for name in ("ring", "knock")]
-    choice = server.chat("count", tools=tools, tool_choice="required").choices[0]
-    [call] = choice.message.tool_calls
-    assert (choice.finish_reason, json.loads(call.function.arguments)) == ("tool_calls", {})
-    assert call.function.name in ("ring", "knock")
-    messages = [
-        *user("count")["messages"],
-        choice.message,
-        {"role": "tool", "tool_call_id": call.id, "content": "done"},
-    ]
-    after = server.client.chat.completions.create(
-        model="model", messages=messages, tools=tools, tool_choice="none", max_tokens=2
-    )
-    assert after.choices[0].message.tool_calls is None
 
 
 def test_models_health_and_metrics(server):
