@@ -18,6 +18,7 @@ from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
 from ..tools import Tools
+from .call_or_answer import CallOrAnswer
 from .compile_pool import CompilePool
 from .conversation import encode_request
 from .errors import ApiError, as_api_error
@@ -97,15 +98,22 @@ class Service:
                 answer = await off_loop(wanted.build)
         prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
         compiled = await self._grammar(request, answer, prompted.turn, off_loop)
+        turn, answer_alone = prompted.turn, None
+        if turn and turn.choice == "auto" and answer is not None and options.beams == 1:
+            answer_alone = await self._compiler.compile(answer, "native")
         if options.generation_config:
             options = options.with_settings(self._runtime.generation_settings())
 
         def read(prompt: list[int], own: Options) -> Reading:
             # A grammar with a budget has the marker in it already.
             given = own if request.marker_budget is None else replace(own, start_after=None)
-            is_bare = compiled and not prompted.turn and request.marker_budget is None
-            job = make_job(self._runtime, prompt, given, answer if is_bare else None, compiled)
-            return Reading(job, self._runtime, own, prompted.turn)
+            is_bare = compiled and not turn and request.marker_budget is None
+            job = (
+                CallOrAnswer(self._runtime, prompt, given, compiled, answer_alone)
+                if compiled and answer_alone
+                else make_job(self._runtime, prompt, given, answer if is_bare else None, compiled)
+            )
+            return Reading(job, self._runtime, own, turn)
 
         return await off_loop(
             lambda: [
