@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 
 from .constraints import Constraint, JsonSchema
+from .constraints.foreign import adopt
 from .limits import Limits
 from .vocabulary import Vocabulary
 
@@ -15,7 +16,7 @@ def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
     What GBNF cannot say is narrowed, with a `# note:` comment at the top, or refused with a
     `ConstraintError`. For a `JsonSchema` with `strict=False`, additional keys may repeat.
     """
-    return gbnf_with_notes(constraint, limits or Limits())[0]
+    return gbnf_with_notes(adopt(constraint), limits or Limits())[0]
 
 
 def gbnf_with_notes(

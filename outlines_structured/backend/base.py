@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import isfunction
 from typing import Any
 
 from ..constraints import Constraint, JsonSchema, Regex
 from ..constraints.dialect import grammar_constraint
+from ..constraints.foreign import adopt
 from ..lazy import lazy
 from ..limits import Limits
 from ..processor import LogitsProcessor
@@ -29,6 +32,20 @@ class BaseBackend(ABC):
     def __init__(self, vocabulary: Vocabulary, *, limits: Limits | None = None) -> None:
         self.vocabulary = vocabulary
         self.limits = limits or Limits()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A backend is given only our own constraints, whatever its caller wrote."""
+        super().__init_subclass__(**options)
+        own = vars(cls).get("compile")
+        if not isfunction(own):
+            return
+
+        @wraps(own)
+        def compile_(self: BaseBackend, constraint: Any, *args: Any, **keywords: Any) -> Any:
+            known = constraint if isinstance(constraint, Constraint) else adopt(constraint)
+            return own(self, known, *args, **keywords)
+
+        cls.compile = compile_  # type: ignore[method-assign]
 
     @abstractmethod
     def compile(self, constraint: Constraint) -> CompiledGrammar:
@@ -58,19 +75,19 @@ class BaseBackend(ABC):
         self, json_schema: Any, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a schema given as JSON text, a dict or a Python type."""
-        return self._processor_for(JsonSchema(json_schema), start_after, max_reasoning_tokens)
+        return self._processor_for(_or_own(json_schema, JsonSchema), start_after, max_reasoning_tokens)
 
     def get_regex_logits_processor(
         self, regex: str, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a regex in Python's syntax."""
-        return self._processor_for(Regex(regex), start_after, max_reasoning_tokens)
+        return self._processor_for(_or_own(regex, Regex), start_after, max_reasoning_tokens)
 
     def get_cfg_logits_processor(
         self, grammar: str, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a Lark or GBNF grammar; the text shows which."""
-        return self._processor_for(grammar_constraint(grammar), start_after, max_reasoning_tokens)
+        return self._processor_for(_or_own(grammar, grammar_constraint), start_after, max_reasoning_tokens)
 
     def _processor_for(
         self, constraint: Constraint, marker: str | None, budget: int | None
@@ -84,6 +101,7 @@ class BaseBackend(ABC):
     ) -> CompiledGrammar:
         """The grammar of a whole output: any reasoning with its marker, and then the constraint. Cached."""
         check_reasoning(start_after, max_reasoning_tokens)
+        constraint = constraint if isinstance(constraint, Constraint) else adopt(constraint)
 
         def build() -> CompiledGrammar:
             if start_after is None:
@@ -103,3 +121,8 @@ class BaseBackend(ABC):
     def _recent_grammars(self) -> CompileCache[CompiledGrammar]:
         """Made on first use, since a subclass need not call `__init__`."""
         return CompileCache(getattr(self, "limits", Limits()))
+
+
+def _or_own(value: Any, make: Callable[[Any], Constraint]) -> Constraint:
+    adopted = value if isinstance(value, str | dict) else adopt(value)
+    return make(value) if adopted is value else adopted

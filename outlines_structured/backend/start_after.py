@@ -92,6 +92,17 @@ def _overlap(name: str, marker: str) -> bool:
     return at_an_end or name in marker or marker in name
 
 
+def after_reasoning(
+    grammar: CompiledGrammar, vocabulary: Vocabulary, marker: str, max_tokens: int | None
+) -> CompiledGrammar:
+    """For a grammar from anywhere. One from `_compile_output` has its reasoning already."""
+    return (
+        grammar
+        if isinstance(grammar, _AfterReasoning)
+        else StartAfter(grammar, vocabulary, marker, max_tokens)
+    )
+
+
 class _Place(NamedTuple):
     """A place before the marker. Forks share the chain."""
 
@@ -139,6 +150,10 @@ class StartAfterMatcher(Matcher):
         self._grammar = grammar
         self.reset()
 
+    def answer_matcher(self) -> Matcher:
+        """A new matcher of the grammar itself."""
+        return self._grammar._grammar._literal_matcher()
+
     def reset(self) -> None:
         self.inner = None
         self._place = _Place(self._grammar._progress((0,), 0))
@@ -162,7 +177,7 @@ class StartAfterMatcher(Matcher):
         spelling = marker.spellings[token_id]
         rest = marker.rest_after(place.progress, spelling)
         if rest is not None:
-            inner = grammar._grammar._literal_matcher()
+            inner = self.answer_matcher()
             self.inner = inner if not rest or accept_text(inner, grammar._vocabulary, rest) else None
             return self.inner is not None
         overlaps = marker.overlaps_after(place.progress, spelling)

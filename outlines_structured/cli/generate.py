@@ -15,7 +15,8 @@ from ..generation.loading import RUNTIMES, load
 from ..generation.model import Compile, Generation, Model, Stream, compile_once, samples
 from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
 from ..generation.result import Logprob, Result
-from .files import read_text
+from ..tools import Reply, Tools
+from .files import read_schema, read_text
 from .generation_options import add_generation_options
 from .options import (
     EXIT_ERROR,
@@ -51,6 +52,13 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
     add_model_options(parser)
     add_runtime_option(parser)
     add_constraint_options(parser, required=False)
+    group = parser.add_argument_group("tools")
+    group.add_argument(
+        "--tools", metavar="FILE", help="a list of tools, in JSON or YAML; prints the reply as JSON"
+    )
+    group.add_argument(
+        "--tool-choice", metavar="CHOICE", help="auto (the default), required, none or a tool's name"
+    )
     add_generation_options(parser)
     return parser
 
@@ -63,7 +71,7 @@ def add_runtime_option(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = Options(**{name: getattr(args, name) for name in OPTION_NAMES})
-    constraint = constraint_from(args)
+    constraint = _with_tools(args, constraint_from(args))
     _check_usage(args, options, constraint)
     # Files are read before the model is loaded, so that a mistake in one shows at once.
     rows = (
@@ -79,18 +87,40 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model, runtime=args.runtime, backend=args.backend)
     compile_ = compile_once()
     if constraint is not None and options.enforce:
-        print_notes(compile_(model._backend, constraint).notes)
-    if rows is not None or args.classify or args.n or options.confidence or options.logprobs is not None:
+        print_notes(_notes(model, constraint, options, compile_))
+    prints_json = args.classify or args.n or args.tools or options.confidence or options.logprobs is not None
+    if rows is not None or prints_json:
         rows = rows or [Row("the prompt", options, constraint, prompt)]
         if args.classify:
             return _classify_rows(model, rows, args)
         return _answer_rows(model, rows, args, compile_, {constraint if options.enforce else None})
 
-    stream = Stream(model._runtime, model._job(prompt, constraint, options, compile_))
+    stream = Stream(model, model._job(prompt, constraint, options, compile_))
     result = _print_stream(stream)
     if args.stats:
         print(json.dumps(asdict(result.stats)), file=sys.stderr)
     return _report_end(result, options, "")
+
+
+def _with_tools(args: argparse.Namespace, answer: Constraint | None) -> Constraint | None:
+    if args.tools is None:
+        if args.tool_choice is not None:
+            raise UsageError("--tool-choice needs --tools")
+        return answer
+    declared = read_schema(args.tools)
+    try:
+        declared = json.loads(declared) if isinstance(declared, str) else declared
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{args.tools} is not JSON: {error}") from None
+    if isinstance(declared, dict):  # a request, the listing of an MCP server, or one tool
+        declared = declared.get("tools", [declared])
+    return Tools(declared, choice=args.tool_choice or "auto", answer=answer)
+
+
+def _notes(model: Model, constraint: Constraint, options: Options, compile_: Compile) -> tuple[str, ...]:
+    if isinstance(constraint, Tools):
+        constraint = constraint._after(model._runtime.tokenizer, "", options.chat_template_kwargs or {})
+    return model._compile(constraint, options, compile_).notes
 
 
 def _check_usage(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> None:
@@ -139,10 +169,12 @@ def _answer_rows(
             continue
         if row.constraint is not None and row.options.enforce and row.constraint not in noted:
             noted.add(row.constraint)
-            print_notes(f"{row.place}: {note}" for note in compile_(model._backend, row.constraint).notes)
+            print_notes(
+                f"{row.place}: {note}" for note in _notes(model, row.constraint, row.options, compile_)
+            )
     done = model._run(jobs, args.batch_size, None)
     return max(
-        _print_error(row, row.error) if row.error else _print_answer(row, next(done))
+        _print_error(row, row.error) if row.error else _print_answer(model, row, next(done))
         for row in rows
         for _ in range(1 if row.error else args.n or 1)
     )
@@ -171,10 +203,11 @@ def _print_shares(row: Row, search: Classification) -> int:
     return EXIT_OK
 
 
-def _print_answer(row: Row, job: Generation) -> int:
+def _print_answer(model: Model, row: Row, job: Generation) -> int:
     try:
-        result = job.result()
-        answer = {"text": result.text, "value": result.value, "finish_reason": result.finish_reason}
+        result = model._result(job)
+        value = asdict(result.value) if isinstance(result.value, Reply) else result.value
+        answer = {"text": result.text, "value": value, "finish_reason": result.finish_reason}
     except Exception as error:  # the model's library may raise anything, and other rows keep their answers
         return _print_error(row, error)
     if result.reasoning is not None:

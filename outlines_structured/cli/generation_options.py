@@ -40,6 +40,7 @@ def add_generation_options(parser: argparse.ArgumentParser) -> None:
         "--stop", action="append", default=[], metavar="TEXT", help="end a free text here; can be repeated"
     )
     group.add_argument("--start-after", metavar="MARKER", help="leave the text free up to this marker")
+    group.add_argument("--max-reasoning-tokens", type=int, metavar="N", help="then write that marker")
     group.add_argument("--close-by-limit", action="store_true", help="finish the text within --max-tokens")
     group.add_argument(
         "--no-drafts", dest="drafts", action="store_false", help="take one token for each forward pass"

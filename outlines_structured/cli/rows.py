@@ -143,6 +143,8 @@ def _option(name: str, value: Any) -> Any:
         raise UsageError(f"{name} must be true or false, not {value!r}")
     # pandas writes 20.0 for 20 in a column with empty cells.
     is_count = (
-        name in ("max_tokens", "top_k", "seed", "beams") and isinstance(value, float) and value.is_integer()
+        name in ("max_tokens", "top_k", "seed", "beams", "max_reasoning_tokens")
+        and isinstance(value, float)
+        and value.is_integer()
     )
     return int(value) if is_count else value

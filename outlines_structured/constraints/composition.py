@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from ..errors import ConstraintError
 from .base import Constraint, require_count, require_text
+from .foreign import as_constraint
 from .json_schema import JsonObject, JsonSchema
 from .quote import Quote
 from .texts import Choice, Gbnf, Lark, Regex
@@ -24,7 +25,7 @@ _NO_SYNTAX = {
 
 
 def as_part(value: Any) -> Part:
-    return value if isinstance(value, Constraint | str) else JsonSchema(value)
+    return value if isinstance(value, Constraint | str) else as_constraint(value)
 
 
 def parts_of(part: Part) -> tuple[Part, ...]:
@@ -45,8 +46,12 @@ def may_name_tokens(constraint: Constraint) -> bool:
     return not isinstance(constraint, JsonSchema | JsonObject | Regex | Choice | Quote)
 
 
+def _counts(nest: Constraint) -> object:
+    return (nest.min, nest.max) if isinstance(nest, Repeat) else len(parts_of(nest))
+
+
 class _Nest(Constraint):
-    """A nest may be very deep, or share a part many times over. Hashing and measuring it must not mind."""
+    """A nest may be very deep, or share a part many times. No method here may mind."""
 
     _hash: int
 
@@ -55,6 +60,23 @@ class _Nest(Constraint):
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        pending: list[tuple[Any, Any]] = [(self, other)]
+        seen: set[tuple[int, int]] = set()
+        while pending:
+            one, two = pending.pop()
+            if one is two or (id(one), id(two)) in seen:
+                continue
+            seen.add((id(one), id(two)))
+            if not isinstance(one, _Nest):
+                if one != two:
+                    return False
+            elif type(one) is not type(two) or one._hash != two._hash or _counts(one) != _counts(two):
+                return False
+            else:
+                pending += zip(parts_of(one), parts_of(two), strict=True)
+        return True
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Each process hashes strings in its own way."""
@@ -71,7 +93,7 @@ class _Nest(Constraint):
         return "|".join(part if isinstance(part, str) else part._source() for part in leaves)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class Concat(_Nest):
     """Its parts in a row. A part is a constraint, a dict or type that `JsonSchema` takes, or a literal str.
 
@@ -83,10 +105,8 @@ class Concat(_Nest):
     def __init__(self, *parts: Any) -> None:
         self._fill(parts=tuple(map(as_part, parts)))
 
-    __hash__ = _Nest.__hash__
 
-
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class OneOf(_Nest):
     """Any one of its parts. Its value is that of the first part that fits."""
 
@@ -97,10 +117,8 @@ class OneOf(_Nest):
             raise ConstraintError("OneOf needs at least one part")
         self._fill(parts=tuple(map(as_part, parts)))
 
-    __hash__ = _Nest.__hash__
 
-
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class Repeat(_Nest):
     """A part, from `min` to `max` times, with `separator` between. Its value is the list of their values."""
 
@@ -117,8 +135,6 @@ class Repeat(_Nest):
                 raise ConstraintError(f"the max of a Repeat, {max}, is below its min, {min}")
         separator = "" if separator is None else as_part(separator)
         self._fill(part=as_part(part), min=min, max=max, separator=separator)
-
-    __hash__ = _Nest.__hash__
 
 
 @dataclass(frozen=True, init=False)

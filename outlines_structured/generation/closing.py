@@ -7,11 +7,12 @@ from its own place fits. Otherwise it is forbidden and another is drawn, so the 
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 
-from ..backend.base import Matcher
+from ..backend import Matcher
+from ..backend.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
+from ..vocabulary.encoding import split_references
 from .drafts import ByteMatcher
 from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
 from .options import RequestError
@@ -24,10 +25,13 @@ _PREFIX = -1
 
 
 class Closer(Enforcer):
-    def __init__(
-        self, matcher: Matcher, start: ByteMatcher, vocabulary: Vocabulary, marker: str, room: int
-    ) -> None:
-        """`start` is a matcher of the constraint itself, at the empty text."""
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, marker: str, room: int) -> None:
+        is_wrapped = isinstance(matcher, StartAfterMatcher)
+        start = (
+            matcher.answer_matcher() if isinstance(matcher, StartAfterMatcher) else grammar_matcher(matcher)
+        )
+        if not isinstance(start, ByteMatcher):
+            raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
         self._spelling = _spelling(vocabulary)
         text = start._completion()
@@ -42,7 +46,7 @@ class Closer(Enforcer):
                 "close_by_limit found no way to write this constraint with the model's tokens",
                 "close_by_limit",
             )
-        self._after_reasoning = _marker_tokens(marker, vocabulary) + shortest
+        self._after_reasoning = marker_tokens(marker, vocabulary) + shortest if is_wrapped else shortest
         self._ending = self._after_reasoning
         if len(self._ending) > room:
             raise RequestError(
@@ -52,7 +56,7 @@ class Closer(Enforcer):
             )
         self._last_completion: tuple[bytes, list[int] | None] = (b"", [])
 
-    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+    def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         return text if self._matcher.is_complete else None
 
     def follow(self, tokens: list[int], room: int) -> bool:
@@ -105,6 +109,15 @@ class _Spelling:
 
     def fewest_tokens(self, data: bytes) -> list[int] | None:
         """The shortest split of `data`, which is not always the tokenizer's own. None if there is none."""
+        ids: list[int] = []
+        for piece in split_references(data):
+            found = [piece] if isinstance(piece, int) else self._split(piece)
+            if found is None:
+                return None
+            ids += found
+        return ids
+
+    def _split(self, data: bytes) -> list[int] | None:
         # For each offset, the best way on from there: how many tokens, the first of them, and where it ends.
         best = {len(data): (0, _PREFIX, len(data))}
         for start in reversed(range(len(data))):
@@ -128,15 +141,12 @@ class _Spelling:
 _spelling = lru_cache(maxsize=2)(_Spelling)
 
 
-def _marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
-    special = {
-        name: id_
-        for name, id_ in vocabulary._special_ids.items()
-        if name and name in marker and id_ not in vocabulary.eos_token_ids
-    }
-    parts = re.split(f"({'|'.join(map(re.escape, special))})", marker) if special else [marker]
+def marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
     return [
         id_
-        for part in parts
-        for id_ in ([special[part]] if part in special else vocabulary._encode(part.encode()))
+        for text, special in vocabulary._split_at_special_names(marker)
+        for id_ in (
+            vocabulary._encode(text.encode()) if special in (None, *vocabulary.eos_token_ids) else [special]
+        )
+        if id_ is not None
     ]

@@ -6,7 +6,12 @@ model has shown so far. It is only ever a draft: a wrong guess costs time and ch
 
 from __future__ import annotations
 
-from typing import Protocol, Self, runtime_checkable
+from typing import Protocol, Self, cast, runtime_checkable
+
+from ..backend import Matcher
+from ..backend.text import accept_text
+from ..vocabulary import Vocabulary
+from ..vocabulary.encoding import REFERENCE_START, split_references
 
 BLANKS = b" \t\r\n"
 _OPENERS, _CLOSERS = b"{[", b"}]"
@@ -22,10 +27,20 @@ class ByteMatcher(Protocol):
     @property
     def is_complete(self) -> bool: ...
     def fork(self) -> Self: ...
-    def _accept_bytes(self, data: bytes) -> int: ...
+    def accept_token(self, token_id: int) -> bool: ...
     def _forced_bytes(self) -> bytes: ...
     def _next_bytes(self) -> bytes: ...
     def _completion(self) -> bytes: ...
+
+
+def accept(matcher: ByteMatcher, vocabulary: Vocabulary, data: bytes) -> bool:
+    """`accept_text`, for bytes that may hold references. On failure, the first pieces may be taken."""
+    return all(
+        matcher.accept_token(piece)
+        if isinstance(piece, int)
+        else accept_text(cast(Matcher, matcher), vocabulary, piece)
+        for piece in split_references(data)
+    )
 
 
 class Style:
@@ -92,24 +107,32 @@ class Style:
         return f"before {following!r}", 0
 
 
-def guess(matcher: ByteMatcher, style: Style) -> bytes:
+def guess(matcher: ByteMatcher, vocabulary: Vocabulary, style: Style) -> bytes:
     """Bytes that the grammar allows next and that the model is likely to write."""
     matcher, style = matcher.fork(), style.copy()
     text = b""
     for _ in range(_MOST_MOVES):
         choices = [] if matcher.is_complete or len(text) >= _LONGEST_GUESS else _choices(matcher, style)
-        taken = next((data for data in choices if data and matcher._accept_bytes(data) == len(data)), None)
+        taken = next((data for data in choices if data and accept(matcher, vocabulary, data)), None)
         if taken is None:
             break
         style.read(taken)
         text += taken
-    return text[:_LONGEST_GUESS]
+    return _shortened(text)
+
+
+def _shortened(data: bytes) -> bytes:
+    """No longer than a guess may be, and without a part of a reference."""
+    pieces = split_references(data[:_LONGEST_GUESS])
+    *_, last = b"", *pieces
+    cut = b"" if isinstance(last, int) else b"".join(last.partition(REFERENCE_START)[1:])
+    return data[:_LONGEST_GUESS].removesuffix(cut)
 
 
 def _choices(matcher: ByteMatcher, style: Style) -> list[bytes]:
     """What to try next, the best first."""
     if forced := matcher._forced_bytes():
-        return [forced[:_LONGEST_GUESS]]
+        return [_shortened(forced)]
     if style.in_string:
         return []
     visible = matcher._next_bytes().translate(None, BLANKS)

@@ -6,17 +6,18 @@ import re
 
 import numpy as np
 
-from ..backend.base import Bitmask, Matcher
+from ..backend import Bitmask, Matcher
 from ..backend.first_token import FirstTokenMatcher
 from ..backend.start_after import StartAfterMatcher
 from ..errors import GenerationError, MatcherError
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary
-from .drafts import BLANKS, ByteMatcher, Style, guess
+from ..vocabulary.encoding import REFERENCE_START
+from .drafts import BLANKS, ByteMatcher, Style, accept, guess
 from .runtimes.base import Logits
 from .sampling import Sampler
 
-_FENCED = re.compile(r"```[^`\n]*\n(.*?)```", re.DOTALL)
+_FENCED = re.compile(rb"```[^`\n]*\n(.*?)```", re.DOTALL)
 
 
 class Guide:
@@ -44,7 +45,7 @@ class Guide:
     def draft(self, history: list[int]) -> list[int]:
         return []
 
-    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+    def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         """What of the finished text is known to fit the constraint."""
         return None
 
@@ -84,12 +85,12 @@ class Enforcer(Guide):
         matcher = grammar_matcher(self._matcher)
         if not isinstance(matcher, ByteMatcher):
             return self._matcher.forced_tokens()
-        text = guess(matcher, self._style)
+        text = guess(matcher, self._vocabulary, self._style)
         if text and drops_next_space(self._matcher):
             text = b" " + text
         return self._vocabulary._encode(text, history)
 
-    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+    def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         return None if cut_off else text
 
     def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
@@ -113,27 +114,30 @@ class Follower(Guide):
         self._in_prose = False
 
     def read(self, data: bytes) -> None:
+        """A token is one step where it can be: each step earns the matcher `mean_step_work`."""
         try:
-            for byte in data:
-                if not self._step(bytes([byte])) and self._matcher:
+            if self._step(data):
+                return
+            for piece in [data] if data.startswith(REFERENCE_START) else [bytes([it]) for it in data]:
+                if not self._step(piece) and self._matcher:
                     self._matcher, self._style, self._in_prose = self._start.fork(), Style(), True
-                    self._step(bytes([byte]))
+                    self._step(piece)
         except MatcherError:
             self._matcher = None
 
-    def _step(self, byte: bytes) -> bool:
-        if self._matcher is None or not self._matcher._accept_bytes(byte):
+    def _step(self, data: bytes) -> bool:
+        if self._matcher is None or not accept(self._matcher, self._vocabulary, data):
             return False
-        self._style.read(byte)
-        self._in_prose = self._in_prose and byte in BLANKS
+        self._style.read(data)
+        self._in_prose = self._in_prose and not data.strip(BLANKS)
         return True
 
     def draft(self, history: list[int]) -> list[int]:
         if self._matcher is None or self._in_prose:
             return []
-        return self._vocabulary._encode(guess(self._matcher, self._style), history)
+        return self._vocabulary._encode(guess(self._matcher, self._vocabulary, self._style), history)
 
-    def sentence(self, text: str, *, cut_off: bool) -> str | None:
+    def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         """The whole text, or else a block of code in it, if that is a sentence."""
         if self._matcher is None:
             return None
@@ -141,10 +145,11 @@ class Follower(Guide):
         candidates += [part for block in _FENCED.findall(text) for part in (block, block.strip())]
         return next(filter(self._fits, candidates), None)
 
-    def _fits(self, text: str) -> bool:
-        matcher, data = self._start.fork(), text.encode()
+    def _fits(self, text: bytes) -> bool:
+        matcher, ends = self._start.fork(), self._vocabulary.eos_token_ids
         try:
-            return matcher._accept_bytes(data) == len(data) and matcher.is_complete
+            is_taken = accept(matcher, self._vocabulary, text)
+            return is_taken and (matcher.is_complete or any(map(matcher.accept_token, ends)))
         except MatcherError:
             return False
 

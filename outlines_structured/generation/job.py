@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import lru_cache
 
-from ..backend.base import CompiledGrammar
-from ..backend.start_after import StartAfter
-from ..constraints import Constraint, JsonObject, JsonSchema
+from ..backend import CompiledGrammar
+from ..backend.start_after import after_reasoning
+from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
+from ..constraints.composition import may_name_tokens
 from ..errors import GenerationError, MatcherError
+from ..tools import Delta, Tools
 from ..vocabulary import Vocabulary
-from .closing import Closer
+from .closing import Closer, marker_tokens
 from .drafts import ByteMatcher
 from .guides import Enforcer, Follower, Guide
 from .options import Options, RequestError
@@ -22,8 +23,6 @@ from .sampling import Penalties
 from .transcript import Transcript
 
 _LONGEST_DRAFT = 32
-
-_start_after = lru_cache(maxsize=4)(StartAfter)  # making one reads the whole vocabulary
 
 
 class Job(Row):
@@ -52,7 +51,14 @@ class Job(Row):
         is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
         self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens, is_new_text)
         self._sample = runtime.sampler(options)
-        self._transcript = Transcript(runtime.vocabulary, options, is_new_text=is_new_text)
+        self._transcript = Transcript(
+            runtime.vocabulary,
+            options,
+            is_new_text=is_new_text,
+            keeps_special=constraint is not None and may_name_tokens(constraint),
+        )
+        self._parser = constraint.parser() if isinstance(constraint, Tools) and options.enforce else None
+        self._is_parsed = False
         self._drafts = options.drafts and runtime.can_drop
 
         self._penalties = Penalties(runtime.arrays, options, self.history)
@@ -109,21 +115,46 @@ class Job(Row):
         """What the answer has gained since the last call."""
         return self._transcript.take(final=self.is_done)
 
+    def take_deltas(self) -> list[Delta]:
+        """In place of `take_text`: what the reasoning, the content and the calls have gained."""
+        is_done = self.is_done
+        reasoning, text = self._transcript.take_reasoning(final=is_done), self._transcript.take(final=is_done)
+        deltas = [Delta("reasoning", reasoning)] if reasoning else []
+        if self._parser is None:
+            return [*deltas, Delta("content", text)] if text else deltas
+        deltas += self._parser.feed(text)
+        if is_done and not self._is_parsed:
+            self._is_parsed = True
+            deltas += self._parser.close(cut=True)
+        return deltas
+
     def result(self) -> Result:
         if self.finish_reason is None:
             raise self.error or GenerationError("the generation was not run to its end")
-        text = self._transcript.text
-        sentence = self._guide.sentence(text, cut_off=self.finish_reason == "length")
-        return Result(
-            text,
+        transcript = self._transcript
+        data = transcript.text.encode() if transcript.hit_stop else bytes(transcript.data)
+        fitting = self._guide.sentence(data, cut_off=self.finish_reason == "length")
+        sentence = None if fitting is None else transcript.spell(fitting).decode(errors="replace")
+        has_parts = isinstance(self._constraint, Concat | OneOf | Repeat | FreeText | Token)
+        result = Result(
+            transcript.text,
             "length" if self._guide.closed_early else self.finish_reason,
-            Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
+            Stats(
+                len(self.prompt),
+                len(self.tokens),
+                **vars(self.work),
+                reasoning_tokens=transcript.reasoning_tokens,
+            ),
             self._transcript.reasoning,
             sentence,
             self._constraint,
             None if self._options.logprobs is None else self.logprobs,
             self._confidence(sentence) if self._options.confidence else None,
+            fitting if has_parts else None,
         )
+        if self._parser and self._is_parsed and sentence is not None:
+            vars(result)["value"] = self._parser.reply  # its calls have the ids that were streamed
+        return result
 
     def _confidence(self, sentence: str | None) -> dict[str, float]:
         fits = self._options.enforce or sentence is not None
@@ -139,6 +170,12 @@ class Job(Row):
 
     def _choose(self, logits: Logits, own: Logits) -> int:
         """`own` are the model's logits, before biases and penalties."""
+        budget, marker = self._options.max_reasoning_tokens, self._options.start_after
+        is_free = not (self._transcript.in_answer or isinstance(self._guide, Enforcer))
+        if is_free and marker and budget is not None and len(self.tokens) >= budget:
+            # No mask ends the reasoning of a free text.
+            for token in marker_tokens(marker, self._runtime.vocabulary)[len(self.tokens) - budget :]:
+                return token
         return self._guide.choose(logits, self._sample, self._max_tokens - len(self.tokens) - 1)
 
     def _logprob(self, own: Logits, token: int) -> Logprob | None:
@@ -169,7 +206,7 @@ class Job(Row):
         self._guide.read(data)
         if logprob:
             self._logprobs.append(logprob)
-            self._pieces.append(data)
+            self._pieces.append(self._transcript.spell(data))
 
     def _check_end(self) -> None:
         has_ended = self.tokens[-1] in self._runtime.vocabulary.eos_token_ids
@@ -194,11 +231,10 @@ def _make_guide(
             "stop would cut off a text that has to fit a constraint; give only one of them", "stop"
         )
     marker = options.start_after or ""
-    whole = _start_after(compiled, vocabulary, marker) if marker else compiled
+    whole = (
+        after_reasoning(compiled, vocabulary, marker, options.max_reasoning_tokens) if marker else compiled
+    )
     matcher = whole._text_matcher(vocabulary) if is_new_text else whole._literal_matcher()
-    if not options.close_by_limit:
-        return Enforcer(matcher, vocabulary)
-    start = compiled._literal_matcher()
-    if not isinstance(start, ByteMatcher):
-        raise RequestError("close_by_limit needs the native backend", "close_by_limit")
-    return Closer(matcher, start, vocabulary, marker, room)
+    return (
+        Closer(matcher, vocabulary, marker, room) if options.close_by_limit else Enforcer(matcher, vocabulary)
+    )

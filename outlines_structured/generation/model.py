@@ -10,12 +10,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
-from ..backend.base import BaseBackend, CompiledGrammar
+from ..backend import BaseBackend, CompiledGrammar
 from ..backend.registry import get_backend
-from ..constraints import Choice, Constraint, JsonSchema
+from ..constraints import Choice, Constraint
+from ..constraints.foreign import as_constraint, outlines_class
 from ..errors import ConstraintError
 from ..extras import import_extra
 from ..limits import Limits
+from ..tools import Tools
 from ..vocabulary import Vocabulary
 from .beams import BeamSearch
 from .classify import Classification, read_labels, spell
@@ -23,13 +25,13 @@ from .description import with_description
 from .job import Job
 from .loop import Loop, Task
 from .options import PROMPT_OPTIONS, Keywords, Options, RequestError, UnknownOptionError, read_options
-from .prompts import Prompt, encode_prompt
+from .prompts import Prompt, encode_prompt, encode_with_tools
 from .result import Result
 from .runtimes.base import Runtime
 
 BATCH_SIZE = 16
 
-Compile: TypeAlias = Callable[[BaseBackend, Constraint], CompiledGrammar]
+Compile: TypeAlias = Callable[[BaseBackend, Constraint, str | None, int | None], CompiledGrammar]
 Generation: TypeAlias = Job | BeamSearch
 
 
@@ -40,6 +42,7 @@ def make_job(
     constraint: Constraint | None = None,
     compiled: CompiledGrammar | None = None,
 ) -> Generation:
+    """`compiled` may be the grammar of the constraint alone, or that of the reasoning and then it."""
     return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, constraint, compiled)
 
 
@@ -59,7 +62,7 @@ def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
 
 def compile_once() -> Compile:
     """Compiles each distinct constraint once. Keep it for one call only: a Lark import may change later."""
-    return cache(lambda backend, constraint: backend.compile(constraint))
+    return cache(lambda backend, *output: backend._compile_output(*output))
 
 
 class Model:
@@ -134,13 +137,17 @@ class Model:
             for number, pair in enumerate(zip(prompts, constraints, strict=True))
             for own in samples(checked, n, number)
         ]
-        results = [job.result() for job in self._run(jobs, batch_size, progress)]
+        results = [self._result(job) for job in self._run(jobs, batch_size, progress)]
         answers = results if n is None else [results[at : at + n] for at in range(0, len(results), n)]
         return answers if is_batch else answers[0]
 
+    def __call__(self, prompt: Any, output_type: Any = None, **options: Any) -> Any:
+        """`generate`, as a model of Outlines is called: it gives the text in the place of each result."""
+        return _texts(self.generate(prompt, output_type, **options))
+
     def stream(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
-        return Stream(self._runtime, self._job(prompt, constraint, read_options(options)))
+        return Stream(self, self._job(prompt, constraint, read_options(options)))
 
     @overload
     def classify(self, prompt: Prompt, options: Any, **keywords: Any) -> dict[Any, float]: ...  # type: ignore[overload-overlap]
@@ -176,23 +183,34 @@ class Model:
         spellings = spell(labels, self.vocabulary)
         choice = Choice(labels.values())
         return lambda prompt, options: Classification(
-            self._runtime, self._encode(prompt, choice, options), labels, spellings
+            self._runtime, self._encode(_as_prompt(prompt), choice, options), labels, spellings
         )
 
     def _job(
         self, prompt: Prompt, wanted: Any, options: Options, compile_: Compile | None = None
     ) -> Generation:
-        constraint = compiled = None
+        prompt = _as_prompt(prompt)
+        constraint = compiled = ids = None
+        if isinstance(wanted, Tools):
+            if options.show_constraint and wanted.answer is not None:
+                prompt = with_description(prompt, wanted.answer)
+            ids, wanted = encode_with_tools(self._runtime, prompt, wanted, options)
         if wanted is not None:
             with nullcontext() if options.enforce else suppress(ConstraintError):
                 found = _as_constraint(wanted)
-                compiled = (compile_ or compile_once())(
-                    self._backend if options.enforce else self._native, found
-                )
+                compiled = self._compile(found, options, compile_ or compile_once())
                 constraint = found
-        return make_job(
-            self._runtime, self._encode(prompt, constraint, options), options, constraint, compiled
-        )
+        ids = ids or self._encode(prompt, constraint, options)
+        return make_job(self._runtime, ids, options, constraint, compiled)
+
+    def _compile(self, constraint: Constraint, options: Options, compile_: Compile) -> CompiledGrammar:
+        if not options.enforce:
+            return compile_(self._native, constraint, None, None)
+        return compile_(self._backend, constraint, options.start_after, options.max_reasoning_tokens)
+
+    def _result(self, job: Generation) -> Result:
+        result = job.result()
+        return result if result._data is None else replace(result, _backend=self._native)
 
     def _encode(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> list[int]:
         if options.show_constraint and constraint is not None:
@@ -224,9 +242,10 @@ class Model:
 class Stream(Iterator[str]):
     """The pieces of an answer. They join up to `result.text`, and none splits a character."""
 
-    def __init__(self, runtime: Runtime, job: Generation) -> None:
+    def __init__(self, model: Model, job: Generation) -> None:
+        self._model = model
         self._job = job
-        self._loop: Loop[Generation] = Loop(runtime)
+        self._loop: Loop[Generation] = Loop(model._runtime)
         self._loop.add(job)
 
     def __next__(self) -> str:
@@ -242,7 +261,19 @@ class Stream(Iterator[str]):
         """Generates whatever is left first."""
         while not self._job.is_done:
             self._loop.step()
-        return self._job.result()
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Result:
+        return self._model._result(self._job)
+
+
+def _texts(answers: Any) -> Any:
+    return answers.text if isinstance(answers, Result) else list(map(_texts, answers))
+
+
+def _as_prompt(prompt: Any) -> Any:
+    return prompt.messages if outlines_class(prompt) == "Chat" else prompt
 
 
 def _is_batch(prompt: object) -> bool:
@@ -254,4 +285,4 @@ def _as_constraint(wanted: Any) -> Constraint:
         raise RequestError(
             "a list of constraints needs a list of prompts; for one of several texts, use Choice"
         )
-    return wanted if isinstance(wanted, Constraint) else JsonSchema(wanted)
+    return as_constraint(wanted)

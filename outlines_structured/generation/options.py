@@ -47,6 +47,7 @@ class Keywords(TypedDict, total=False):
     enforce: bool
     close_by_limit: bool
     start_after: str | None
+    max_reasoning_tokens: int | None
     chat: bool
     min_p: float | None
     logit_bias: Mapping[Any, float] | None
@@ -76,6 +77,7 @@ class Options:
     enforce: bool = True
     close_by_limit: bool = False
     start_after: str | None = None
+    max_reasoning_tokens: int | None = None
     chat: bool = True
     min_p: float | None = None
     logit_bias: Mapping[Any, float] | None = None
@@ -100,6 +102,12 @@ class Options:
             raise RequestError("stop must be a non-empty string or a list of them", "stop")
         if self.start_after is not None and not _is_text(self.start_after):
             raise RequestError("start_after must be a non-empty string", "start_after")
+        self._check_number("max_reasoning_tokens", int, 0, (1 << 31) - 1, "an integer from 0 up")
+        if self.max_reasoning_tokens is not None and self.start_after is None:
+            raise RequestError(
+                "max_reasoning_tokens needs start_after, the marker that ends the reasoning",
+                "max_reasoning_tokens",
+            )
         self._check_number("min_p", Real, 0, 1, "a number from 0 to 1")
         self._check_number("repetition_penalty", Real, 1e-6, 1e6, "a number above 0")
         self._check_number("presence_penalty", Real, -1e6, 1e6, "a number")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from ..errors import ConstraintError
+from ..tools import Tools
 from .options import Options, RequestError, is_encodable
 from .runtimes.base import Runtime
 
@@ -21,16 +23,45 @@ class _EncodedChat(str):
 def encode_prompt(runtime: Runtime, prompt: Prompt, options: Options | None = None) -> list[int]:
     """A text becomes a user's message, unless `chat` is off or the model has no chat template."""
     options = options or Options()
-    if isinstance(prompt, str):
-        if not (options.chat and runtime.has_chat_template):
-            return encode_text(runtime, f"{options.system}\n\n{prompt}" if options.system else prompt)
-        prompt = [{"role": "user", "content": prompt}]
-    if options.system is not None:
-        check_messages(prompt)
-        if prompt[0]["role"] == "system":
-            raise RequestError("the messages have a system message already; leave out system", "system")
-        prompt = [{"role": "system", "content": options.system}, *prompt]
-    return encode_text(runtime, render(runtime, prompt, **options.chat_template_kwargs or {}), rendered=True)
+    if isinstance(prompt, str) and not (options.chat and runtime.has_chat_template):
+        return encode_text(runtime, f"{options.system}\n\n{prompt}" if options.system else prompt)
+    text = render(runtime, _as_messages(prompt, options), **options.chat_template_kwargs or {})
+    return encode_text(runtime, text, rendered=True)
+
+
+def encode_with_tools(
+    runtime: Runtime, prompt: Prompt, tools: Tools, options: Options
+) -> tuple[list[int], Tools]:
+    """The ids, and the constraint on what follows. With `chat` off, a text must list the tools itself."""
+    variables = options.chat_template_kwargs or {}
+    if isinstance(prompt, str) and not options.chat:
+        return encode_prompt(runtime, prompt, options), tools._after(runtime.tokenizer, prompt, variables)
+    text, tools = render_with_tools(runtime, _as_messages(prompt, options), tools, **variables)
+    return encode_text(runtime, text, rendered=True), tools
+
+
+def _as_messages(prompt: Prompt, options: Options) -> Messages:
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    check_messages(messages)
+    if options.system is None:
+        return messages
+    if messages[0]["role"] == "system":
+        raise RequestError("the messages have a system message already; leave out system", "system")
+    return [{"role": "system", "content": options.system}, *messages]
+
+
+def render_with_tools(
+    runtime: Runtime, messages: Messages, tools: Tools, /, **variables: Any
+) -> tuple[str, Tools]:
+    """`render` with the tools, earlier calls and results, and the constraint on what follows that text."""
+    if "tools" in variables:
+        raise RequestError("the constraint gives the template its tools already", "chat_template_kwargs")
+    try:
+        ready, listed = tools._conversation(runtime.tokenizer, messages, variables)
+    except ConstraintError as error:
+        raise RequestError(str(error), "messages") from None
+    text = render(runtime, ready, **variables, **({"tools": listed} if listed else {}))
+    return text, tools._after(runtime.tokenizer, text, variables)
 
 
 def render(runtime: Runtime, messages: Messages, /, **template_options: Any) -> str:

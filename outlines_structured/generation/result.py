@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from ..constraints import Constraint, JsonObject, JsonSchema
+from ..backend import BaseBackend
+from ..constraints import Constraint
 from ..errors import Error, GenerationError
+from .values import parse, value_of
 
 FinishReason: TypeAlias = Literal["stop", "length"]
 
@@ -26,6 +28,8 @@ class Stats:
     """Of the drafted tokens, those that the model chose too."""
     cached_tokens: int = 0
     """Of the prompt's tokens, those that came from the prompt cache."""
+    reasoning_tokens: int = 0
+    """With `start_after`, those of `tokens` up to the end of the marker."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +61,23 @@ class Result:
     """With `logprobs`, one for each of `stats.tokens`."""
     confidence: dict[str, float] | None = field(default=None, repr=False, hash=False)
     """With `confidence`, the probability of each value, by its JSON Pointer."""
+    _data: bytes | None = field(default=None, repr=False, compare=False)
+    """For a constraint that is made of parts, the sentence with its special tokens as references."""
+    _backend: BaseBackend | None = field(default=None, repr=False, compare=False)
+    """It splits `_data` among the parts."""
 
     @cached_property
     def value(self) -> Any:
-        """The parsed JSON, or else the text. None unless the text is whole and fits a constraint.
+        """The parsed JSON, parts or reply, or else the text. None unless the text is whole and fits.
 
         Raises `GenerationError` if a validator of a Pydantic class, which no grammar can see, objects.
         """
-        if self._sentence is None or not isinstance(self._constraint, JsonSchema | JsonObject):
+        if self._sentence is None or self._constraint is None:
             return self._sentence
-        schema = self._constraint if isinstance(self._constraint, JsonSchema) else JsonSchema(True)
         try:
-            return schema._parse(self._sentence)
+            if self._data is not None and self._backend is not None:
+                return value_of(self._backend, self._constraint, self._data)
+            return parse(self._constraint, self._sentence)
         except Error:
             raise
         except (ValueError, RecursionError) as error:

@@ -5,15 +5,24 @@ from __future__ import annotations
 import codecs
 
 from ..vocabulary import Vocabulary
+from ..vocabulary.encoding import reference_to, split_references
 from .options import Options
 
 
 class Transcript:
     """Parts the reasoning from the answer, ends at a stop text, and never gives out half a character."""
 
-    def __init__(self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool, keeps_special: bool
+    ) -> None:
+        """With `keeps_special`, a special token stands in the text as its name."""
         self.text = ""
+        self.data = bytearray()
+        """The text as a matcher reads it, with a reference for each special token."""
         self.hit_stop = False
+        self.reasoning_tokens = 0
+        self._keeps_special = keeps_special
+        self._reasoning_taken = 0
         self._tokens = vocabulary.tokens
         self._first_texts = vocabulary._first_texts if is_new_text else {}
         self._first_token: int | None = None
@@ -25,7 +34,9 @@ class Transcript:
         self._reasoning = bytearray()
         self.in_answer = not self._marker
         self._special_names = (
-            {id_: name.encode() for name, id_ in vocabulary._special_ids.items()} if self._marker else {}
+            {id_: name.encode() for name, id_ in vocabulary._special_ids.items()}
+            if self._marker or keeps_special
+            else {}
         )
 
     @property
@@ -43,7 +54,9 @@ class Transcript:
             if self.in_answer and token in self._first_texts:
                 return self._first_texts[token]
         if self.in_answer:
-            return self._tokens[token]
+            is_kept = self._keeps_special and token in self._special_names
+            return self._tokens[token] or (reference_to(token) if is_kept else b"")
+        self.reasoning_tokens += 1
         searched = max(0, len(self._reasoning) - len(self._marker))
         self._reasoning += self._tokens[token] or self._special_names.get(token, b"")
         at = self._reasoning.find(self._marker, searched)
@@ -54,12 +67,32 @@ class Transcript:
         del self._reasoning[at:]
         return rest
 
+    def spell(self, data: bytes) -> bytes:
+        """With names in the place of references."""
+        if not self._keeps_special:
+            return data
+        pieces = split_references(data)
+        return b"".join(self._special_names.get(it, b"") if isinstance(it, int) else it for it in pieces)
+
     def write(self, data: bytes) -> None:
+        self.data += data
         searched = max(0, len(self.text) - self._longest_stop)
-        self.text += self._decoder.decode(data)
+        self.text += self._decoder.decode(self.spell(data))
         found = [at for stop in self._stops if (at := self.text.find(stop, searched)) >= 0]
         if found:
             self.text, self.hit_stop = self.text[: min(found)], True
+
+    def take_reasoning(self, *, final: bool) -> str:
+        """The reasoning since the last call, less an end that may yet turn out to be the marker."""
+        if self._reasoning_taken < 0 or (text := self.reasoning) is None:
+            return ""
+        is_whole = final or self.in_answer
+        marker, end = self._marker.decode(), len(text)
+        if not is_whole:
+            starts = range(max(self._reasoning_taken, end - len(marker) + 1), end)
+            end = next((at for at in starts if marker.startswith(text[at:])), end)
+        piece, self._reasoning_taken = text[self._reasoning_taken : end], -1 if is_whole else end
+        return piece
 
     def take(self, *, final: bool) -> str:
         """The text since the last call, less an end that may yet turn out to be a stop text."""

@@ -48,7 +48,7 @@ def value_of(backend: BaseBackend, constraint: Constraint, data: bytes) -> Any:
     while bare.endswith(tuple(ends)):
         bare = bare[: -len(ends[0])]
     if not isinstance(constraint, Concat | OneOf | Repeat | FreeText | Token):
-        return _parse(constraint, _as_text(bare, vocabulary))
+        return parse(constraint, _as_text(bare, vocabulary))
     # The bytes do not say how many tokens they took. The tokenizer's own split is only the best guess.
     for counts_tokens in (True, False):
         for text in dict.fromkeys([data, bare, *(bare + end for end in ends)]):
@@ -59,7 +59,7 @@ def value_of(backend: BaseBackend, constraint: Constraint, data: bytes) -> Any:
     raise GenerationError("the text cannot be split among the parts of its constraint")
 
 
-def _parse(constraint: Constraint, text: str) -> Any:
+def parse(constraint: Constraint, text: str) -> Any:
     if isinstance(constraint, JsonSchema | Shorthand):
         return constraint._parse(text)
     return json.loads(text) if isinstance(constraint, JsonObject) else text
@@ -116,7 +116,7 @@ class _Splitter:
             return _NO_VALUE
         if not isinstance(part, Concat | OneOf | Repeat):
             end = span.inner[0].start if isinstance(part, FreeText) and span.inner else span.end
-            return _parse(part, self._text(span.start, end))
+            return parse(part, self._text(span.start, end))
         inner = span.inner
         if not inner:
             again = self.split(part, span.start, span.end)

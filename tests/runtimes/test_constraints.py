@@ -1,0 +1,135 @@
+"""Tools, parts, reasoning and Outlines' objects, in `generate` and `stream`."""
+
+import json
+import pickle
+from typing import Literal
+
+import pytest
+
+import outlines_structured as ost
+from outlines_structured.cli import main
+from outlines_structured.generation.loop import Loop
+from outlines_structured.generation.options import Options
+
+
+def f(x: Literal["a", "b"]):
+    """Do it."""
+
+
+def special_name(model):
+    vocabulary = model.vocabulary
+    return next(name for name, id_ in vocabulary._special_ids.items() if id_ not in vocabulary.eos_token_ids)
+
+
+def deltas_of(model, job):
+    loop, deltas = Loop(model._runtime), []
+    loop.add(job)
+    while not job.is_done:
+        loop.step()
+        deltas += job.take_deltas()
+    return deltas
+
+
+def test_a_call_finishes_by_the_limit_with_and_without_drafts(tiny):
+    tools = ost.Tools([f], choice="required")
+    drafted, plain = (
+        tiny.generate("go", tools, max_tokens=80, close_by_limit=True, drafts=it) for it in (True, False)
+    )
+    assert drafted.text == plain.text and drafted.stats.forward_passes < plain.stats.forward_passes
+    assert drafted.value.tool_calls[0].arguments in ({"x": "a"}, {"x": "b"})
+    assert tiny.generate("go", tools, max_tokens=5).value is None
+
+
+@pytest.mark.parametrize("beams", [1])
+def test_streamed_calls_have_the_ids_of_the_result(tiny_torch, beams):
+    options = Options(max_tokens=80, close_by_limit=True, beams=beams)
+    job = tiny_torch._job("go", ost.Tools([f], choice="f"), options)
+    deltas = deltas_of(tiny_torch, job)
+    [call] = job.result().value.tool_calls
+    assert [(it.text, it.id) for it in deltas if it.kind == "call"] == [("f", call.id)]
+    assert json.loads("".join(it.text for it in deltas if it.kind == "arguments")) == call.arguments
+
+
+def test_a_function_is_a_constraint(tiny_torch):
+    assert tiny_torch.generate("go", f, max_tokens=30, close_by_limit=True).value in ({"x": "a"}, {"x": "b"})
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"beams": 2}, {"drafts": False}, {"confidence": True, "show_constraint": True}]
+)
+def test_parts_keep_their_special_tokens_and_have_values(tiny, options):
+    name = special_name(tiny)
+    parts = ost.Concat(ost.FreeText(), ost.Token(name), {"const": 7}, name, ost.Quote("one"))
+    stream = tiny.stream("go", parts, max_tokens=14, close_by_limit=True, **options)
+    text = "".join(stream)
+    free, *rest = stream.result.value
+    assert rest == [7, "one"] and text.startswith(free + name) and text.endswith(name + "one")
+    assert pickle.loads(pickle.dumps(stream.result)).value == stream.result.value
+
+
+def test_a_structural_tag_is_closed(tiny_torch):
+    tag = {"type": "tag", "begin": special_name(tiny_torch), "content": {"type": "any_text"}, "end": "</a>"}
+    constraint = ost.StructuralTag({"type": "structural_tag", "format": tag})
+    result = tiny_torch.generate("go", constraint, max_tokens=12, close_by_limit=True)
+    assert result.value.startswith(tag["begin"]) and result.value.endswith("</a>")
+
+
+@pytest.mark.parametrize("constraint", [None, ost.Regex("ok")])
+def test_reasoning_ends_at_its_budget(tiny_torch, constraint):
+    bias = dict.fromkeys(tiny_torch.vocabulary.eos_token_ids, -100)
+    options = Options(start_after="</t>", max_reasoning_tokens=3, max_tokens=12, logit_bias=bias)
+    job = tiny_torch._job("count", constraint, options)
+    deltas, result = deltas_of(tiny_torch, job), job.result()
+    assert result.text and 3 < result.stats.reasoning_tokens <= 7
+    assert "".join(it.text for it in deltas if it.kind == "reasoning") == result.reasoning
+    assert "".join(it.text for it in deltas if it.kind == "content") == result.text
+    with pytest.raises(ValueError, match="needs start_after"):
+        tiny_torch.generate("count", constraint, max_reasoning_tokens=3)
+
+
+def test_the_command_takes_tools(tiny_folder, tmp_path, capsys):
+    (tmp_path / "tools.json").write_text(
+        '[{"name": "f", "parameters": {"type": "object", "properties": {}}}]'
+    )
+    flags = [
+        "--tools",
+        str(tmp_path / "tools.json"),
+        "--tool-choice",
+        "f",
+        "--close-by-limit",
+        "--max-tokens",
+        "70",
+    ]
+    assert main(["generate", "go", "--model", tiny_folder, "--runtime", "transformers", *flags]) == 0
+    [call] = json.loads(capsys.readouterr().out)["value"]["tool_calls"]
+    assert (call["name"], call["arguments"]) == ("f", {})
+
+
+def test_nests_that_share_much_compare_at_once():
+    def nest(leaf):
+        for _ in range(2000):
+            leaf = ost.Concat(leaf, ost.Repeat(leaf))
+        return leaf
+
+    assert [nest("a") == nest("a"), nest("a") == nest("b")] == [True, False]
+
+
+def test_the_objects_of_outlines_are_taken(tiny_torch):
+    types, inputs = pytest.importorskip("outlines.types"), pytest.importorskip("outlines.inputs")
+    chat = inputs.Chat([{"role": "user", "content": "go"}])
+    terms = [
+        types.Regex("null"),
+        types.CFG('start: "null"'),
+        types.Choice(["null"]),
+        types.JsonSchema({"type": "null"}, ""),
+    ]
+    assert tiny_torch([chat] * 4, terms, max_new_tokens=5) == ["null"] * 4
+    assert tiny_torch(chat, output_type=ost.Concat(*terms)) == "null" * 4
+    assert ost.to_gbnf(terms[0]) == ost.to_gbnf(ost.Regex("null"))
+    for name in ("native", "regex"):
+        backend = ost.get_backend(name, tiny_torch.vocabulary)
+        assert not backend.compile(terms[0]).matcher().is_complete
+        assert isinstance(backend.get_logits_processor(terms[2], start_after="x"), ost.LogitsProcessor)
+    for term in (types.Regex("a").optional(), types.JsonSchema({}, " ?")):
+        with pytest.raises(ost.ConstraintError, match=r"to_regex|whitespace_pattern"):
+            tiny_torch(chat, term)
