@@ -13,7 +13,7 @@ class Transcript:
     """Parts the reasoning from the answer, ends at a stop text, and never gives out half a character."""
 
     def __init__(
-        self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool, keeps_special: bool
+        self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool, keeps_special: bool = False
     ) -> None:
         """With `keeps_special`, a special token stands in the text as its name."""
         self.text = ""

@@ -213,7 +213,7 @@ def test_a_lark_import_is_read_anew_for_each_call(tiny_torch, tmp_path, enforce)
 
 
 def test_a_batch_compiles_a_constraint_once(tiny_torch, monkeypatch):
-    tiny = ost.Model(tiny._runtime, "auto", None)  # its backend has cached nothing
+    tiny_torch = ost.Model(tiny_torch._runtime, "auto", None)  # its backend has cached nothing
     seen, compile_ = [], tiny_torch._backend.compile
     monkeypatch.setattr(tiny_torch._backend, "compile", lambda one: seen.append(one) or compile_(one))
     tiny_torch.generate(["count"] * 3, Person, max_tokens=1)
