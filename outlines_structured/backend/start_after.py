@@ -148,6 +148,7 @@ class StartAfterMatcher(Matcher):
 
     def __init__(self, grammar: StartAfter) -> None:
         self._grammar = grammar
+        self.marker = grammar._arguments[2]
         self.reset()
 
     def answer_matcher(self) -> Matcher:

@@ -25,11 +25,10 @@ _PREFIX = -1
 
 
 class Closer(Enforcer):
-    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, marker: str, room: int) -> None:
-        is_wrapped = isinstance(matcher, StartAfterMatcher)
-        start = (
-            matcher.answer_matcher() if isinstance(matcher, StartAfterMatcher) else grammar_matcher(matcher)
-        )
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, room: int) -> None:
+        start, marker = grammar_matcher(matcher), ""
+        if isinstance(matcher, StartAfterMatcher):  # any other has the reasoning in its own grammar
+            start, marker = matcher.answer_matcher(), matcher.marker
         if not isinstance(start, ByteMatcher):
             raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
@@ -46,7 +45,7 @@ class Closer(Enforcer):
                 "close_by_limit found no way to write this constraint with the model's tokens",
                 "close_by_limit",
             )
-        self._after_reasoning = marker_tokens(marker, vocabulary) + shortest if is_wrapped else shortest
+        self._after_reasoning = marker_tokens(marker, vocabulary) + shortest
         self._ending = self._after_reasoning
         if len(self._ending) > room:
             raise RequestError(

@@ -9,7 +9,6 @@ from ..backend.start_after import after_reasoning
 from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
 from ..constraints.composition import may_name_tokens
 from ..errors import GenerationError, MatcherError
-from ..tools import Delta, Tools
 from ..vocabulary import Vocabulary
 from .closing import Closer, marker_tokens
 from .drafts import ByteMatcher
@@ -57,8 +56,6 @@ class Job(Row):
             is_new_text=is_new_text,
             keeps_special=constraint is not None and may_name_tokens(constraint),
         )
-        self._parser = constraint.parser() if isinstance(constraint, Tools) and options.enforce else None
-        self._is_parsed = False
         self._drafts = options.drafts and runtime.can_drop
 
         self._penalties = Penalties(runtime.arrays, options, self.history)
@@ -115,19 +112,6 @@ class Job(Row):
         """What the answer has gained since the last call."""
         return self._transcript.take(final=self.is_done)
 
-    def take_deltas(self) -> list[Delta]:
-        """In place of `take_text`: what the reasoning, the content and the calls have gained."""
-        is_done = self.is_done
-        reasoning, text = self._transcript.take_reasoning(final=is_done), self._transcript.take(final=is_done)
-        deltas = [Delta("reasoning", reasoning)] if reasoning else []
-        if self._parser is None:
-            return [*deltas, Delta("content", text)] if text else deltas
-        deltas += self._parser.feed(text)
-        if is_done and not self._is_parsed:
-            self._is_parsed = True
-            deltas += self._parser.close(cut=True)
-        return deltas
-
     def result(self) -> Result:
         if self.finish_reason is None:
             raise self.error or GenerationError("the generation was not run to its end")
@@ -136,15 +120,10 @@ class Job(Row):
         fitting = self._guide.sentence(data, cut_off=self.finish_reason == "length")
         sentence = None if fitting is None else transcript.spell(fitting).decode(errors="replace")
         has_parts = isinstance(self._constraint, Concat | OneOf | Repeat | FreeText | Token)
-        result = Result(
+        return Result(
             transcript.text,
             "length" if self._guide.closed_early else self.finish_reason,
-            Stats(
-                len(self.prompt),
-                len(self.tokens),
-                **vars(self.work),
-                reasoning_tokens=transcript.reasoning_tokens,
-            ),
+            Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
             self._transcript.reasoning,
             sentence,
             self._constraint,
@@ -152,9 +131,6 @@ class Job(Row):
             self._confidence(sentence) if self._options.confidence else None,
             fitting if has_parts else None,
         )
-        if self._parser and self._is_parsed and sentence is not None:
-            vars(result)["value"] = self._parser.reply  # its calls have the ids that were streamed
-        return result
 
     def _confidence(self, sentence: str | None) -> dict[str, float]:
         fits = self._options.enforce or sentence is not None
@@ -235,6 +211,4 @@ def _make_guide(
         after_reasoning(compiled, vocabulary, marker, options.max_reasoning_tokens) if marker else compiled
     )
     matcher = whole._text_matcher(vocabulary) if is_new_text else whole._literal_matcher()
-    return (
-        Closer(matcher, vocabulary, marker, room) if options.close_by_limit else Enforcer(matcher, vocabulary)
-    )
+    return Closer(matcher, vocabulary, room) if options.close_by_limit else Enforcer(matcher, vocabulary)

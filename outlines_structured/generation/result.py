@@ -28,8 +28,6 @@ class Stats:
     """Of the drafted tokens, those that the model chose too."""
     cached_tokens: int = 0
     """Of the prompt's tokens, those that came from the prompt cache."""
-    reasoning_tokens: int = 0
-    """With `start_after`, those of `tokens` up to the end of the marker."""
 
 
 @dataclass(frozen=True)

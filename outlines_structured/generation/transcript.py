@@ -20,9 +20,7 @@ class Transcript:
         self.data = bytearray()
         """The text as a matcher reads it, with a reference for each special token."""
         self.hit_stop = False
-        self.reasoning_tokens = 0
         self._keeps_special = keeps_special
-        self._reasoning_taken = 0
         self._tokens = vocabulary.tokens
         self._first_texts = vocabulary._first_texts if is_new_text else {}
         self._first_token: int | None = None
@@ -56,7 +54,6 @@ class Transcript:
         if self.in_answer:
             is_kept = self._keeps_special and token in self._special_names
             return self._tokens[token] or (reference_to(token) if is_kept else b"")
-        self.reasoning_tokens += 1
         searched = max(0, len(self._reasoning) - len(self._marker))
         self._reasoning += self._tokens[token] or self._special_names.get(token, b"")
         at = self._reasoning.find(self._marker, searched)
@@ -81,18 +78,6 @@ class Transcript:
         found = [at for stop in self._stops if (at := self.text.find(stop, searched)) >= 0]
         if found:
             self.text, self.hit_stop = self.text[: min(found)], True
-
-    def take_reasoning(self, *, final: bool) -> str:
-        """The reasoning since the last call, less an end that may yet turn out to be the marker."""
-        if self._reasoning_taken < 0 or (text := self.reasoning) is None:
-            return ""
-        is_whole = final or self.in_answer
-        marker, end = self._marker.decode(), len(text)
-        if not is_whole:
-            starts = range(max(self._reasoning_taken, end - len(marker) + 1), end)
-            end = next((at for at in starts if marker.startswith(text[at:])), end)
-        piece, self._reasoning_taken = text[self._reasoning_taken : end], -1 if is_whole else end
-        return piece
 
     def take(self, *, final: bool) -> str:
         """The text since the last call, less an end that may yet turn out to be a stop text."""

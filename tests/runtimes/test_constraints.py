@@ -8,7 +8,6 @@ import pytest
 
 import outlines_structured as ost
 from outlines_structured.cli import main
-from outlines_structured.generation.loop import Loop
 from outlines_structured.generation.options import Options
 
 
@@ -21,15 +20,6 @@ def special_name(model):
     return next(name for name, id_ in vocabulary._special_ids.items() if id_ not in vocabulary.eos_token_ids)
 
 
-def deltas_of(model, job):
-    loop, deltas = Loop(model._runtime), []
-    loop.add(job)
-    while not job.is_done:
-        loop.step()
-        deltas += job.take_deltas()
-    return deltas
-
-
 def test_a_call_finishes_by_the_limit_with_and_without_drafts(tiny):
     tools = ost.Tools([f], choice="required")
     drafted, plain = (
@@ -40,14 +30,17 @@ def test_a_call_finishes_by_the_limit_with_and_without_drafts(tiny):
     assert tiny.generate("go", tools, max_tokens=5).value is None
 
 
-@pytest.mark.parametrize("beams", [1])
-def test_streamed_calls_have_the_ids_of_the_result(tiny_torch, beams):
-    options = Options(max_tokens=80, close_by_limit=True, beams=beams)
-    job = tiny_torch._job("go", ost.Tools([f], choice="f"), options)
-    deltas = deltas_of(tiny_torch, job)
-    [call] = job.result().value.tool_calls
-    assert [(it.text, it.id) for it in deltas if it.kind == "call"] == [("f", call.id)]
-    assert json.loads("".join(it.text for it in deltas if it.kind == "arguments")) == call.arguments
+def test_a_stream_and_beams_give_a_call(tiny_torch):
+    stream = tiny_torch.stream("go", ost.Tools([f], choice="f"), max_tokens=80, close_by_limit=True, beams=2)
+    assert ost.Tools([f], format="fallback").parse("".join(stream)) == stream.result.value
+    assert [call.name for call in stream.result.value.tool_calls] == ["f"]
+
+
+def test_the_prompt_has_the_tools_the_calls_and_the_results(tiny):
+    call = ost.Reply(None, None, [ost.ToolCall("1", "f", {"x": "b"})]).to_message()
+    messages = [{"role": "user", "content": "go"}, call, {"role": "tool", "content": "SUNNY"}]
+    prompt = tiny._runtime.tokenizer.decode(tiny._job(messages, ost.Tools([f]), Options()).prompt)
+    assert "Do it." in prompt and '{"x": "b"}' in prompt and "SUNNY" in prompt
 
 
 def test_a_function_is_a_constraint(tiny_torch):
@@ -77,12 +70,11 @@ def test_a_structural_tag_is_closed(tiny_torch):
 @pytest.mark.parametrize("constraint", [None, ost.Regex("ok")])
 def test_reasoning_ends_at_its_budget(tiny_torch, constraint):
     bias = dict.fromkeys(tiny_torch.vocabulary.eos_token_ids, -100)
-    options = Options(start_after="</t>", max_reasoning_tokens=3, max_tokens=12, logit_bias=bias)
-    job = tiny_torch._job("count", constraint, options)
-    deltas, result = deltas_of(tiny_torch, job), job.result()
-    assert result.text and 3 < result.stats.reasoning_tokens <= 7
-    assert "".join(it.text for it in deltas if it.kind == "reasoning") == result.reasoning
-    assert "".join(it.text for it in deltas if it.kind == "content") == result.text
+    options = {"start_after": "</t>", "max_reasoning_tokens": 3, "max_tokens": 12, "logit_bias": bias}
+    result = tiny_torch.generate("count", constraint, **options)
+    assert result.text and result.reasoning == tiny_torch.generate("count", max_tokens=3).text
+    if constraint:
+        assert tiny_torch.generate("count", constraint, close_by_limit=True, **options).value == "ok"
     with pytest.raises(ValueError, match="needs start_after"):
         tiny_torch.generate("count", constraint, max_reasoning_tokens=3)
 
