@@ -23,6 +23,7 @@ _COMMANDS: tuple[str, ...] = (
     "compile",
     "convert",
     "generate",
+    "mlx_server",
     "serve",
 )
 _EXIT_INTERRUPTED = 130

@@ -1,0 +1,1 @@
+"""What `outlines-structured mlx-server` adds to the server of mlx-lm. Importing it changes nothing."""
