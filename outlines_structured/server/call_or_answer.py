@@ -13,6 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..backend.base import CompiledGrammar
+from ..constraints import Constraint
 from ..generation.job import Job
 from ..generation.options import Options
 from ..generation.runtimes.base import Logits, Runtime
@@ -28,10 +29,11 @@ class CallOrAnswer(Job):
         runtime: Runtime,
         prompt: list[int],
         options: Options,
-        turn: CompiledGrammar,
+        turn: Constraint | None,
+        compiled: CompiledGrammar | None,
         answer: CompiledGrammar,
     ) -> None:
-        super().__init__(runtime, prompt, options, None, turn)
+        super().__init__(runtime, prompt, options, turn, compiled)
         self._answer_starts = np.zeros((1, (runtime.vocabulary.vocab_size + 31) // 32), np.int32)
         answer._literal_matcher().fill_bitmask(self._answer_starts)
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.description import with_description
-from ..generation.prompts import checked_ids, encode_text, render
+from ..generation.prompts import checked_ids, encode_text, render, render_with_tools
 from ..generation.runtimes.base import Runtime
 from ..tools import Tools
 from ..tools.binding import abilities, named_format
@@ -91,12 +91,8 @@ def _render(
         tools = (toolset or Toolset()).build(answer, reasoning, FALLBACK if found.refusal else None)
     except ConstraintError as error:
         raise refusal("tools", error) from None
-    try:
-        ready, listed = tools._conversation(runtime.tokenizer, messages, variables)
-    except ConstraintError as error:
-        raise ApiError(str(error), "messages") from None
-    text = render(runtime, ready, **variables, **({"tools": listed} if listed else {}))
-    return text, tools._after(runtime.tokenizer, text, variables) if has_turn else None
+    text, turn = render_with_tools(runtime, messages, tools, **variables)
+    return text, turn if has_turn else None
 
 
 def _reasons(runtime: Runtime, variables: dict[str, Any]) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+from ..constraints import Constraint
+from ..constraints.composition import may_name_tokens
 from ..generation.job import Job
 from ..generation.model import Generation
 from ..generation.options import Options
@@ -31,16 +33,21 @@ class Update:
 class Reading:
     """Use it from the decoding thread only."""
 
-    def __init__(self, job: Generation, runtime: Runtime, options: Options, turn: Tools | None) -> None:
+    def __init__(
+        self, job: Generation, runtime: Runtime, options: Options, constraint: Constraint | None
+    ) -> None:
         self.job = job
         vocabulary = runtime.vocabulary
         is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
-        self._transcript = Transcript(vocabulary, options, is_new_text=is_new_text)
+        self._transcript = Transcript(
+            vocabulary,
+            options,
+            is_new_text=is_new_text,
+            keeps_special=constraint is not None and may_name_tokens(constraint),
+        )
         self._marker = options.start_after or ""
         self._ends = vocabulary.eos_token_ids
-        self._parser = turn.parser() if turn else None
-        # The markers of a turn may be special tokens, which have no text.
-        self._names = {id_: name.encode() for name, id_ in vocabulary._special_ids.items()} if turn else {}
+        self._parser = constraint.parser() if isinstance(constraint, Tools) else None
         self._tokens_read = self._logprobs_sent = self._reasoning_sent = self._reasoning_tokens = 0
         self._unsent: list[Delta] = []
         self._has_answer_or_call = False
@@ -79,8 +86,7 @@ class Reading:
         if token in self._ends:
             return []
         was_in_answer = self._transcript.in_answer
-        data = self._transcript.answer_bytes(token)
-        self._transcript.write(data or (self._names.get(token, b"") if was_in_answer else b""))
+        self._transcript.write(self._transcript.answer_bytes(token))
         deltas = self._deltas(final=False)
         if not was_in_answer or any(delta.kind == "reasoning" for delta in deltas):
             self._reasoning_tokens = self._tokens_read

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..generation.options import Options
@@ -47,11 +47,6 @@ class Request:
         return None if self.reasoning is True else self.reasoning
 
     @property
-    def marker_budget(self) -> int | None:
-        """The most tokens before `start_after`."""
-        return self.budget if self.options.start_after else None
-
-    @property
     def places(self) -> int:
         """The sequences that it takes to answer."""
         return self.n * self.options.beams * (len(self.prompts) or 1)
@@ -76,13 +71,8 @@ def translate(body: Body) -> Request:
         chat=isinstance(body, ConversationBody),
     )
     request = Request(options, n, format, _prompts(body), _messages(body), tools, _reasoning(body))
-    if request.marker_budget is not None and (
-        options.stop_texts or options.close_by_limit or options.confidence or not options.enforce
-    ):
-        others = "stop, close_by_limit, confidence or a format that is not enforced"
-        raise ApiError(
-            f"a budget for the reasoning before start_after does not go with {others}", "start_after"
-        )
+    if options.start_after:  # otherwise the budget is part of the turn's grammar
+        return replace(request, options=replace(options, max_reasoning_tokens=request.budget))
     return request
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from ..backend.base import CompiledGrammar
-from ..constraints import Constraint, FreeText
+from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.model import make_job, samples
 from ..generation.options import Options
@@ -97,23 +97,21 @@ class Service:
             with _blamed_on(wanted.param, enforce=wanted.enforce):
                 answer = await off_loop(wanted.build)
         prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
-        compiled = await self._grammar(request, answer, prompted.turn, off_loop)
         turn, answer_alone = prompted.turn, None
+        compiled = await self._grammar(request, answer, turn, off_loop)
         if turn and turn.choice == "auto" and answer is not None and options.beams == 1:
             answer_alone = await self._compiler.compile(answer, "native")
+        constraint = (turn or answer) if compiled else None
         if options.generation_config:
             options = options.with_settings(self._runtime.generation_settings())
 
         def read(prompt: list[int], own: Options) -> Reading:
-            # A grammar with a budget has the marker in it already.
-            given = own if request.marker_budget is None else replace(own, start_after=None)
-            is_bare = compiled and not turn and request.marker_budget is None
             job = (
-                CallOrAnswer(self._runtime, prompt, given, compiled, answer_alone)
-                if compiled and answer_alone
-                else make_job(self._runtime, prompt, given, answer if is_bare else None, compiled)
+                CallOrAnswer(self._runtime, prompt, own, constraint, compiled, answer_alone)
+                if answer_alone
+                else make_job(self._runtime, prompt, own, constraint, compiled)
             )
-            return Reading(job, self._runtime, own, turn)
+            return Reading(job, self._runtime, own, constraint)
 
         return await off_loop(
             lambda: [
@@ -126,13 +124,12 @@ class Service:
     async def _grammar(
         self, request: Request, answer: Constraint | None, turn: Tools | None, off_loop: OffLoop
     ) -> CompiledGrammar | None:
-        wanted, budget = request.format, request.marker_budget
-        marker = None if budget is None else request.options.start_after
+        wanted = request.format
 
         async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar | None:
             with _blamed_on(param, enforce=request.options.enforce), self.metrics.compile_seconds.time():
                 await off_loop(constraint._source)  # it expands a shorthand, as the pool would on the loop
-                return await self._compiler.compile(constraint, backend, marker, budget)
+                return await self._compiler.compile(constraint, backend)
             return None
 
         if turn:
@@ -144,7 +141,7 @@ class Service:
                 raise
         if wanted and answer is not None:
             return await compile_(answer, wanted.param, self.settings.backend if wanted.enforce else "native")
-        return None if marker is None else await compile_(FreeText(), "start_after", "native")
+        return None
 
     async def _updates(self, readings: list[Reading]) -> AsyncGenerator[Update, None]:
         async with aclosing(self.scheduler.generate(readings)) as updates:

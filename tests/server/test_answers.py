@@ -121,6 +121,14 @@ def test_an_unenforced_grammar_only_drafts_and_may_be_bad(server):
         )
 
 
+def test_a_special_token_in_a_structural_tag_stays_in_the_text(server):
+    tag = {
+        "type": "structural_tag",
+        "format": {"type": "const_string", "value": "She was born in 1815.</think>"},
+    }
+    assert text_of(server.chat("think", response_format=tag)) == tag["format"]["value"]
+
+
 def test_reasoning(server):
     answer = server.client.chat.completions.parse(
         **user("think"), response_format=Year, extra_body={"start_after": "</think>"}
