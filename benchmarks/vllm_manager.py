@@ -11,6 +11,7 @@ of three drafts is right with a chance of 70%. The engines take turns at each st
 and the native engine and llguidance start each run with empty caches.
 """
 
+import gc
 import json
 import logging
 import os
@@ -187,6 +188,7 @@ def measure(engines: dict[str, Engine], jobs: Sequence[Job], drafts: int, clock:
     }
     times: dict[str, list[float]] = {name: [] for name in engines}
     batches = []
+    gc.freeze()  # as vLLM's engine does once it has started
     for proposed, new in steps(jobs, drafts):
         batches.append(len(new))
         for name, engine in engines.items():
@@ -208,7 +210,7 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="llama3")
     parser.add_argument("--cpu-time", action="store_true", help="in place of wall time, on a busy machine")
     args = parser.parse_args()
-    os.environ["VLLM_NO_USAGE_STATS"] = "1"
+    os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_XGRAMMAR_CACHE_MB="4096")
     logging.disable()  # vLLM logs each case that an engine does not take
     count, tokenizer = 32 if args.quick else 256, load_tokenizer(args.tokenizer)
 
