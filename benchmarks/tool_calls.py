@@ -124,7 +124,7 @@ def measure(model: ost.Model, cases: list[dict[str, Any]]) -> list[Row]:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m", help="one that writes <tool_call>")
-    parser.add_argument("--tens", type=int, default=3, help="the number of cases, in tens")
+    parser.add_argument("--tens", type=int, default=2, help="the number of cases, in tens")
     args = parser.parse_args()
     rows = measure(
         ost.load(args.model, runtime="transformers", dtype="float32"), sample(1 if args.quick else args.tens)

@@ -124,5 +124,5 @@ class BaseBackend(ABC):
 
 
 def _or_own(value: Any, make: Callable[[Any], Constraint]) -> Constraint:
-    adopted = value if isinstance(value, str | dict) else adopt(value)
+    adopted: Any = value if isinstance(value, str | dict) else adopt(value)
     return make(value) if adopted is value else adopted

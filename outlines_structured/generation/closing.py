@@ -26,7 +26,8 @@ _PREFIX = -1
 
 class Closer(Enforcer):
     def __init__(self, matcher: Matcher, vocabulary: Vocabulary, room: int) -> None:
-        start, marker = grammar_matcher(matcher), ""
+        start: object = grammar_matcher(matcher)
+        marker = ""
         if isinstance(matcher, StartAfterMatcher):  # any other has the reasoning in its own grammar
             start, marker = matcher.answer_matcher(), matcher.marker
         if not isinstance(start, ByteMatcher):

@@ -150,7 +150,7 @@ class Model:
         return Stream(self, self._job(prompt, constraint, read_options(options)))
 
     @overload
-    def classify(self, prompt: Prompt, options: Any, **keywords: Any) -> dict[Any, float]: ...  # type: ignore[overload-overlap]
+    def classify(self, prompt: Prompt, options: Any, **keywords: Any) -> dict[Any, float]: ...
 
     @overload
     def classify(self, prompt: Sequence[Prompt], options: Any, **keywords: Any) -> list[dict[Any, float]]: ...

@@ -99,7 +99,7 @@ class _Learner:
             ]
             if thought := [tail for tail in thought if tail and THOUGHT in tail]:
                 self._key = key
-                thought.append(prober.turn([PLAIN], CONTENT, IDS, **fields))
+                thought = [*thought, prober.turn([PLAIN], CONTENT, IDS, **fields)]
                 break
         # gpt-oss shows the content beside a call as reasoning.
         beside = turn([PLAIN], CONTENT)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import mlx.core as mx
 import mlx_lm
@@ -26,6 +26,8 @@ from outlines_structured.vocabulary import Vocabulary
 from .arrays import Array, Arrays
 from .base import Cache, Logits, Runtime, find_context_length
 from .key_values import KeyValueCache, States
+
+_async_eval: Callable[..., None] = mx.async_eval  # its stub has no types
 
 
 def load(name: str, **options: Any) -> MlxRuntime:
@@ -60,7 +62,8 @@ class MlxRuntime(Runtime):
         return _KeyValueCache(self, len(prompts)) if self.can_drop else _Cache(self.model)
 
     def weights(self) -> object:
-        return [id(array) for _, array in tree_flatten(self.model.parameters())]  # an update replaces arrays
+        named: Any = tree_flatten(self.model.parameters())
+        return [id(array) for _, array in named]  # an update replaces arrays
 
     def generation_settings(self) -> dict[str, Any]:
         folder = getattr(self.tokenizer, "name_or_path", "")
@@ -121,7 +124,7 @@ class _Cache(Cache):
 
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
         logits = self._model(mx.array([list(row) for row in rows]), cache=self._layers)[:, -wanted:]
-        mx.async_eval(logits, [layer.state for layer in self._layers])
+        _async_eval(logits, [layer.state for layer in self._layers])
         return logits
 
     def drop(self, counts: Sequence[int]) -> None:
@@ -137,7 +140,7 @@ class _KeyValueCache(KeyValueCache):
 
     def export(self, row: int, start: int, end: int) -> States:
         states = self.read(row, start, end)
-        mx.async_eval(states)  # a lazy copy would keep the whole buffer alive
+        _async_eval(states)  # a lazy copy would keep the whole buffer alive
         return states
 
     def lazy_pass(self, rows: Sequence[Sequence[int]], held: NDArray[np.bool_]) -> Logits:
@@ -147,13 +150,13 @@ class _KeyValueCache(KeyValueCache):
 
     def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
         logits = self.lazy_pass(rows, held)[:, -wanted:]
-        mx.async_eval(logits, self.buffers)
+        _async_eval(logits, self.buffers)
         return logits
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         yield
-        mx.async_eval(self.buffers)
+        _async_eval(self.buffers)
 
 
 class _Layer(BatchKVCache):
@@ -178,7 +181,7 @@ class _Layer(BatchKVCache):
         return self.keys, self.values
 
     def make_mask(self, N: int, return_array: bool = False, **options: Any) -> Any:
-        held = mx.array(self._held)[:, None, None]
+        held = mx.array(cast(Any, self._held))[:, None, None]
         positions = held.astype(mx.int32).cumsum(-1)
         distances = positions[..., -N:].swapaxes(-1, -2) - positions
         mask = held & (distances >= 0)
@@ -223,7 +226,7 @@ class _Arrays(Arrays):
             nonlocal key
             key, own = mx.random.split(mx.random.key(seed) if key is None else key)
             token = mx.random.categorical(scores, key=own)
-            mx.async_eval(token, key)
+            _async_eval(token, key)
             return int(token)
 
         return draw
