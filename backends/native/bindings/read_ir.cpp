@@ -49,7 +49,7 @@ std::span<PyObject*> elements(nb::handle sequence) {
 
 uint32_t count(nb::handle number) {
   if (number.is_none()) return kUnbounded;
-  uint32_t value;
+  uint32_t value = 0;
   if (!nb::try_cast(number, value) || value == kUnbounded)
     throw LimitError("a count is negative or above 4,294,967,294");
   return value;
