@@ -27,6 +27,7 @@ class Markers:
         self.named_ends: set[ir.Terminal] = set()
         """The terminals for which only an end-of-sequence token will do."""
         self._meter = meter
+        self._literals: dict[str, ir.Node] = {}
 
     def token_id(self, token: str | int) -> int:
         """Of a special token or an ordinary one, by its name or its id."""
@@ -62,6 +63,11 @@ class Markers:
         return _terminal(left, name) if left else ir.NOTHING
 
     def literal(self, text: str) -> ir.Node:
+        if text not in self._literals:
+            self._literals[text] = self._read_literal(text)
+        return self._literals[text]
+
+    def _read_literal(self, text: str) -> ir.Node:
         self._meter.charge(1 + len(text))
         _require_scalars(text)
         pieces = [(text, None)] if self.vocabulary is None else self.vocabulary._split_at_special_names(text)
