@@ -33,7 +33,7 @@ PROMPTS = [f"Describe this employee in JSON. {text}" for text in TEXTS]
 
 
 def measure(name: str, runtime: Literal["transformers", "mlx"], prompts: list[str]) -> Row:
-    model = ost.load(name, runtime=runtime)
+    model = ost.load(name, runtime=runtime, prompt_cache_bytes=0)
     model.generate("Warm up.", Employee, max_tokens=4)
     results: dict[bool, list[ost.Result]] = {False: [], True: []}
     seconds = {False: 0.0, True: 0.0}

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ..constraints import Constraint, JsonSchema, Lark, Shorthand
@@ -83,17 +84,20 @@ class CompileCache(Locked, Generic[_Value]):
         return CompileCache, (self._limits, self._most_entries)
 
 
+@cache
+def _compared_fields(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.compare)
+
+
 def is_self_contained(constraint: object) -> bool:
     """Whether an equal constraint will always mean the same. Files that a part imports can change."""
-    if type(constraint) is JsonSchema:  # the common case, which never imports
-        return True
     if not isinstance(constraint, Constraint):
         return False
     pending: list[object] = [constraint]
     seen: dict[int, object] = {}  # a nest may share a part many times over
     while pending:
         value = pending.pop()
-        if id(value) in seen:
+        if type(value) is JsonSchema or id(value) in seen:  # a schema never imports
             continue
         seen[id(value)] = value
         match value:
@@ -104,7 +108,7 @@ def is_self_contained(constraint: object) -> bool:
             case Constraint() as other:
                 if not is_dataclass(other):  # a class of somebody else's, which may be no value at all
                     return False
-                pending += (getattr(other, field.name) for field in fields(other) if field.compare)
+                pending += (getattr(other, name) for name in _compared_fields(type(other)))
             case tuple(items):
                 pending += (item for item in items if not isinstance(item, str))
     return True

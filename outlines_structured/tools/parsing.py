@@ -272,7 +272,7 @@ class ReplyParser:
 
     def _styled(self, name: str | None, following: Any) -> _Reading[str]:
         """The arguments as JSON. A value's type depends on the schema, so they are read once whole."""
-        from ..grammar.readers.arguments.parsing import scan_arguments
+        from .arguments import scan_arguments
 
         style = self._turn.format.style
         if name is None or style is None:

@@ -21,11 +21,10 @@ from outlines_structured.backend.registry import backend_class
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.arguments import ArgumentStyle
 from outlines_structured.constraints.schema_keywords import IN_STRING
+from outlines_structured.grammar.readers.arguments.compact import compact_schema
+from outlines_structured.grammar.readers.arguments.notations import PYTHON_WORDS
+from outlines_structured.grammar.readers.arguments.spelling import CLOSERS, WHITESPACE
 from outlines_structured.vocabulary import Vocabulary
-
-from .compact import compact_schema
-from .notations import PYTHON_WORDS
-from .spelling import CLOSERS, WHITESPACE
 
 _SPACE = re.compile(f"[{WHITESPACE}]*")
 _SCALAR = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|True|False|None")
