@@ -149,6 +149,7 @@ def beside_large_bodies(client: OpenAI, server: psutil.Process, fields: dict[str
         with suppress(BadRequestError):
             client.post("/chat/completions", cast_to=object, content=data)
 
+    client.models.list()  # the address is printed before the server has finished starting
     before = peak = server.memory_info().rss
     slowest = 0.0
     with ThreadPoolExecutor(CLIENTS) as pool:
