@@ -100,6 +100,10 @@ class BeamSearch(Search):
         self._error: Exception | None = None
 
     @property
+    def tokens(self) -> list[int]:
+        return self._best.tokens if self.is_done and self._best else []
+
+    @property
     def logprobs(self) -> list[Logprob]:
         return self._best.logprobs if self.is_done and self._best else []
 

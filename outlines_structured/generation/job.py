@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..backend import CompiledGrammar
 from ..backend.start_after import after_reasoning
 from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
-from ..constraints.composition import may_name_tokens
 from ..errors import GenerationError, MatcherError
 from ..vocabulary import Vocabulary
 from .closing import Closer, marker_tokens
@@ -47,15 +46,10 @@ class Job(Row):
         self._options = options
         self._constraint = constraint
         self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
-        is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
+        self._transcript = Transcript(runtime, options, constraint)
+        is_new_text = self._transcript.is_new_text
         self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens, is_new_text)
         self._sample = runtime.sampler(options)
-        self._transcript = Transcript(
-            runtime.vocabulary,
-            options,
-            is_new_text=is_new_text,
-            keeps_special=constraint is not None and may_name_tokens(constraint),
-        )
         self._drafts = options.drafts and runtime.can_drop
 
         self._penalties = Penalties(runtime.arrays, options, self.history)

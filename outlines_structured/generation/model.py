@@ -20,6 +20,7 @@ from ..limits import Limits
 from ..tools import Tools
 from ..vocabulary import Vocabulary
 from .beams import BeamSearch
+from .call_or_answer import CallOrAnswer, open_answer
 from .classify import Classification, read_labels, spell
 from .description import with_description
 from .job import Job
@@ -41,8 +42,14 @@ def make_job(
     options: Options,
     constraint: Constraint | None = None,
     compiled: CompiledGrammar | None = None,
+    answer: CompiledGrammar | None = None,
 ) -> Generation:
-    """`compiled` may be the grammar of the constraint alone, or that of the reasoning and then it."""
+    """`compiled` may be the grammar of the constraint alone, or that of the reasoning and then it.
+
+    `answer` is the grammar of `open_answer`, if there is one.
+    """
+    if answer and isinstance(constraint, Tools):
+        return CallOrAnswer(runtime, prompt, options, constraint, compiled, answer)
     return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, constraint, compiled)
 
 
@@ -189,7 +196,7 @@ class Model:
     def _job(
         self, prompt: Prompt, wanted: Any, options: Options, compile_: Compile | None = None
     ) -> Generation:
-        prompt = _as_prompt(prompt)
+        prompt, compile_ = _as_prompt(prompt), compile_ or compile_once()
         constraint = compiled = ids = None
         if isinstance(wanted, Tools):
             if options.show_constraint and wanted.answer is not None:
@@ -198,10 +205,12 @@ class Model:
         if wanted is not None:
             with nullcontext() if options.enforce else suppress(ConstraintError):
                 found = _as_constraint(wanted)
-                compiled = self._compile(found, options, compile_ or compile_once())
+                compiled = self._compile(found, options, compile_)
                 constraint = found
         ids = ids or self._encode(prompt, constraint, options)
-        return make_job(self._runtime, ids, options, constraint, compiled)
+        answer = open_answer(constraint, options)
+        alone = None if answer is None else compile_(self._backend, answer, None, None)
+        return make_job(self._runtime, ids, options, constraint, compiled, alone)
 
     def _compile(self, constraint: Constraint, options: Options, compile_: Compile) -> CompiledGrammar:
         if not options.enforce:

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import codecs
 
-from ..vocabulary import Vocabulary
+from ..constraints import Constraint
+from ..constraints.composition import may_name_tokens
 from ..vocabulary.encoding import reference_to, split_references
 from .options import Options
+from .runtimes.base import Runtime
 
 
 class Transcript:
     """Parts the reasoning from the answer, ends at a stop text, and never gives out half a character."""
 
-    def __init__(
-        self, vocabulary: Vocabulary, options: Options, *, is_new_text: bool, keeps_special: bool = False
-    ) -> None:
-        """With `keeps_special`, a special token stands in the text as its name."""
+    def __init__(self, runtime: Runtime, options: Options, constraint: Constraint | None) -> None:
+        """If the constraint may name special tokens, they stand in the text as their names."""
+        vocabulary = runtime.vocabulary
         self.text = ""
         self.data = bytearray()
         """The text as a matcher reads it, with a reference for each special token."""
         self.hit_stop = False
-        self._keeps_special = keeps_special
+        self.is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
+        """Not the continuation of a raw prompt, so the first token may drop its space."""
+        self._keeps_special = constraint is not None and may_name_tokens(constraint)
         self._tokens = vocabulary.tokens
-        self._first_texts = vocabulary._first_texts if is_new_text else {}
+        self._first_texts = vocabulary._first_texts if self.is_new_text else {}
         self._first_token: int | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._taken = 0
@@ -33,7 +36,7 @@ class Transcript:
         self.in_answer = not self._marker
         self._special_names = (
             {id_: name.encode() for name, id_ in vocabulary._special_ids.items()}
-            if self._marker or keeps_special
+            if self._marker or self._keeps_special
             else {}
         )
 

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 from ..constraints import Constraint
-from ..constraints.composition import may_name_tokens
-from ..generation.job import Job
 from ..generation.model import Generation
 from ..generation.options import Options
 from ..generation.result import Logprob, Result
 from ..generation.runtimes.base import Runtime
 from ..generation.transcript import Transcript
 from ..tools import Delta, Tools
-from .call_or_answer import CallOrAnswer
 
 
 @dataclass(frozen=True)
@@ -37,30 +33,16 @@ class Reading:
         self, job: Generation, runtime: Runtime, options: Options, constraint: Constraint | None
     ) -> None:
         self.job = job
-        vocabulary = runtime.vocabulary
-        is_new_text = bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
-        self._transcript = Transcript(
-            vocabulary,
-            options,
-            is_new_text=is_new_text,
-            keeps_special=constraint is not None and may_name_tokens(constraint),
-        )
+        self._transcript = Transcript(runtime, options, constraint)
         self._marker = options.start_after or ""
-        self._ends = vocabulary.eos_token_ids
+        self._ends = runtime.vocabulary.eos_token_ids
         self._parser = constraint.parser() if isinstance(constraint, Tools) else None
         self._tokens_read = self._logprobs_sent = self._reasoning_sent = self._reasoning_tokens = 0
-        self._unsent: list[Delta] = []
-        self._has_answer_or_call = False
-        if isinstance(job, CallOrAnswer):
-            job.is_decided = partial(self._is_decided, job)
 
     def update(self, index: int, *, done: bool) -> Update | None:
         """What is new, if anything. Raises what went wrong in a job that is done."""
         result = self.job.result() if done else None
-        best = self.job if isinstance(self.job, Job) else self.job._best if done else None
-        if best:
-            self._catch_up(best)
-        deltas, self._unsent = self._unsent, []
+        deltas = [delta for token in self.job.tokens[self._tokens_read :] for delta in self._read(token)]
         if result:
             deltas += self._deltas(final=True)
             deltas += self._parser.close(cut=result.finish_reason == "length") if self._parser else []
@@ -70,16 +52,6 @@ class Reading:
         self._logprobs_sent += len(logprobs)
         logprobs = [token for token in logprobs if token.token_id not in self._ends]
         return Update(index, deltas, logprobs, self._reasoning_tokens, result)
-
-    def _is_decided(self, job: Job) -> bool:
-        self._catch_up(job)
-        return self._has_answer_or_call
-
-    def _catch_up(self, job: Job) -> None:
-        for token in job.tokens[self._tokens_read :]:
-            deltas = self._read(token)
-            self._has_answer_or_call |= any(it.kind != "reasoning" and it.text.strip() for it in deltas)
-            self._unsent += deltas
 
     def _read(self, token: int) -> list[Delta]:
         self._tokens_read += 1

@@ -14,11 +14,11 @@ from typing import Protocol, TypeVar
 from ..backend.base import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import ConstraintError
+from ..generation.call_or_answer import open_answer
 from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
 from ..tools import Tools
-from .call_or_answer import CallOrAnswer
 from .compile_pool import CompilePool
 from .conversation import encode_request
 from .errors import ApiError, as_api_error
@@ -97,20 +97,16 @@ class Service:
             with _blamed_on(wanted.param, enforce=wanted.enforce):
                 answer = await off_loop(wanted.build)
         prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
-        turn, answer_alone = prompted.turn, None
+        turn = prompted.turn
         compiled = await self._grammar(request, answer, turn, off_loop)
-        if turn and turn.choice == "auto" and answer is not None and options.beams == 1:
-            answer_alone = await self._compiler.compile(answer, "native")
         constraint = (turn or answer) if compiled else None
+        choosable = open_answer(constraint, options)
+        alone = None if choosable is None else await self._compiler.compile(choosable, "native")
         if options.generation_config:
             options = options.with_settings(self._runtime.generation_settings())
 
         def read(prompt: list[int], own: Options) -> Reading:
-            job = (
-                CallOrAnswer(self._runtime, prompt, own, constraint, compiled, answer_alone)
-                if answer_alone
-                else make_job(self._runtime, prompt, own, constraint, compiled)
-            )
+            job = make_job(self._runtime, prompt, own, constraint, compiled, alone)
             return Reading(job, self._runtime, own, constraint)
 
         return await off_loop(
