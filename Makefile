@@ -4,9 +4,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES := $(shell find backends outlines_structured tests -name '*.cpp' -o -name '*.h')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_FILES)
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation
+# Byte code is written for the modules that are imported, which is quicker than compiling all or none.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := $(BIN)/pip install --quiet --no-compile
+INSTALL := $(PIP) --no-build-isolation
 
-.PHONY: demo test lint docs sanitize asan tsan fuzz aarch64 installs versions
+.PHONY: demo test lint docs sanitize quick-asan quick-tsan asan tsan fuzz aarch64 installs versions
 
 demo: .venv/demo.done
 	$(BIN)/python examples/demo.py
@@ -24,15 +27,19 @@ lint: .venv/dev.done
 docs: .venv/dev.done
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
-sanitize: .venv/dev.done
+sanitize: quick-asan quick-tsan
+
+quick-asan: .venv/dev.done build/asan/built
 	tests/sanitize asan tests/native/test_{matcher,isolation,large,engine_source}.py -k 'not (brace_and_the_quote or needed_byte)'
+
+quick-tsan: .venv/dev.done build/tsan/built
 	tests/sanitize tsan tests/native/test_{caches,isolation}.py -k threads
 
 asan tsan: .venv/dev.done
 	tests/sanitize $@
 
 fuzz: .venv/dev.done
-	$(BIN)/pip install --quiet atheris
+	$(PIP) atheris
 	tests/fuzz/run
 
 aarch64: .venv/dev.done
@@ -47,8 +54,13 @@ versions:
 # torch comes first and by name, so that a local CPU build of it is used where there is one.
 .venv/tools.done:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet scikit-build-core nanobind cmake ninja
+	$(PIP) torch==2.13.0
+	$(PIP) scikit-build-core nanobind cmake ninja
+	touch $@
+
+# It needs only the tools, so `make --jobs` does it while pip installs the rest.
+build/%/built: .venv/tools.done $(BUILD_INPUTS)
+	tests/sanitize $* --build-only
 	touch $@
 
 .venv/demo.done: .venv/tools.done $(BUILD_INPUTS)

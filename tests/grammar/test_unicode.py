@@ -5,8 +5,7 @@ import unicodedata
 
 import pytest
 
-from outlines_structured.characters import charset
-from outlines_structured.grammar.readers.regex import unicode
+from outlines_structured.characters import charset, unicode
 
 EVERYTHING = "".join(map(chr, range(0x110000)))
 

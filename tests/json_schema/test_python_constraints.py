@@ -241,7 +241,8 @@ NARROWED = [
 
 
 def name(value):
-    return repr(value)[-60:]
+    """Without addresses, which differ between the workers of pytest-xdist."""
+    return re.sub(r" at 0x\w+", "", repr(value))[-60:]
 
 
 def check_walks(compiled, python_type, count=25):

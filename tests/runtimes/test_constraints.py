@@ -38,10 +38,10 @@ def test_a_stream_and_beams_give_a_call(tiny_torch):
 
 @pytest.mark.parametrize("drafts", [True, False])
 def test_a_model_that_wants_prose_gets_the_answer_and_not_a_call(tiny, drafts):
-    tools = ost.Tools([f], answer={"const": 7}, reasoning=False)
+    tools = ost.Tools([f], answer={"const": True}, reasoning=False)
     prose, call = (tiny.vocabulary.tokens.index(text) for text in (b"T", b"<"))
     options = {"max_tokens": 80, "close_by_limit": True, "drafts": drafts}
-    assert tiny.generate("go", tools, logit_bias={prose: 100, call: 50}, **options).value.content == "7"
+    assert tiny.generate("go", tools, logit_bias={prose: 100, call: 50}, **options).value.content == "true"
     assert tiny.generate("go", tools, logit_bias={prose: 50, call: 100}, **options).value.tool_calls
 
 
