@@ -17,6 +17,7 @@ from outlines_structured.vocabulary import Vocabulary
 from outlines_structured.vocabulary.encoding import split_references
 
 from . import _engine, saved
+from .collector import collector_paused
 from .compiled import NativeGrammar
 
 _ALL_BYTES = [bytes([byte]) for byte in range(256)]
@@ -62,6 +63,10 @@ class Compiler:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
+        with collector_paused():  # until the representation is freed again, so that no collection is due
+            return self._compile(constraint)
+
+    def _compile(self, constraint: Constraint) -> NativeGrammar:
         patterns = solver(self._limits)
         grammar = read_constraint(constraint, patterns, self.vocabulary, self._parts)
         compiled = self._engine.compile(grammar, patterns.meter.work_left)

@@ -11,7 +11,6 @@ from typing import Any
 from ...constraints.quote import Quote, can_open, is_word
 from ...errors import ConstraintError
 from .. import ir
-from ..collector import collector_paused
 from ..meter import NODE_COST, Meter
 
 _LONGEST_DESCENT = 32
@@ -27,8 +26,7 @@ def read_quote(quote: Quote, meter: Meter) -> ir.Node:
     meter.charge(len(quote.document))
     pieces = quote._pieces()
     meter.charge(2 * NODE_COST * len(pieces))
-    with collector_paused():
-        return _quotes(pieces)
+    return _quotes(pieces)
 
 
 def _quotes(pieces: list[str]) -> ir.Node:

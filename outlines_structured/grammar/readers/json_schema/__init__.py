@@ -15,7 +15,6 @@ from outlines_structured.constraints import JsonObject, JsonSchema
 from outlines_structured.constraints.schema_text import load_schema
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.collector import collector_paused
 
 from ..reading import Reading
 from .algebra.logic import Logic
@@ -33,7 +32,7 @@ _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> ir.Grammar:
     schema = _DEFAULT if isinstance(constraint, JsonObject) else constraint
-    with collector_paused(), schema_term(schema, reading) as (logic, root):
+    with schema_term(schema, reading) as (logic, root):
         return _write(schema, logic, root)
 
 
