@@ -45,9 +45,10 @@ def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
 
 @cache
 def _load_readers() -> None:
-    """Imports the usual readers and builds the usual formats, so that the first request need not."""
+    """Imports the usual readers and builds the usual formats and classes, so that no request has to."""
     formats = [{"format": name} for name in ("date", "date-time", "time", "email", "uri", "uuid")]
-    read_constraint(OneOf({"anyOf": formats}, Lark("start: /a/")), solver(Limits()))
+    grammar = Lark('start: /[\\d\\s]\\w/ "a"i CNAME\n%import common.CNAME')
+    read_constraint(OneOf({"anyOf": formats}, grammar), solver(Limits()))
 
 
 class Compiler:

@@ -56,6 +56,9 @@ struct PatternPrinter {
     const Ids args = patterns.args(p);
     switch (patterns.kind(p)) {
       case Patterns::kSet: text += set(args); break;
+      case Patterns::kWord:
+        for (Char c : args) text += set(std::array{c, c});
+        break;
       case Patterns::kConcat: return joined(p, between);
       case Patterns::kOr: return wrapped("(", p, "|");
       case Patterns::kAnd: return wrapped("(", p, "&");

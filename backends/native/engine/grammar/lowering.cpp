@@ -6,6 +6,7 @@ namespace {
 // So many texts become a trie, in which a derivative costs no more than the characters that can come next.
 constexpr size_t kManyTexts = 64, kVeryManyTexts = 512;
 constexpr uint32_t kMaxTrieDepth = 16;
+constexpr size_t kLongestWord = 64;  // Each derivative of a word is a copy.
 
 }  // namespace
 
@@ -30,7 +31,11 @@ Pattern Lowering::trie_of(std::span<const Ids> texts, size_t start, uint32_t dep
                                   [&](Ids text) { return !groups || text[start] != (*first)[start]; });
     const Ids common(first->begin(), std::ranges::mismatch(*first, end[-1]).in1);
     items.clear();
-    for (Char c : common.subspan(start)) items.push_back(patterns_.one(c));
+    if (const Ids rest = common.subspan(start); end - first == 1 && rest.size() <= kLongestWord) {
+      items.push_back(patterns_.word(rest));
+    } else {
+      for (Char c : rest) items.push_back(patterns_.one(c));
+    }
     if (end - first > 1) items.push_back(trie_of({first, end}, common.size(), depth + 1));
     options.push_back(sequence(items));
     first = end;
@@ -113,7 +118,12 @@ Pattern Lowering::lower_parent(Node node, Level level) {
   // What is only looked at or excluded need not be writable.
   if (kind == Grammar::kNot || kind == Grammar::kAhead || kind == Grammar::kBehind) level = kUnrestricted;
   std::vector<Pattern> items;
-  for (Node child : grammar_.children(node)) items.push_back(lower(child, level));
+  for (Node child : grammar_.children(node)) {
+    const bool is_word = kind == Grammar::kAlt && level == kUnrestricted &&
+                         grammar_.kind(child) == Grammar::kText &&
+                         grammar_.args(child).size() <= kLongestWord;
+    items.push_back(is_word ? patterns_.word(grammar_.args(child)) : lower(child, level));
+  }
   switch (kind) {
     case Grammar::kSeq: return sequence(items);
     case Grammar::kAlt: return patterns_.any_of(items);

@@ -112,15 +112,18 @@ Edges Lexer::wide_edges(StateMoves moves) {
   }
   return wide_edges_[memo_.memo({kWideMemo, lists_.intern(key)}, [&] {
     std::vector<Edge> edges;
-    std::vector<StateMove> slice;
-    for (unsigned lead = 0xC2; lead <= 0xF4; ++lead) {
+    std::vector<StateMove> slice, previous;
+    LexerState target = kDead;
+    for (unsigned lead = 0xC2; lead <= 0xF4; ++lead, previous.swap(slice)) {
       const CharRange range = chars_of_lead(lead);
       const uint32_t first = to_code_point(range.first) - lead_base(lead);
       const uint32_t end = first + range.last - range.first + 1;
       slice.assign(1, {0, kDead});
       add_slice(slice, moves, range, first);
       if (end < 1u << 6 * continuations(lead)) add_move(slice, end, kDead);
-      add_edge(edges, lead, lead, digits(kContinuation, continuations(lead), slice));
+      if (slice != previous || continuations(lead) != continuations(lead - 1))
+        target = digits(kContinuation, continuations(lead), slice);
+      add_edge(edges, lead, lead, target);
     }
     wide_edges_.push_back(pool_.copy(edges));
     return Id(wide_edges_.size() - 1);

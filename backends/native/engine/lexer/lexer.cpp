@@ -55,7 +55,7 @@ bool Lexer::is_any_json_string(LexerState state) const {
 
 LexerState Lexer::intern(Ids key) {
   const LexerState state = keys_.intern(key);
-  if (state == facts_.size()) facts_.emplace_back();
+  if (state == facts_.size()) facts_.push_back({});
   // The meter can stop this halfway. The state then has no user yet, and the next one starts again.
   if (!facts_[state].knows_exit) {
     meter_.charge(2 + key.size() / 4);
@@ -232,7 +232,7 @@ LexerState Lexer::without_exceptions(LexerState state) {
 
 size_t Lexer::bytes() const {
   return keys_.bytes() + modes_.bytes() + boundaries_.bytes() + lists_.bytes() + byte_set_keys_.bytes() +
-         bytes_of(facts_) + bytes_of(byte_sets_) + bytes_of(wide_edges_) + memo_.bytes() + pool_.bytes();
+         facts_.bytes() + bytes_of(byte_sets_) + bytes_of(wide_edges_) + memo_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

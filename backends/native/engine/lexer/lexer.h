@@ -163,7 +163,7 @@ class Lexer {
   Interner<LexerMode> modes_;
   Interner<Boundary> boundaries_;
   Interner<> lists_, byte_set_keys_;
-  std::vector<Facts> facts_;
+  Table<Facts> facts_;
   std::vector<ByteSet> byte_sets_;
   Id last_byte_set_ = 0;
   std::vector<Edges> wide_edges_;

@@ -40,6 +40,10 @@ Patterns::Derivatives Patterns::compute_moves(Pattern p) {
         if (a[i + 1] != kCharCount - 1) add_move(result, a[i + 1] + 1, kNothing);
       }
       return result;
+    case kWord:
+      add_move(result, a[0], word(a.subspan(1)));
+      if (a[0] != kCharCount - 1) add_move(result, a[0] + 1, kNothing);
+      return result;
     case kOr: {
       std::vector<Moves<Pattern>> parts;
       parts.reserve(a.size());

@@ -20,7 +20,7 @@ Pattern Patterns::intern(Ids key) {
 }
 
 IdList<Pattern> Patterns::children(Pattern p) const {
-  if (kind(p) == kSet || kind(p) == kMultiple) return {};
+  if (kind(p) == kSet || kind(p) == kMultiple || kind(p) == kWord) return {};
   return {kind(p) == kRepeat ? args(p).first(1) : args(p)};
 }
 
@@ -64,6 +64,7 @@ Patterns::Facts Patterns::facts_of(Pattern p) const {
     }
   }
   if (k == kSet) f.min_length = f.max_length = 1;
+  if (k == kWord) f.min_length = f.max_length = uint32_t(a.size());
   if (k == kNot || k == kMultiple) {
     f.nullable = k == kNot ? !f.nullable : is_multiple(a);
     f.min_length = k == kMultiple && !f.nullable;
@@ -96,6 +97,13 @@ Pattern Patterns::one(Char c) {
 Pattern Patterns::text(Ids chars, Pattern tail) {
   for (size_t i = chars.size(); i-- > 0;) tail = concat(one(chars[i]), tail);
   return tail;
+}
+
+Pattern Patterns::word(Ids chars) {
+  if (chars.size() < 2) return text(chars);
+  key_.assign(1, kWord);
+  key_.insert(key_.end(), chars.begin(), chars.end());
+  return intern(key_);
 }
 
 Pattern Patterns::concat(Pattern head, Pattern tail) {

@@ -29,7 +29,7 @@ enum Pattern : Id {};
 
 class Patterns {
  public:
-  enum Kind : Id { kOr, kConcat, kSet, kRepeat, kAnd, kNot, kAhead, kBehind, kIsolated, kMultiple };
+  enum Kind : Id { kOr, kConcat, kSet, kRepeat, kAnd, kNot, kAhead, kBehind, kIsolated, kMultiple, kWord };
   enum Flag : uint8_t {
     kHasLogic = 1,
     kHasAhead = 2,
@@ -43,6 +43,8 @@ class Patterns {
   Pattern set(std::span<const CharRange> normalized);
   Pattern one(Char c);
   Pattern text(Ids chars, Pattern tail = kEmpty);
+  // The same language as `text`, as one node. It suits a list of which most will never be followed.
+  Pattern word(Ids chars);
   Pattern concat(Pattern head, Pattern tail);
   Pattern any_of(std::span<const Pattern> patterns);
   Pattern all_of(std::span<const Pattern> patterns);
@@ -70,7 +72,7 @@ class Patterns {
   Pattern rebuild(Pattern p, Change change);
 
   Kind kind(Pattern p) const { return Kind(keys_[p][0]); }
-  // A set: first, last, first, ... A repeat: item, min, max. Otherwise the children.
+  // A set: first, last, first, ... A repeat: item, min, max. A word: its characters. Otherwise the children.
   Ids args(Pattern p) const { return keys_[p].subspan(1); }
   IdList<Pattern> children(Pattern p) const;
   Pattern child(Pattern p, size_t index = 0) const { return Pattern(args(p)[index]); }
@@ -91,7 +93,7 @@ class Patterns {
 
   Meter& meter() { return meter_; }
   size_t bytes() const {
-    return keys_.bytes() + pool_.bytes() + bytes_of(facts_) + memo_.bytes() + bytes_of(advances_);
+    return keys_.bytes() + pool_.bytes() + facts_.bytes() + memo_.bytes() + bytes_of(advances_);
   }
 
  private:
@@ -142,7 +144,7 @@ class Patterns {
 
   Meter& meter_;
   Interner<Pattern> keys_;
-  std::vector<Facts> facts_;
+  Table<Facts> facts_;
   Pool pool_;
   IdMap memo_;
   std::vector<Moves<Pattern>> advances_;

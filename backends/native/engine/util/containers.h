@@ -1,11 +1,14 @@
-// The three containers that hold everything the engine memoises. They only grow, and are freed whole.
+// The containers that hold everything the engine memoises. They only grow, and are freed whole.
 #pragma once
 
 #include <array>
+#include <cassert>
+#include <cstdlib>
 #include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <type_traits>
+#include <utility>
 
 #include "util/ids.h"
 
@@ -15,6 +18,43 @@ template <class T>
 size_t bytes_of(const std::vector<T>& values) {
   return values.capacity() * sizeof(T);
 }
+
+// A vector that grows by `realloc`, which moves a large block's pages and not its bytes. To copy the tables
+// of a whole lexicon would hold up one step for tens of milliseconds.
+template <class T>
+class Table {
+ public:
+  Table() = default;
+  Table(Table&& other)
+      : values_(std::exchange(other.values_, nullptr)),
+        size_(std::exchange(other.size_, 0)),
+        capacity_(std::exchange(other.capacity_, 0)) {}
+  ~Table() { std::free(values_); }
+
+  void push_back(T value) {
+    if (size_ == capacity_) grow();
+    values_[size_++] = value;
+  }
+  T& operator[](size_t index) { return assert_has(index), values_[index]; }
+  const T& operator[](size_t index) const { return assert_has(index), values_[index]; }
+  size_t size() const { return size_; }
+  size_t bytes() const { return capacity_ * sizeof(T); }
+
+ private:
+  static_assert(std::is_trivially_copyable_v<T>);
+
+  void assert_has([[maybe_unused]] size_t index) const { assert(index < size_); }
+  [[gnu::noinline]] void grow() {
+    const size_t capacity = capacity_ == 0 ? 32 : capacity_ * (capacity_ < 2048 ? 4 : 2);
+    void* moved = std::realloc(values_, capacity * sizeof(T));
+    if (!moved) throw std::bad_alloc();
+    values_ = static_cast<T*>(moved);
+    capacity_ = capacity;
+  }
+
+  T* values_ = nullptr;
+  size_t size_ = 0, capacity_ = 0;
+};
 
 // Storage whose addresses never change.
 class Pool {
@@ -151,10 +191,12 @@ class Interner {
   }
   Name intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
   // Adds numbers that have the same key as the last one, and that `intern` never returns.
-  void repeat_last(size_t count) { keys_.resize(keys_.size() + count, Ids(keys_.back())); }
+  void repeat_last(size_t count) {
+    for (; count > 0; --count) keys_.push_back(keys_[size() - 1]);
+  }
   Ids operator[](Name id) const { return keys_[id]; }
   Id size() const { return Id(keys_.size()); }
-  size_t bytes() const { return pool_.bytes() + bytes_of(keys_) + bytes_of(slots_); }
+  size_t bytes() const { return pool_.bytes() + keys_.bytes() + bytes_of(slots_); }
 
  private:
   struct Slot {
@@ -188,7 +230,6 @@ class Interner {
   void grow() {
     std::vector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 4096 ? 4 : 2));
     old.swap(slots_);
-    if (keys_.size() == indexed_) keys_.reserve(slots_.size() / 2);
     const size_t mask = slots_.size() - 1;
     for (const Slot& slot : old) {
       if (slot.id == kNone) continue;
@@ -199,7 +240,7 @@ class Interner {
   }
 
   Pool pool_;
-  std::vector<Ids> keys_;
+  Table<Ids> keys_;
   std::vector<Slot> slots_;
   size_t indexed_ = 0;
 };

@@ -39,7 +39,7 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
   std::vector<CharRange> ranges;
   leads.for_each([&](unsigned lead) { ranges.push_back(chars_of_lead(lead)); });
   normalize(ranges);
-  Run run{leads, kUnbounded, kUnbounded, {}};
+  Run run{leads, kUnbounded, false, {}};
   ByteSet others;
   IdMap seen;
   size_t visited = 0;
@@ -64,13 +64,15 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
       run.max_chars = length;
       if (next.back() == Lexer::kDead && !has_rejoined) break;  // Every longer run dies.
       if (length < kMinOpenRun) return {};
-      run.max_bytes = length;
+      run.is_open = true;
       break;
     }
     has_rejoined |= std::erase_if(next, [&](LexerState state) { return !seen.add({state}); }) > 0;
   }
-  if (run.max_chars == kUnbounded && !layer.empty())
-    run.max_chars = run.max_bytes = reach;  // Not known beyond.
+  if (run.max_chars == kUnbounded && !layer.empty()) {
+    run.max_chars = reach;
+    run.is_open = true;
+  }
   if (lexer.escapes(start)) {
     ByteSet controls;
     controls.add(0, ' ' - 1);

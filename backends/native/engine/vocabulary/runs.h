@@ -13,8 +13,8 @@ struct Run {
   // Any run of up to `max_chars` characters that begin with `leads` stays inside the terminal.
   ByteSet leads;
   uint32_t max_chars = kUnbounded;
-  // A run of more bytes than this is left to the walk.
-  uint32_t max_bytes = kUnbounded;
+  // Whether a longer run may live too, and so is left to the walk.
+  bool is_open = false;
   // The bytes by which a token can leave a run and live.
   Digest others;
 };

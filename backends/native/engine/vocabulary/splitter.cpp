@@ -156,34 +156,35 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
   finished_.clear();
   if (const std::optional<Run> run =
           leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt) {
-    runs_.push_back({*run, 0});
+    runs_.push_back(*run);
     run_tokens_.push_back(token_sets_.made_of(run->leads, run->max_chars));
   }
   const Id first_run = runs_.empty() ? kNone : Id{0};
   const auto goes_on = [&](Id run, Id node) {
     return run != kNone && (runs_[run].leads.has(trie.label[node]) || is_continuation(trie.label[node]));
   };
-  const auto enter = [&](Id node, LexerState state, Id run) {
+  const auto enter = [&](Id node, LexerState state, Id run, uint32_t chars) {
     if (!goes_on(run, node)) return pending_.push_back({node, state, kNone});
+    chars += !is_continuation(trie.label[node]);
     if ((trie.below[node] & runs_[run].others).any() ||
-        trie.nodes[node].longest > uint64_t(runs_[run].depth) + runs_[run].max_bytes) {
-      pending_.push_back({node, state, run});
+        (runs_[run].is_open && chars + trie.nodes[node].chars_below > runs_[run].max_chars)) {
+      pending_.push_back({node, state, run, chars});
     }
   };
   for_each_head(suffixes, start, [&](Id head, LexerState state) {
     const Trie::Node& node = trie.nodes[head];
     const bool is_wide = !goes_on(first_run, head) && node.entry_end - node.first_entry >= kMinRunEntries;
     const std::optional<Run> run = is_wide ? find_run(lexer_, state, kUsualTokenLength) : std::nullopt;
-    if (!run) return enter(head, state, first_run);
+    if (!run) return enter(head, state, first_run, 0);
     pending_.push_back({head, state, Id(runs_.size())});
-    runs_.push_back({*run, node.depth});
+    runs_.push_back(*run);
     run_tokens_.push_back(run_after(suffixes.trie, head, *run));
   });
   bool finishes = !runs_.empty();
 
   size_t steps = 0;
   for (; !pending_.empty(); ++steps) {
-    const auto [id, state, run, base] = pending_.back();
+    const auto [id, state, run, chars, base] = pending_.back();
     pending_.pop_back();
     const Trie::Node& node = trie.nodes[id];
     const Boundary boundary = lexer_.exit(state);
@@ -207,11 +208,11 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
       const uint8_t* labels = trie.label.data();
       for (const Edge edge : edges) {
         Id child = Id(std::lower_bound(labels + node.first_child, labels + end, edge.first) - labels);
-        for (; child < end && labels[child] <= edge.last; ++child) enter(child, edge.target, run);
+        for (; child < end && labels[child] <= edge.last; ++child) enter(child, edge.target, run, chars);
       }
     } else {
       for (Id child = end; child-- > node.first_child;) {
-        if (const LexerState next = lexer_.step(state, trie.label[child])) enter(child, next, run);
+        if (const LexerState next = lexer_.step(state, trie.label[child])) enter(child, next, run, chars);
       }
     }
     if (steps % 1024 == 1023) meter_.charge(512);
@@ -272,11 +273,11 @@ Id Splitter::subtract(Leftover leftover, LexerState state, LexerState base) {
     const LexerState next = lexer_.step(from, trie.label[node]);
     if (next == base_next) return;
     if (next == Lexer::kDead) return removed.push_back(node);
-    pending_.push_back({node, next, kNone, base_next});
+    pending_.push_back({node, next, kNone, 0, base_next});
   };
   for_each_head(suffixes, base, [&](Id head, LexerState base_next) { compare(head, state, base_next); });
   while (!pending_.empty()) {
-    const auto [id, from, run, base_from] = pending_.back();
+    const auto [id, from, run, chars, base_from] = pending_.back();
     pending_.pop_back();
     meter_.charge(1 + trie.nodes[id].child_count / 4);
     for (Id child = trie.nodes[id].first_child, end = child + trie.nodes[id].child_count; child < end;

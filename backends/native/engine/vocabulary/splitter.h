@@ -56,14 +56,11 @@ class Splitter {
     ByteSet first_bytes;
     uint64_t fingerprint;
   };
-  // A run, from the first byte or from after a head.
-  struct RunAt : Run {
-    uint32_t depth;
-  };
   struct Visit {
     Id node;
     LexerState state;         // After the node's label.
     Id run;                   // In a walk: the one of `runs_` that the path is still in, or kNone.
+    uint32_t chars = 0;       // How many characters of that run the path has.
     LexerState base = kNone;  // In a comparison: the other state.
   };
 
@@ -98,7 +95,7 @@ class Splitter {
   Pool pool_;
   // Scratch.
   std::vector<Visit> pending_;
-  std::vector<RunAt> runs_;
+  std::vector<Run> runs_;  // From the first byte, or from after a head.
   std::vector<TokenSet> run_tokens_;
   std::vector<Token> stay_;
   std::vector<std::pair<Boundary, Id>> finished_;  // Each with a head.

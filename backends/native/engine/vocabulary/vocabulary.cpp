@@ -117,9 +117,9 @@ Trie::Trie(const Vocabulary& vocabulary, std::vector<Entry> unsorted) : entries(
       pending.push_back(child);
   }
   for (size_t id = nodes.size(); id-- > 0;) {
-    nodes[id].longest = uint16_t(std::min<uint32_t>(nodes[id].depth, UINT16_MAX));
     for (Id child = nodes[id].first_child, end = child + nodes[id].child_count; child < end; ++child) {
-      nodes[id].longest = std::max(nodes[id].longest, nodes[child].longest);
+      const int chars = std::min(nodes[child].chars_below + !is_continuation(label[child]), UINT16_MAX);
+      nodes[id].chars_below = std::max(nodes[id].chars_below, uint16_t(chars));
       below[id] |= below[child];
       below[id] |= kDigests[label[child]];
     }

@@ -32,7 +32,7 @@ class Trie {
     uint32_t first_entry = 0, own_end = 0, entry_end = 0;
     uint32_t depth = 0;
     uint16_t child_count = 0;
-    uint16_t longest = 0;  // The depth of the deepest node below, or as much of it as fits.
+    uint16_t chars_below = 0;  // The most characters that begin below it in one entry, or as many as fit.
   };
 
   Trie(const Vocabulary& vocabulary, std::vector<Entry> entries);
