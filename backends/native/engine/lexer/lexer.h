@@ -97,6 +97,11 @@ class Lexer {
   // For a state between characters, the state after each character.
   StateMoves char_moves(LexerState state);
 
+  // For a state between characters: the moves of a set of which it plainly takes any run. It may be empty.
+  Moves<Pattern> loop_moves(LexerState state) {
+    return patterns_.moves(patterns_.leading_loop(pattern(state)));
+  }
+
   // A state that behaves alike for `reach` bytes, and is shared by all counts beyond them.
   LexerState clamp(LexerState state, uint32_t reach);
   // For "a JSON string but not these few texts", the state without the exception. Otherwise `state`.

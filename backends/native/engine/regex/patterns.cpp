@@ -290,6 +290,16 @@ Pattern Patterns::without_exceptions(Pattern p) {
   return rebuild(p, [&](Pattern part) { return is_exception(part) ? kAnything : part; });
 }
 
+Pattern Patterns::leading_loop(Pattern p) const {
+  Pattern found = kNothing;
+  for_each_part(p, kOr, [&](Pattern option) {
+    const Pattern head = head_of(option);
+    const bool loops = kind(head) == kRepeat && args(head)[2] == kUnbounded && kind(child(head)) == kSet;
+    if (loops && facts_[option].flags == 0 && found != kAnyChar) found = child(head);
+  });
+  return found;
+}
+
 bool Patterns::is_one_round_less(Pattern p, Pattern next) {
   const Pattern head = head_of(p);
   if (kind(head) != kRepeat || args(head)[1] != 0 || args(head)[2] == kUnbounded) return false;

@@ -65,6 +65,8 @@ class Patterns {
   // A pattern whose first `reach` derivatives are live and nullable just when p's are. It is the
   // same for all counts beyond reach.
   Pattern clamp(Pattern p, uint32_t reach);
+  // A set of which p can begin with any run, as its form shows: `s* x`, alone or in a union. Or kNothing.
+  Pattern leading_loop(Pattern p) const;
   // Whether `next` is p but for one round fewer of a leading optional repeat, so that p includes it.
   bool is_one_round_less(Pattern p, Pattern next);
   // p with each child replaced by `change(child)`.

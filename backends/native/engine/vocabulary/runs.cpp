@@ -3,13 +3,16 @@
 namespace ost {
 namespace {
 
-constexpr unsigned kMinRunLeads = 12;  // A narrower class reaches few tokens anyway.
-constexpr uint32_t kMinOpenRun = 10;   // Few tokens are longer.
-constexpr size_t kMaxRunStates = 160;  // Checking more would cost as much as the walk.
+constexpr unsigned kMinRunLeads = 12;     // A narrower class reaches few tokens anyway.
+constexpr unsigned kMinPlainLeads = 130;  // Of about 145. With fewer, a check may find a wider class.
+constexpr uint32_t kMinOpenRun = 10;      // Few tokens are longer.
+// The check of a run ends at so many states, if it has come far enough to spare the walk nearly all tokens.
+constexpr size_t kManyRunStates = 160, kFarEnough = 20;
+constexpr size_t kMaxRunStates = 1000;  // Checking more would cost as much as the walk.
 
 // The lead bytes of the characters that move to a state for which `test` holds.
-template <class Test>
-ByteSet leads_where(StateMoves moves, Test test) {
+template <class Target, class Test>
+ByteSet leads_where(Moves<Target> moves, Test test) {
   ByteSet leads;
   for (size_t i = 0; i < moves.size(); ++i) {
     if (test(moves[i].target)) leads.add(lead_of(moves[i].first), lead_of(last_of(moves, i)));
@@ -32,6 +35,18 @@ ByteSet whole_leads(Lexer& lexer, LexerState state, Test test) {
 }
 
 bool is_alive(LexerState state) { return state != Lexer::kDead; }
+
+// Of the bytes that begin the `others` characters, those by which a token can leave a run.
+Digest ways_out(Lexer& lexer, LexerState state, const ByteSet& leads, ByteSet others) {
+  if (lexer.escapes(state)) {
+    ByteSet controls;
+    controls.add(0, ' ' - 1);
+    others = others & ~controls;
+    others.add('"');
+    others.add('\\');
+  }
+  return digest_touching(others & ~leads);
+}
 
 // Goes breadth first through the states that runs reach, until one of them refuses a character.
 std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& leads, uint32_t reach) {
@@ -60,7 +75,8 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
       }
     }
     sort_unique(next);
-    if (next[0] == Lexer::kDead || (visited += next.size()) > kMaxRunStates) {
+    visited += next.size();
+    if (next[0] == Lexer::kDead || visited > (length < kFarEnough ? kMaxRunStates : kManyRunStates)) {
       run.max_chars = length;
       if (next.back() == Lexer::kDead && !has_rejoined) break;  // Every longer run dies.
       if (length < kMinOpenRun) return {};
@@ -73,15 +89,18 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
     run.max_chars = reach;
     run.is_open = true;
   }
-  if (lexer.escapes(start)) {
-    ByteSet controls;
-    controls.add(0, ' ' - 1);
-    others = others & ~controls;
-    others.add('"');
-    others.add('\\');
-  }
-  run.others = digest_touching(others & ~leads);
+  run.others = ways_out(lexer, start, leads, others);
   return run;
+}
+
+// A search that is not anchored has a great many states, and all of them take whatever it could skip.
+// Inside a string, none of them can end the terminal.
+std::optional<Run> plain_run(Lexer& lexer, LexerState state, const ByteSet& live) {
+  if (!lexer.in_json_string(state)) return {};
+  const ByteSet leads =
+      live & ~leads_where(lexer.loop_moves(state), [](Pattern rest) { return rest == Patterns::kNothing; });
+  if (leads.count() < kMinPlainLeads) return {};
+  return Run{leads, kUnbounded, false, ways_out(lexer, state, leads, ByteSet::all())};
 }
 
 }  // namespace
@@ -91,6 +110,7 @@ std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach) {
       (lexer.edges(state).size() == 1 && lexer.edges(state)[0].first == lexer.edges(state)[0].last))
     return {};
   const ByteSet live = whole_leads(lexer, state, is_alive);
+  if (auto run = plain_run(lexer, state, live)) return run;
   if (auto run = check_run(lexer, state, live, reach)) return run;
   // Letters are what most tokens are made of, so try the characters that go where they go.
   ByteSet tried = live;
