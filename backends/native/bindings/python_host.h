@@ -18,7 +18,7 @@ class PythonHost : public Host {
   PythonHost() = default;
   PythonHost(const PythonHost&) = delete;
   ~PythonHost() {
-    if (garbage_bytes_ > kBytesWorthAThread) free_elsewhere();
+    if (garbage_bytes_ > kBytesWorthTheGil) let_go();
     garbage_.clear();
     resume();
   }
@@ -53,7 +53,7 @@ class PythonHost : public Host {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kSignalPeriod{50};
   static constexpr std::chrono::microseconds kLongestStep{50}, kLongestWaking{500};
-  static constexpr size_t kBytesWorthAThread = 16 << 20;
+  static constexpr size_t kBytesWorthTheGil = 4 << 20;
 
   static bool is_main_thread() {
     const nanobind::module_ threading = nanobind::module_::import_("threading");
@@ -63,13 +63,6 @@ class PythonHost : public Host {
     if (!flag) return;
     for (const Clock::time_point end = Clock::now() + longest; flag && Clock::now() < end;)
       std::this_thread::yield();
-  }
-  // A full lexicon takes tens of milliseconds to free. No destructor of a table looks outside it.
-  void free_elsewhere() {
-    try {
-      std::thread([garbage = std::move(garbage_)] {}).detach();
-    } catch (const std::exception&) {  // There is no thread to be had, and it has been freed here.
-    }
   }
   void let_go() {
     if (thread_) return;

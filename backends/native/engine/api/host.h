@@ -22,7 +22,7 @@ class Host : public Observer {
   // Whether another thread is in a call that has let go of the lock, and so will want it back.
   virtual bool has_company() const = 0;
 
-  // Freeing large tables takes long, so the host does it when the call is over, or on another thread.
+  // Freeing large tables takes long, so the host does it when the call is over, without the lock.
   void discard(std::shared_ptr<void> tables, size_t bytes) {
     garbage_.push_back(std::move(tables));
     garbage_bytes_ += bytes;
