@@ -29,7 +29,7 @@ DOCUMENT = json.dumps({"name": "Ann", "tags": ["a", "b"], "home": {"city": "Pari
 
 
 def steps(backend: Any, constraint: ost.Constraint, texts: Texts) -> Iterator[None]:
-    # np.zeros lets go of the GIL for a moment. In a loop, that starves the other thread and lengthens its work.
+    # np.zeros lets go of the GIL for a moment. In a loop, that starves the other thread.
     bitmask = np.empty((1, (backend.vocabulary.vocab_size + 31) // 32), np.int32)
     compiled = backend.compile(constraint)
     for tokens in texts:

@@ -1,8 +1,8 @@
 """Keeps Python's cycle collector out of a compile.
 
-A reader makes many objects that all stay in use until the engine has them. Collections in between free nothing,
-and each full one walks the whole heap of the host, which takes longer than most compiles. The meter bounds the
-pause.
+A reader makes many objects that all stay in use until the engine has them. Collections in between free
+nothing, and each full one walks the whole heap of the host, which takes longer than most compiles. The
+meter bounds the pause.
 """
 
 from __future__ import annotations
