@@ -47,7 +47,7 @@ def asking_an_oracle():
         raise NoVerdict
 
     signal.signal(signal.SIGVTALRM, give_up)  # libFuzzer has the wall clock's signal
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.5)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.5, 0.5)  # it repeats, in case a finalizer swallows it
     try:
         yield
     except Exception as error:
