@@ -62,7 +62,7 @@ constexpr uint32_t finite(uint64_t n) { return n < kUnbounded ? uint32_t(n) : kU
 template <class T>
 void sort_unique(std::vector<T>& values, size_t from = 0) {
   if (values.size() - from < 2) return;
-  std::sort(values.begin() + from, values.end());
+  if (!std::is_sorted(values.begin() + from, values.end())) std::sort(values.begin() + from, values.end());
   values.erase(std::unique(values.begin() + from, values.end()), values.end());
 }
 
