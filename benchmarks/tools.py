@@ -16,7 +16,7 @@ import numpy as np
 from jsonschema import Draft202012Validator
 
 import outlines_structured as ost
-from outlines_structured.tools.named import NAMED
+from outlines_structured.chat.named import NAMED
 
 from .engines import Cursor, LazyXGrammar, XGrammar
 from .inputs import load_tokenizer

@@ -5,10 +5,9 @@ from pkgutil import extend_path
 # Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from . import released_names  # noqa: F401
-from .backend import BaseBackend, CompiledGrammar, Matcher
-from .backend.matcher import step_batch
-from .backend.registry import get_backend
+from .interface import BaseBackend, CompiledGrammar, Matcher
+from .interface.matcher import step_batch
+from .interface.registry import get_backend
 from .constraints import (
     Choice,
     Concat,
@@ -44,7 +43,7 @@ from .generation.result import Result, Stats
 from .limits import Limits
 from .processor import LogitsProcessor
 from .tensors import TensorAdapter, apply_bitmask
-from .tools import Reply, ToolCall, Tools
+from .chat import Reply, ToolCall, Tools
 from .vocabulary import Vocabulary
 
 __all__ = [

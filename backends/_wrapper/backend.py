@@ -9,7 +9,7 @@ from copy import copy
 from functools import partial
 from typing import Any, ClassVar
 
-from outlines_structured.backend import BaseBackend, CompiledGrammar
+from outlines_structured.interface import BaseBackend, CompiledGrammar
 from outlines_structured.constraints import DEFAULT_MAX_DIGITS, Constraint, JsonSchema
 from outlines_structured.constraints.schema_text import load_json, unwrapped
 from outlines_structured.errors import ConstraintError, LimitError

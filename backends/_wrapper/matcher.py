@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from outlines_structured.backend.matcher import Bitmask, Matcher, as_bitmask
+from outlines_structured.interface.matcher import Bitmask, Matcher, as_bitmask
 from outlines_structured.errors import MatcherError
 from outlines_structured.vocabulary import Vocabulary
 

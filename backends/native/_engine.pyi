@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from outlines_structured.backend.matcher import Bitmask
+from outlines_structured.interface.matcher import Bitmask
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 

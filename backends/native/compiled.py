@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
-from outlines_structured.backend import CompiledGrammar, Matcher
+from outlines_structured.interface import CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint
 from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 

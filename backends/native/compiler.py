@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from outlines_structured.backend.cache import CompileCache
+from outlines_structured.interface.cache import CompileCache
 from outlines_structured.constraints import Constraint, Lark, OneOf
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir

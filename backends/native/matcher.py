@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from outlines_structured.backend import Matcher
+from outlines_structured.interface import Matcher
 from outlines_structured.vocabulary import Vocabulary
 
 from . import _engine

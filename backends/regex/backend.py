@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from outlines_structured.backend.base import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from outlines_structured.errors import ConstraintError
 from outlines_structured.extras import import_extra

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
-from outlines_structured.backend.base import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.extras import import_extra
 from outlines_structured.grammar import ir

@@ -9,8 +9,8 @@ from importlib import import_module
 from itertools import groupby
 from typing import Any
 
-from ..backend.base import CompiledGrammar
-from ..backend.registry import get_backend
+from ..interface.base import CompiledGrammar
+from ..interface.registry import get_backend
 from ..constraints import Constraint
 from ..constraints.composition import may_name_tokens
 from ..errors import ConstraintError, locate

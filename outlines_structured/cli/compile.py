@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..backend.registry import get_backend
+from ..interface.registry import get_backend
 from ..extras import import_extra
 from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 from .options import (

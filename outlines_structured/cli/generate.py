@@ -15,7 +15,7 @@ from ..generation.loading import RUNTIMES, load
 from ..generation.model import Compile, Generation, Model, Stream, compile_once, samples
 from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
 from ..generation.result import Logprob, Result
-from ..tools import Reply, Tools
+from ..chat import Reply, Tools
 from .files import read_schema, read_text
 from .generation_options import add_generation_options
 from .options import (

@@ -11,7 +11,7 @@ import socket
 import sys
 from typing import Any
 
-from ..backend.registry import backend_class
+from ..interface.registry import backend_class
 from ..extras import import_extra
 from ..generation.loading import load_runtime
 from ..server.settings import Settings

@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pytest
 
-from ..backend import BaseBackend, CompiledGrammar
-from ..backend.matcher import step_batch
-from ..backend.registry import get_backend
+from ..interface import BaseBackend, CompiledGrammar
+from ..interface.matcher import step_batch
+from ..interface.registry import get_backend
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from ..errors import ConstraintError
 from ..tensors import apply_bitmask

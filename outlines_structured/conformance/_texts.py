@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from ..backend import Bitmask, CompiledGrammar, Matcher
+from ..interface import Bitmask, CompiledGrammar, Matcher
 from ..vocabulary import Vocabulary
 
 _WORDS = (

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import CompiledGrammar
+from ..interface import CompiledGrammar
 from ..constraints import Constraint, JsonObject, JsonSchema
 from ..errors import GenerationError
 from .drafts import BLANKS

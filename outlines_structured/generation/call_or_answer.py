@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..backend import CompiledGrammar
+from ..interface import CompiledGrammar
 from ..constraints import Constraint
 from ..tensors import adapter_for
-from ..tools import ReplyParser, Tools
+from ..chat import ReplyParser, Tools
 from .job import Job
 from .options import Options
 from .result import Logprob

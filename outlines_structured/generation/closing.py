@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from ..backend import Matcher
-from ..backend.start_after import StartAfterMatcher
+from ..interface import Matcher
+from ..interface.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import split_references
 from .drafts import ByteMatcher

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Protocol, Self, cast, runtime_checkable
 
-from ..backend import Matcher
-from ..backend.text import accept_text
+from ..interface import Matcher
+from ..interface.text import accept_text
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START, split_references
 

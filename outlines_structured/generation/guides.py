@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
-from ..backend import Bitmask, Matcher
-from ..backend.first_token import FirstTokenMatcher
-from ..backend.start_after import StartAfterMatcher
+from ..interface import Bitmask, Matcher
+from ..interface.first_token import FirstTokenMatcher
+from ..interface.start_after import StartAfterMatcher
 from ..errors import GenerationError, MatcherError
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..backend import CompiledGrammar
-from ..backend.start_after import after_reasoning
+from ..interface import CompiledGrammar
+from ..interface.start_after import after_reasoning
 from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
 from ..errors import GenerationError, MatcherError
 from ..vocabulary import Vocabulary

@@ -8,7 +8,7 @@ import sys
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from ..backend.registry import backend_class
+from ..interface.registry import backend_class
 from ..errors import Error, GenerationError
 from ..extras import import_extra
 from ..limits import Limits

@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
-from ..backend import BaseBackend, CompiledGrammar
-from ..backend.registry import get_backend
+from ..interface import BaseBackend, CompiledGrammar
+from ..interface.registry import get_backend
 from ..constraints import Choice, Constraint
 from ..constraints.foreign import as_constraint, outlines_class
 from ..errors import ConstraintError
 from ..extras import import_extra
 from ..limits import Limits
-from ..tools import Tools
+from ..chat import Tools
 from ..vocabulary import Vocabulary
 from .beams import BeamSearch
 from .call_or_answer import CallOrAnswer, open_answer

@@ -11,7 +11,7 @@ from importlib import import_module
 from itertools import accumulate
 from typing import Any
 
-from ..backend import BaseBackend
+from ..interface import BaseBackend
 from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
 from ..constraints.composition import Part
 from ..errors import ConstraintError, LimitError, MatcherError

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..errors import ConstraintError
-from ..tools import Tools
+from ..chat import Tools
 from .options import Options, RequestError, is_encodable
 from .runtimes.base import Runtime
 

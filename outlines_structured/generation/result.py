@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from ..backend import BaseBackend
+from ..interface import BaseBackend
 from ..constraints import Constraint
 from ..errors import Error, GenerationError
 from .values import parse, value_of

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
 
-from ..backend import BaseBackend
+from ..interface import BaseBackend
 from ..constraints import (
     Concat,
     Constraint,

@@ -30,9 +30,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.compiled import CompiledGrammar
-from ..backend.forks import Locked
-from ..backend.matcher import NO_TOKEN, Bitmask, Matcher, step_rows
+from ..interface.compiled import CompiledGrammar
+from ..interface.forks import Locked
+from ..interface.matcher import NO_TOKEN, Bitmask, Matcher, step_rows
 from ..vocabulary import Vocabulary
 
 _ID = np.dtype(np.int32).itemsize

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.compiled import CompiledGrammar
-from ..backend.matcher import Bitmask
+from ..interface.compiled import CompiledGrammar
+from ..interface.matcher import Bitmask
 from ..errors import BackendError, MatcherError
 from ..tensors import adapter_for, widened
 from ..vocabulary import Vocabulary

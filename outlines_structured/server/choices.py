@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..generation.result import Logprob, Result
-from ..tools import Delta
+from ..chat import Delta
 from .bodies import Body
 from .errors import ApiError
 from .reading import Update

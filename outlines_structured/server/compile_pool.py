@@ -24,9 +24,9 @@ from weakref import WeakValueDictionary
 
 import psutil
 
-from ..backend.compiled import CompiledGrammar
-from ..backend.registry import get_backend
-from ..backend.start_after import StartAfter, check_reasoning
+from ..interface.compiled import CompiledGrammar
+from ..interface.registry import get_backend
+from ..interface.start_after import StartAfter, check_reasoning
 from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
 from ..grammar.meter import Meter

@@ -11,8 +11,8 @@ import pickle
 import sys
 from typing import Any
 
-from ..backend.base import BaseBackend
-from ..backend.registry import get_backend
+from ..interface.base import BaseBackend
+from ..interface.registry import get_backend
 from ..constraints import Constraint
 from ..errors import ConstraintError
 

@@ -10,10 +10,10 @@ from ..errors import ConstraintError
 from ..generation.description import with_description
 from ..generation.prompts import checked_ids, encode_text, render, render_with_tools
 from ..generation.runtimes.base import Runtime
-from ..tools import Tools
-from ..tools.binding import abilities, named_format
-from ..tools.named import FALLBACK
-from ..tools.templates import template_of
+from ..chat import Tools
+from ..chat.binding import abilities, named_format
+from ..chat.named import FALLBACK
+from ..chat.templates import template_of
 from .errors import ApiError
 from .formats import refusal
 from .json_size import check_json_size

@@ -10,7 +10,7 @@ from ..generation.options import Options
 from ..generation.result import Logprob, Result
 from ..generation.runtimes.base import Runtime
 from ..generation.transcript import Transcript
-from ..tools import Delta, Tools
+from ..chat import Delta, Tools
 
 
 @dataclass(frozen=True)

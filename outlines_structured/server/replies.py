@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from pydantic_core import from_json
 
 from ..generation.result import Logprob
-from ..tools.declarations import CUSTOM_INPUT
+from ..chat.declarations import CUSTOM_INPUT
 from .errors import ApiError
 from .reading import Update
 

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from ..generation.result import Logprob, Result
-from ..tools import Delta
+from ..chat import Delta
 from .errors import ApiError
 from .reading import Update
 from .replies import CustomInput, Json, Reply, token_logprobs

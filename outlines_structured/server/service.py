@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from ..backend.base import CompiledGrammar
+from ..interface.base import CompiledGrammar
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.call_or_answer import open_answer
 from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
-from ..tools import Tools
+from ..chat import Tools
 from .compile_pool import CompilePool
 from .conversation import encode_request
 from .errors import ApiError, as_api_error

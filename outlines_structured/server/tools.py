@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..constraints import Constraint
-from ..tools import Tools
+from ..chat import Tools
 from .bodies import AllowedChoice, Body, ChatBody, Custom, CustomTool, Function, FunctionTool, Mode
 from .errors import ApiError
 from .responses_body import ResponsesBody

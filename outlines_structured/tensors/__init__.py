@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..errors import BackendError
 
 if TYPE_CHECKING:
-    from ..backend.matcher import Bitmask
+    from ..interface.matcher import Bitmask
 
 # As in the package above: in a checkout, the built kernel lives in the installed copy.
 __path__ = extend_path(__path__, __name__)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.matcher import Bitmask
+from ..interface.matcher import Bitmask
 from . import _kernel
 
 MINUS_INFINITY = {"float16": 0xFC00, "bfloat16": 0xFF80, "float32": 0xFF80 << 16, "float64": 0xFFF0 << 48}

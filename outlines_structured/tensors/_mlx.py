@@ -8,7 +8,7 @@ import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.matcher import Bitmask
+from ..interface.matcher import Bitmask
 from . import TensorAdapter, not_floating
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend.matcher import Bitmask
+from ..interface.matcher import Bitmask
 from . import TensorAdapter, not_floating
 from ._host import MINUS_INFINITY, is_broadcast, mask_on_host
 

@@ -13,7 +13,7 @@ import torch
 import triton  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import triton.language as tl  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-from ..backend.matcher import Bitmask
+from ..interface.matcher import Bitmask
 from ._host import MINUS_INFINITY
 
 BLOCK = 4096

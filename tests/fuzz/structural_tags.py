@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import outlines_structured as ost
 from outlines_structured.constraints.arguments import Arguments
-from outlines_structured.tools.arguments import parse_arguments
+from outlines_structured.chat.arguments import parse_arguments
 
 from ..json_schema.oracle import ecma_patterns, validator_for
 from ..tags.samples import ROWS, SCHEMAS, random_format, schema_of

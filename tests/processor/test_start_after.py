@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.backend.start_after import StartAfter
+from outlines_structured.interface.start_after import StartAfter
 from outlines_structured.conformance._texts import tokens_in
 
 from .toy import ToyBackend, allowed

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import BackendError
 from ...server.errors import ApiError, as_api_error
-from ...tools.parsing import Delta, ReplyParser
+from ...chat.parsing import Delta, ReplyParser
 from ...vocabulary import Vocabulary
 from ._models import Enforcer, Loaded, Model, model_named
 from ._request import Wanted

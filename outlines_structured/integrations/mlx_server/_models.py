@@ -8,8 +8,8 @@ from typing import Any
 
 import mlx.core as mx
 
-from ...backend.base import BaseBackend
-from ...backend.registry import get_backend
+from ...interface.base import BaseBackend
+from ...interface.registry import get_backend
 from ...constraints import Constraint
 from ...processor import LogitsProcessor
 

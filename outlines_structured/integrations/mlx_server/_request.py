@@ -12,11 +12,11 @@ from ...server.bodies import ChatBody, read_body
 from ...server.errors import ApiError
 from ...server.formats import find_format, refusal
 from ...server.tools import find_tools
-from ...tools.binding import abilities
-from ...tools.formats import Format, Link, Reasoning, Stage
-from ...tools.grammar import turn_constraint
-from ...tools.parsing import ReplyParser
-from ...tools.turn import turn_for
+from ...chat.binding import abilities
+from ...chat.formats import Format, Link, Reasoning, Stage
+from ...chat.grammar import turn_constraint
+from ...chat.parsing import ReplyParser
+from ...chat.turn import turn_for
 
 _FORMAT_FIELDS = ("response_format", "structured_outputs", "grammar", "json_schema")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.tools.named import NAMED
+from outlines_structured.chat.named import NAMED
 
 from .helpers import allows, byte_backend, message, read_back, specials_of, tokenizer_with
 from .test_trl import TEMPLATES, rendered

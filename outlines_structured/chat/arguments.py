@@ -16,8 +16,8 @@ from functools import cache, lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from outlines_structured.backend.base import BaseBackend, CompiledGrammar
-from outlines_structured.backend.registry import backend_class
+from outlines_structured.interface.base import BaseBackend, CompiledGrammar
+from outlines_structured.interface.registry import backend_class
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.arguments import ArgumentStyle
 from outlines_structured.constraints.schema_keywords import IN_STRING
