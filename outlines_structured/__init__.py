@@ -5,9 +5,7 @@ from pkgutil import extend_path
 # Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from .interface import BaseBackend, CompiledGrammar, Matcher
-from .interface.matcher import step_batch
-from .interface.registry import get_backend
+from .chat import Reply, ToolCall, Tools
 from .constraints import (
     Choice,
     Concat,
@@ -40,10 +38,12 @@ from .errors import (
 from .generation.loading import from_mlxlm, from_transformers, load
 from .generation.model import Model, Stream
 from .generation.result import Result, Stats
+from .interface import BaseBackend, CompiledGrammar, Matcher
+from .interface.matcher import step_batch
+from .interface.registry import get_backend
 from .limits import Limits
 from .processor import LogitsProcessor
 from .tensors import TensorAdapter, apply_bitmask
-from .chat import Reply, ToolCall, Tools
 from .vocabulary import Vocabulary
 
 __all__ = [

@@ -185,7 +185,7 @@ def assert_mask(matcher, vocabulary, reference, data):
         assert accepted == (id in allowed), f"after {data!r} the mask and accept_token differ on {token!r}"
         if accepted and id not in expected:
             assert token, f"after {data!r} the mask allows the special token {id}"
-            ending = matcher._completion()
+            ending = matcher.completion()
             assert reference.accepts(data + token + ending), (
                 f"after {data!r} {token!r} leads only to {ending!r}"
             )
@@ -221,4 +221,4 @@ def random_sentence(compiled, vocabulary, rng, steps):
         id = rng.choice(choices)
         assert matcher.accept_token(id)
         data += vocabulary.tokens[id]
-    return (data + matcher._completion()).decode()
+    return (data + matcher.completion()).decode()

@@ -31,7 +31,7 @@ def test_tokens_read_as_the_decoder_writes_them(tokenizer, form):
     anchor = tokenizer.token_to_id("a")
     for id_, token in [*enumerate(vocabulary.tokens)][::-13]:
         assert "a" + token.decode(errors="replace") == tokenizer.decode([anchor, id_])
-        assert vocabulary._first_texts.get(id_, token).decode(errors="replace") == tokenizer.decode([id_])
+        assert vocabulary.first_texts.get(id_, token).decode(errors="replace") == tokenizer.decode([id_])
 
 
 def test_a_pickled_vocabulary_splits_as_the_tokenizer_does(tokenizer):

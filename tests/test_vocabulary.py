@@ -70,8 +70,8 @@ def test_texts_survive_a_round_trip(name, request):
     for text in TEXTS:
         ids = encode(tokenizer, text)
         assert spell(vocabulary, ids) == (prefix + text).encode()
-        assert spell(vocabulary, vocabulary._encode(text.encode())) == text.encode()
-        assert vocabulary._encode((prefix + text).encode()) == ids
+        assert spell(vocabulary, vocabulary.encode(text.encode())) == text.encode()
+        assert vocabulary.encode((prefix + text).encode()) == ids
 
 
 @pytest.mark.parametrize("name", ["gpt2_tokenizer", "mistral_in_transformers", "t5_tokenizer"])
@@ -86,7 +86,7 @@ def test_each_token_reads_as_the_decoder_writes_it(name, request):
 @pytest.mark.parametrize("name", ["smollm_tokenizer", "sentencepiece_tokenizer", "llama3_tokenizer"])
 def test_a_pickled_vocabulary_still_encodes(name, request):
     vocabulary = ost.Vocabulary.from_tokenizer(request.getfixturevalue(name))
-    ids = vocabulary._encode(b" unbelievably quick")
+    ids = vocabulary.encode(b" unbelievably quick")
     copy = pickle.loads(pickle.dumps(vocabulary))
     assert (copy.tokens, copy.eos_token_ids) == (vocabulary.tokens, vocabulary.eos_token_ids)
     assert copy._encoder(" unbelievably quick")[-len(ids) :] == ids
@@ -98,27 +98,27 @@ def test_added_tokens_are_text_and_special_ones_are_not():
     tokenizer.add_tokens(["<think>", "two words", "龘龘"])
     vocabulary = ost.Vocabulary.from_tokenizer(tokenizer)
     assert vocabulary.tokens[50256:] == (b"", b"", b"<think>", b"two words", "龘龘".encode())
-    assert vocabulary._encode(b"a<think>") == tokenizer.encode("a<think>")
-    assert spell(vocabulary, vocabulary._encode(b"a<pad>")) == b"a<pad>"
+    assert vocabulary.encode(b"a<think>") == tokenizer.encode("a<think>")
+    assert spell(vocabulary, vocabulary.encode(b"a<pad>")) == b"a<pad>"
 
     never_resized = ost.Vocabulary.from_tokenizer(tokenizer, vocab_size=50257)
-    assert spell(never_resized, never_resized._encode(b"a<think>")) == b"a<think>"
+    assert spell(never_resized, never_resized.encode(b"a<think>")) == b"a<think>"
 
 
 def test_encoding_ignores_the_padding_that_the_owner_uses(gpt2_tokenizer):
     tokenizer = tokenizers.Tokenizer.from_str(gpt2_tokenizer.backend_tokenizer.to_str())
     tokenizer.enable_padding(length=16)
     tokenizer.enable_truncation(1)
-    ids = ost.Vocabulary.from_tokenizer(tokenizer)._encode(b" unbelievably quick")
+    ids = ost.Vocabulary.from_tokenizer(tokenizer).encode(b" unbelievably quick")
     assert ids == gpt2_tokenizer.encode(" unbelievably quick")
 
 
 def test_encoding_survives_broken_characters_and_missing_bytes(gpt2_vocabulary, t5_tokenizer):
     data = "🦩 and 龘".encode()[1:-1]
-    assert spell(gpt2_vocabulary, gpt2_vocabulary._encode(data)) == data
+    assert spell(gpt2_vocabulary, gpt2_vocabulary.encode(data)) == data
     t5 = ost.Vocabulary.from_tokenizer(t5_tokenizer)
-    assert spell(t5, t5._encode(b"hello  world")) == b"hello  world"
-    assert spell(t5, t5._encode(b"hello{world")) == b"hello"
+    assert spell(t5, t5.encode(b"hello  world")) == b"hello  world"
+    assert spell(t5, t5.encode(b"hello{world")) == b"hello"
 
 
 def test_end_of_sequence_ids(smollm_tokenizer, gpt2_tokenizer, llama3_tokenizer):
@@ -177,11 +177,11 @@ def forced_pieces(vocabulary, pattern, forced, history=()):
     def can_continue(data):
         return regex.fullmatch(pattern, data, partial=True) is not None
 
-    return [vocabulary.tokens[id_] for id_ in vocabulary._forced_tokens(history, forced, can_continue)]
+    return [vocabulary.tokens[id_] for id_ in vocabulary.forced_tokens(history, forced, can_continue)]
 
 
 def test_forced_tokens_leave_out_what_could_merge(llama3_vocabulary):
-    opening = llama3_vocabulary._encode(b'{"')
+    opening = llama3_vocabulary.encode(b'{"')
     assert forced_pieces(llama3_vocabulary, rb'order(Id|Name)":1\}', b"order", opening) == []
     assert forced_pieces(llama3_vocabulary, rb'name":\d', b'name":', opening) == [b"name", b'":']
     assert forced_pieces(llama3_vocabulary, rb"It is (yes|no)", b"It is ") == [b"It", b" is"]
@@ -222,4 +222,4 @@ def test_byt5_has_a_token_for_each_byte():
     for text in TEXTS:
         ids = tokenizer.encode(text, add_special_tokens=False)
         assert spell(vocabulary, ids) == tokenizer.decode(ids).encode() == text.encode()
-        assert vocabulary._encode(text.encode()) == ids
+        assert vocabulary.encode(text.encode()) == ids

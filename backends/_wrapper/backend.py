@@ -9,7 +9,6 @@ from copy import copy
 from functools import partial
 from typing import Any, ClassVar
 
-from outlines_structured.interface import BaseBackend, CompiledGrammar
 from outlines_structured.constraints import DEFAULT_MAX_DIGITS, Constraint, JsonSchema
 from outlines_structured.constraints.schema_text import load_json, unwrapped
 from outlines_structured.errors import ConstraintError, LimitError
@@ -17,6 +16,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.export.plain import InexpressibleError, to_plain
 from outlines_structured.grammar.readers.constraint import read_constraint
 from outlines_structured.grammar.readers.json_schema.writing.numerals import BARE
+from outlines_structured.interface import BaseBackend, CompiledGrammar
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

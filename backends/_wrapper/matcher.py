@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from outlines_structured.interface.matcher import Bitmask, Matcher, as_bitmask
 from outlines_structured.errors import MatcherError
+from outlines_structured.interface.matcher import Bitmask, Matcher, as_bitmask
 from outlines_structured.vocabulary import Vocabulary
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from os import PathLike
 from pathlib import Path
 
+from outlines_structured.constraints import Constraint
 from outlines_structured.interface.base import BaseBackend
 from outlines_structured.interface.cache import is_self_contained
-from outlines_structured.constraints import Constraint
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 

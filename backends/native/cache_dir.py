@@ -27,7 +27,7 @@ def compile_through(
     folder: Path, constraint: Constraint, compiler: Compiler, limits: Limits
 ) -> NativeGrammar:
     with stack_as_limit():
-        Meter(limits).check_size(constraint._source())
+        Meter(limits).check_size(constraint.source_text())
         path = folder / _file_name(constraint, compiler, limits)
     with suppress(OSError, SavedGrammarError):
         compiled = compiler.decode(path.read_bytes(), str(path))

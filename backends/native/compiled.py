@@ -9,8 +9,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
-from outlines_structured.interface import CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint
+from outlines_structured.interface import CompiledGrammar, Matcher
 from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 
 from . import _engine, saved
@@ -66,12 +66,12 @@ class NativeGrammar(CompiledGrammar):
         self.notes = notes
 
     def matcher(self) -> Matcher:
-        return self._text_matcher(self._compiler.vocabulary)
+        return self.text_matcher(self._compiler.vocabulary)
 
-    def _literal_matcher(self) -> Matcher:
+    def continuation_matcher(self) -> Matcher:
         return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
 
-    def _fixed_bytes(self) -> int:
+    def fixed_bytes(self) -> int:
         return self.stats.precomputed_bytes
 
     @property
@@ -100,7 +100,7 @@ class NativeGrammar(CompiledGrammar):
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("examples must be strings")
         start = perf_counter()
-        tokens = [self._compiler.vocabulary._encode(text.encode(errors="replace")) for text in texts]
+        tokens = [self._compiler.vocabulary.encode(text.encode(errors="replace")) for text in texts]
         built = self._compiled.precompute(
             max_seconds, int(min(max_bytes, 1 << 62)), progress or (lambda _: None), tokens
         )

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from outlines_structured.interface.cache import CompileCache
 from outlines_structured.constraints import Constraint, Lark, OneOf
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 from outlines_structured.grammar.readers.constraint import ReadPart, read_constraint
+from outlines_structured.interface.cache import CompileCache
 from outlines_structured.lazy import lazy
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
@@ -104,7 +104,7 @@ class Compiler:
         if unhindered is None:
             return ConstraintError("no text fits this constraint: its language is empty; loosen it")
         # A byte that every sentence needs is in this one too.
-        pieces = split_references(_engine.Matcher(unhindered)._completion())
+        pieces = split_references(_engine.Matcher(unhindered).completion())
         sentence = b"".join(piece for piece in pieces if isinstance(piece, bytes))
         written = b"".join(self.vocabulary.tokens)
         missing = [byte for byte in dict.fromkeys(sentence) if byte not in written]
@@ -126,7 +126,7 @@ def _shared_compiler(digest: str, vocabulary: Vocabulary, limits: Limits) -> Com
     """The grammars that a worker process is sent share one engine, that of the latest vocabulary."""
     compiler = _unpickled.get((digest, limits))
     # The digest leaves out how the first token reads, which no table depends on.
-    if compiler is None or compiler.vocabulary._first_texts != vocabulary._first_texts:
+    if compiler is None or compiler.vocabulary.first_texts != vocabulary.first_texts:
         _unpickled.clear()
         compiler = _unpickled[digest, limits] = Compiler(vocabulary, limits)
     return compiler

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from outlines_structured.interface import Matcher
+from outlines_structured.interface import ByteMatcher
 from outlines_structured.vocabulary import Vocabulary
 
 from . import _engine
@@ -10,7 +10,7 @@ from . import _engine
 _TOKENS_OF_CONTEXT = 8
 
 
-@Matcher.register
+@ByteMatcher.register
 class NativeMatcher(_engine.Matcher):
     __slots__ = ("_vocabulary",)
 
@@ -22,8 +22,8 @@ class NativeMatcher(_engine.Matcher):
         return NativeMatcher(self, self._vocabulary)
 
     def forced_tokens(self) -> list[int]:
-        forced = self._forced_bytes()
+        forced = self.forced_bytes()
         if not forced:
             return []
-        history = self._last_tokens(_TOKENS_OF_CONTEXT)
-        return self._vocabulary._forced_tokens(history, forced, self._can_continue)
+        history = self.last_tokens(_TOKENS_OF_CONTEXT)
+        return self._vocabulary.forced_tokens(history, forced, self.can_continue)

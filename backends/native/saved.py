@@ -81,7 +81,7 @@ def vocabulary_digest(vocabulary: Vocabulary) -> str:
     digest = hashlib.sha256(json.dumps([vocabulary.vocab_size, sorted(vocabulary.eos_token_ids)]).encode())
     digest.update(array("I", map(len, vocabulary.tokens)))
     digest.update(b"".join(vocabulary.tokens))
-    names = json.dumps(sorted(vocabulary._special_ids.items()))
+    names = json.dumps(sorted(vocabulary.special_ids.items()))
     return f"{digest.hexdigest()}-{hashlib.sha256(names.encode()).hexdigest()}"
 
 
@@ -128,7 +128,7 @@ def decode(data: bytes, origin: str) -> SavedGrammar:
         tables = _decompress(content[_START.size + header_length :]) if is_usable else None
         notes = tuple(map(str, header["notes"]))
         constraint = from_json(header["constraint"])
-        constraint._source()  # fails if a part is not what its place needs
+        constraint.source_text()  # fails if a part is not what its place needs
         needed = NeededVocabulary(header["vocabulary"], header.get("special_tokens"))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error) as error:
         raise damaged(origin, f"it is malformed: {error!r}") from error

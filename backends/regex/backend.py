@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from outlines_structured.errors import ConstraintError
 from outlines_structured.extras import import_extra
@@ -15,6 +14,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.nodes import CycleError, Tokens
+from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -92,9 +92,9 @@ class _Grammar(CompiledGrammar):
         self._masks: dict[int, Bitmask] = {}
 
     def matcher(self) -> Matcher:
-        return self._text_matcher(self._vocabulary)
+        return self.text_matcher(self._vocabulary)
 
-    def _literal_matcher(self) -> _Matcher:
+    def continuation_matcher(self) -> _Matcher:
         start = self._index.get_next_state(self._index.get_initial_state(), self._vocabulary.vocab_size)
         return _Matcher(self, start)
 

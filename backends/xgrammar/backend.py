@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
-from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.extras import import_extra
 from outlines_structured.grammar import ir
@@ -14,6 +13,7 @@ from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.ebnf import write_ebnf
 from outlines_structured.grammar.export.plain.nodes import Tokens
+from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -95,9 +95,9 @@ class _Grammar(CompiledGrammar):
         self._at_start = at_start
 
     def matcher(self) -> Matcher:
-        return self._text_matcher(self._vocabulary)
+        return self.text_matcher(self._vocabulary)
 
-    def _literal_matcher(self) -> _Matcher:
+    def continuation_matcher(self) -> _Matcher:
         return (_TokenMatcher if self.names_tokens else _Matcher)(self._vocabulary, self._at_start.fork())
 
 
@@ -117,11 +117,9 @@ class _Matcher(WrapperMatcher):
 
     def forced_tokens(self) -> list[int]:
         forced = b"" if self.is_complete else self._engine.find_jump_forward_string().encode()
-        return self._vocabulary._forced_tokens(
-            self._history[-_HISTORY_FOR_SPLIT:], forced, self._can_continue
-        )
+        return self._vocabulary.forced_tokens(self._history[-_HISTORY_FOR_SPLIT:], forced, self.can_continue)
 
-    def _can_continue(self, data: bytes) -> bool:
+    def can_continue(self, data: bytes) -> bool:
         if not self._engine.accept_string(data):
             return False
         self._engine.rollback(1)

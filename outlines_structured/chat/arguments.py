@@ -16,14 +16,14 @@ from functools import cache, lru_cache
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from outlines_structured.interface.base import BaseBackend, CompiledGrammar
-from outlines_structured.interface.registry import backend_class
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.arguments import ArgumentStyle
 from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.grammar.readers.arguments.compact import compact_schema
 from outlines_structured.grammar.readers.arguments.notations import PYTHON_WORDS
 from outlines_structured.grammar.readers.arguments.spelling import CLOSERS, WHITESPACE
+from outlines_structured.interface.base import BaseBackend, CompiledGrammar
+from outlines_structured.interface.registry import backend_class
 from outlines_structured.vocabulary import Vocabulary
 
 _SPACE = re.compile(f"[{WHITESPACE}]*")
@@ -70,7 +70,7 @@ class _Parser:
     def __init__(self, text: str, schema: JsonSchema, style: ArgumentStyle) -> None:
         self._text, self._style = text, style
         self._matcher = _compiled(schema).matcher()
-        self._has_grammars = IN_STRING in schema._source()
+        self._has_grammars = IN_STRING in schema.source_text()
         self._json = bytearray()
         self._work_left = 100_000 + _READINGS * len(text)
         self._furthest = 0

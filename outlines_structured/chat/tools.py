@@ -174,8 +174,5 @@ class Tools(Shorthand):
             reasoning=self.reasoning,
         )
 
-    def _expand(self) -> Constraint:
+    def expand(self) -> Constraint:
         return self._expanded
-
-    def _parse(self, text: str) -> Reply:
-        return self.parse(text)

@@ -9,14 +9,14 @@ from importlib import import_module
 from itertools import groupby
 from typing import Any
 
-from ..interface.base import CompiledGrammar
-from ..interface.registry import get_backend
 from ..constraints import Constraint
 from ..constraints.composition import may_name_tokens
 from ..errors import ConstraintError, locate
 from ..grammar import ir
 from ..grammar.analysis.graph import between_terminals, reachable
 from ..grammar.readers.constraint import read_constraint
+from ..interface.base import CompiledGrammar
+from ..interface.registry import get_backend
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to
@@ -114,17 +114,17 @@ def _readings(text: str) -> Iterator[tuple[str, str]]:
 
 def _find_misfit(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -> _Misfit | None:
     """The name of a special token is that token where it fits, and text elsewhere."""
-    matcher: Any = compiled._literal_matcher()
+    matcher: Any = compiled.continuation_matcher()
     offset = 0
-    for piece, token_id in vocabulary._split_at_special_names(text):
+    for piece, token_id in vocabulary.split_at_special_names(text):
         if token_id is None or not matcher.accept_token(token_id):
             data = piece.encode()
-            fitting = matcher._accept_bytes(data)
+            fitting = matcher.accept_bytes(data)
             if fitting < len(data):
                 before = data[:fitting].decode(
                     errors="ignore"
                 )  # without the part of a character that did fit
-                matcher._accept_bytes(before.encode())
+                matcher.accept_bytes(before.encode())
                 return _Misfit(text, offset + len(before), matcher)
         offset += len(piece)
     return None if matcher.is_complete else _Misfit(text, len(text), matcher)
@@ -132,9 +132,9 @@ def _find_misfit(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -
 
 def _fits_as_tokens(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -> bool:
     """As the tokenizer splits it, which is how a text meets an ordinary token that the constraint names."""
-    pieces = vocabulary._split_at_special_names(text)
+    pieces = vocabulary.split_at_special_names(text)
     data = b"".join(piece.encode() if id_ is None else reference_to(id_) for piece, id_ in pieces)
-    ids, matcher = vocabulary._encode(data), compiled._literal_matcher()
+    ids, matcher = vocabulary.encode(data), compiled.continuation_matcher()
     is_whole = b"".join(vocabulary.tokens[id_] or reference_to(id_) for id_ in ids) == data
     return is_whole and all(map(matcher.accept_token, ids)) and matcher.is_complete
 
@@ -144,15 +144,15 @@ def _report(misfit: _Misfit) -> str:
     char = misfit.text[misfit.offset : misfit.offset + 1]
     found = f"unexpected {char!r}" if char else "the text ends too early"
     lines = [f"line {line}, column {column}: {found}", excerpt, f"expected {_next_text(misfit.matcher)}"]
-    if names := sorted(set(filter(None, misfit.matcher._expected()))):
+    if names := sorted(set(filter(None, misfit.matcher.expected()))):
         lines.append(f"as part of {_listing(names)}")
     return "\n".join(lines)
 
 
 def _next_text(matcher: Any) -> str:
-    if forced := matcher._forced_bytes().partition(_REFERENCE_START)[0].decode(errors="ignore"):
+    if forced := matcher.forced_bytes().partition(_REFERENCE_START)[0].decode(errors="ignore"):
         return repr(forced[:_LONGEST_FORCED])
-    allowed = sorted(matcher._next_bytes())
+    allowed = sorted(matcher.next_bytes())
     options = []
     # Consecutive bytes have the same difference from their index.
     for _, pairs in groupby(

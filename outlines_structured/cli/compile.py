@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..interface.registry import get_backend
 from ..extras import import_extra
+from ..interface.registry import get_backend
 from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 from .options import (
     EXIT_OK,

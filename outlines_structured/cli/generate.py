@@ -8,6 +8,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
+from ..chat import Reply, Tools
 from ..constraints import Constraint
 from ..errors import Error
 from ..generation.classify import Classification, read_labels
@@ -15,7 +16,6 @@ from ..generation.loading import RUNTIMES, load
 from ..generation.model import Compile, Generation, Model, Stream, compile_once, samples
 from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
 from ..generation.result import Logprob, Result
-from ..chat import Reply, Tools
 from .files import read_schema, read_text
 from .generation_options import add_generation_options
 from .options import (

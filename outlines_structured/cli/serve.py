@@ -11,9 +11,9 @@ import socket
 import sys
 from typing import Any
 
-from ..interface.registry import backend_class
 from ..extras import import_extra
 from ..generation.loading import load_runtime
+from ..interface.registry import backend_class
 from ..server.settings import Settings
 from .generate import add_runtime_option
 from .options import EXIT_ERROR, EXIT_OK, Subparsers, UsageError, add_model_options

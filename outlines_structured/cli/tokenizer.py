@@ -28,4 +28,4 @@ def load_vocabulary(name: str) -> Vocabulary:
     with suppress(OSError, ValueError):  # a folder may hold a tokenizer alone
         settings.config = transformers.AutoConfig.from_pretrained(name)
         settings.generation_config = transformers.GenerationConfig.from_pretrained(name)
-    return Vocabulary._from_model(settings, tokenizer)
+    return Vocabulary.from_model(settings, tokenizer)

@@ -12,11 +12,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pytest
 
+from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
+from ..errors import ConstraintError
 from ..interface import BaseBackend, CompiledGrammar
 from ..interface.matcher import step_batch
 from ..interface.registry import get_backend
-from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
-from ..errors import ConstraintError
 from ..tensors import apply_bitmask
 from ..vocabulary import Vocabulary
 from ._cases import BASIC, TRAPS, Case

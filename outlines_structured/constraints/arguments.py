@@ -121,8 +121,8 @@ class Arguments(Constraint):
         if self.max_whitespace is not None:
             require_count(self.max_whitespace, "max_whitespace")
 
-    def _source(self) -> str:
-        return "".join([self.schema._source(), *self.excludes])
+    def source_text(self) -> str:
+        return "".join([self.schema.source_text(), *self.excludes])
 
 
 _LOOSE = ("values", "strings")

@@ -13,7 +13,7 @@ class Constraint:
 
     __slots__ = ()
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         """All the text that it was given, which is what `Limits.source_bytes` measures."""
         return ""
 
@@ -22,14 +22,14 @@ class Shorthand(Constraint):
     """A constraint that is written in terms of others. Those are what is read, measured and saved."""
 
     @abstractmethod
-    def _expand(self) -> Constraint: ...
+    def expand(self) -> Constraint: ...
 
-    def _parse(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         """The value of a finished text."""
         return text
 
-    def _source(self) -> str:
-        return self._expand()._source()
+    def source_text(self) -> str:
+        return self.expand().source_text()
 
 
 def require_text(value: object, what: str) -> None:

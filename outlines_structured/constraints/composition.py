@@ -82,7 +82,7 @@ class _Nest(Constraint):
         """Each process hashes strings in its own way."""
         self._fill(**{name: value for name, value in state.items() if name != "_hash"})
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         found: list[Part] = [self]
         seen = {id(self)}
         for part in found:
@@ -90,7 +90,7 @@ class _Nest(Constraint):
             seen.update(fresh)
             found += fresh.values()
         leaves = (part for part in found if not isinstance(part, _Nest))
-        return "|".join(part if isinstance(part, str) else part._source() for part in leaves)
+        return "|".join(part if isinstance(part, str) else part.source_text() for part in leaves)
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -165,7 +165,7 @@ class FreeText(Constraint):
         if max_tokens is not None:
             require_count(max_tokens, "max_tokens")
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return "|".join((self.until or "", *self.excludes))
 
 
@@ -182,5 +182,5 @@ class Token(Constraint):
             require_count(token, "a token that is not given by its name")
         vars(self).update(token=token)
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return str(self.token)

@@ -20,10 +20,10 @@ from .texts import Choice, Regex
 class _Signature(JsonSchema):
     """The arguments of a function. Its value is the dict to call the function with."""
 
-    def _parse(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         from .python_types.functions import keyword_arguments
 
-        value = super()._parse(text)
+        value = super().parse(text)
         return value if self._type is None else keyword_arguments(value)
 
 

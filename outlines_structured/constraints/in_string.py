@@ -36,7 +36,7 @@ _NO_FILES = f"a grammar inside a JSON string cannot have {_READS_FILES}; paste t
 def to_keyword(value: Any) -> Any:
     """A constraint, or one of its fields, as JSON."""
     if isinstance(value, Shorthand):
-        return to_keyword(value._expand())
+        return to_keyword(value.expand())
     if not isinstance(value, Constraint):
         return list(map(to_keyword, value)) if isinstance(value, tuple) else value
     name = next((name for name, kind in _KINDS.items() if isinstance(value, kind)), None)

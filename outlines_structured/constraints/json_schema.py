@@ -88,7 +88,7 @@ class JsonSchema(Constraint):
         vars(closed).update(vars(self), _closed=True)
         return closed
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         if not self.references:
             return self.text
         return "".join([self.text, *(document for _, document in self.references)])
@@ -101,7 +101,7 @@ class JsonSchema(Constraint):
             return vars(self) | {"_type": None}
         return vars(self)
 
-    def _parse(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         """The value of a finished text. Raises `ValueError` if the Python type's own validators refuse it."""
         return json.loads(text) if self._type is None else _read_type(self._type)[0].validate_json(text)
 

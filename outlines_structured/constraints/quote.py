@@ -53,7 +53,7 @@ class Quote(Constraint):
     def __repr__(self) -> str:
         return f"Quote({self.document[:60]!r}{'...' if len(self.document) > 60 else ''})"
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return self.document
 
     def _pieces(self) -> list[str]:

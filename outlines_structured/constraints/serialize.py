@@ -39,7 +39,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(to_json, value))
     if isinstance(value, Shorthand):
-        return to_json(value._expand())
+        return to_json(value.expand())
     for kind in type(value).__mro__:
         if _kinds().get(kind.__name__) is kind:
             names = [field.name for field in fields(kind) if field.compare]

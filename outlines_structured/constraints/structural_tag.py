@@ -29,5 +29,5 @@ class StructuralTag(Constraint):
             raise ConstraintError(f"a structural tag must be JSON text or a dict, not {type(tag).__name__}")
         vars(self).update(text=document_text(tag))
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return self.text

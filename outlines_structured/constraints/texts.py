@@ -20,7 +20,7 @@ class Regex(Constraint):
     def __post_init__(self) -> None:
         require_text(self.pattern, "a regex")
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return self.pattern
 
 
@@ -39,7 +39,7 @@ class Choice(Constraint):
         for number, option in enumerate(self.options):
             require_text(option, f"option {number} of a Choice")
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return "|".join(self.options)
 
 
@@ -85,7 +85,7 @@ class Lark(Constraint):
         vars(self).update(text=text, start=start, lexer=lexer, dialect=dialect, indent=indent)
         vars(self).update(import_paths=tuple(fspath(path) for path in paths))
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return self.text
 
 
@@ -98,5 +98,5 @@ class Gbnf(Constraint):
     def __post_init__(self) -> None:
         require_text(self.text, "a GBNF grammar")
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return self.text

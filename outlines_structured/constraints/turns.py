@@ -19,7 +19,7 @@ class Prose(Constraint):
     false_starts: tuple[str, ...] = ()
     max_tokens: int | None = None
 
-    def _source(self) -> str:
+    def source_text(self) -> str:
         return "|".join((*self.stops, *self.excludes, *self.false_starts))
 
 
@@ -30,5 +30,5 @@ class ToolInput(Constraint):
     name: str
     arguments: Constraint
 
-    def _source(self) -> str:
-        return self.arguments._source()
+    def source_text(self) -> str:
+        return self.arguments.source_text()

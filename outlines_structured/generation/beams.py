@@ -23,9 +23,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..interface import CompiledGrammar
 from ..constraints import Constraint, JsonObject, JsonSchema
 from ..errors import GenerationError
+from ..interface import CompiledGrammar
 from .drafts import BLANKS
 from .job import Job
 from .options import Options

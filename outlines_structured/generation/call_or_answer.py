@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..interface import CompiledGrammar
-from ..constraints import Constraint
-from ..tensors import adapter_for
 from ..chat import ReplyParser, Tools
+from ..constraints import Constraint
+from ..interface import CompiledGrammar
+from ..tensors import adapter_for
 from .job import Job
 from .options import Options
 from .result import Logprob
@@ -40,7 +40,7 @@ class CallOrAnswer(Job):
         super().__init__(runtime, prompt, options, turn, compiled)
         self._parser: ReplyParser | None = turn.parser()  # None once the turn is decided
         self._answer_starts = np.zeros((1, (runtime.vocabulary.vocab_size + 31) // 32), np.int32)
-        answer._literal_matcher().fill_bitmask(self._answer_starts)
+        answer.continuation_matcher().fill_bitmask(self._answer_starts)
 
     def _choose(self, logits: Logits, own: Logits) -> int:
         allowed = self._guide.allowed() if self._parser and self._transcript.in_answer else None

@@ -58,7 +58,7 @@ def spell(labels: dict[Any, str], vocabulary: Vocabulary) -> dict[tuple[int, ...
         owners.update((text, option) for text, option in variants if counts[text] == 1)
     spellings = {}
     for text, option in owners.items():
-        tokens = vocabulary._encode(text.encode())
+        tokens = vocabulary.encode(text.encode())
         if b"".join(vocabulary.tokens[token] for token in tokens) == text.encode():
             spellings[tuple(tokens)] = option
     for option in labels.keys() - spellings.values():

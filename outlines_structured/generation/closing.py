@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from ..interface import Matcher
+from ..interface import ByteMatcher, Matcher
 from ..interface.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import split_references
-from .drafts import ByteMatcher
 from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
 from .options import RequestError
 from .runtimes.base import Logits
@@ -34,7 +33,7 @@ class Closer(Enforcer):
             raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
         self._spelling = _spelling(vocabulary)
-        text = start._completion()
+        text = start.completion()
         shortest = self._spelling.fewest_tokens(text)
         if text and drops_next_space(matcher):
             ways = (shortest, self._spelling.fewest_tokens(b" " + text))
@@ -89,7 +88,7 @@ class Closer(Enforcer):
         if matcher.is_complete:
             return []
         inner = grammar_matcher(matcher)
-        ending = self._spell(inner._completion()) if isinstance(inner, ByteMatcher) else self._after_reasoning
+        ending = self._spell(inner.completion()) if isinstance(inner, ByteMatcher) else self._after_reasoning
         return ending if ending is not None and len(ending) <= room and _finishes(matcher, ending) else None
 
     def _spell(self, completion: bytes) -> list[int] | None:
@@ -144,9 +143,9 @@ _spelling = lru_cache(maxsize=2)(_Spelling)
 def marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
     return [
         id_
-        for text, special in vocabulary._split_at_special_names(marker)
+        for text, special in vocabulary.split_at_special_names(marker)
         for id_ in (
-            vocabulary._encode(text.encode()) if special in (None, *vocabulary.eos_token_ids) else [special]
+            vocabulary.encode(text.encode()) if special in (None, *vocabulary.eos_token_ids) else [special]
         )
         if id_ is not None
     ]

@@ -6,9 +6,7 @@ model has shown so far. It is only ever a draft: a wrong guess costs time and ch
 
 from __future__ import annotations
 
-from typing import Protocol, Self, cast, runtime_checkable
-
-from ..interface import Matcher
+from ..interface import ByteMatcher
 from ..interface.text import accept_text
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START, split_references
@@ -20,25 +18,10 @@ _LONGEST_GUESS = 256
 _MOST_MOVES = 24  # in an ambiguous grammar each may be slow
 
 
-@runtime_checkable
-class ByteMatcher(Protocol):
-    """A matcher that can also be moved and asked byte by byte, as the native one can."""
-
-    @property
-    def is_complete(self) -> bool: ...
-    def fork(self) -> Self: ...
-    def accept_token(self, token_id: int) -> bool: ...
-    def _forced_bytes(self) -> bytes: ...
-    def _next_bytes(self) -> bytes: ...
-    def _completion(self) -> bytes: ...
-
-
 def accept(matcher: ByteMatcher, vocabulary: Vocabulary, data: bytes) -> bool:
     """`accept_text`, for bytes that may hold references. On failure, the first pieces may be taken."""
     return all(
-        matcher.accept_token(piece)
-        if isinstance(piece, int)
-        else accept_text(cast(Matcher, matcher), vocabulary, piece)
+        matcher.accept_token(piece) if isinstance(piece, int) else accept_text(matcher, vocabulary, piece)
         for piece in split_references(data)
     )
 
@@ -131,11 +114,11 @@ def _shortened(data: bytes) -> bytes:
 
 def _choices(matcher: ByteMatcher, style: Style) -> list[bytes]:
     """What to try next, the best first."""
-    if forced := matcher._forced_bytes():
+    if forced := matcher.forced_bytes():
         return [_shortened(forced)]
     if style.in_string:
         return []
-    visible = matcher._next_bytes().translate(None, BLANKS)
+    visible = matcher.next_bytes().translate(None, BLANKS)
     if len(visible) == 1:
         return [style.gap_before(visible) + visible, visible]
     return [style.gap_before(b"")]

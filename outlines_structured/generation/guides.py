@@ -6,14 +6,14 @@ import re
 
 import numpy as np
 
-from ..interface import Bitmask, Matcher
+from ..errors import GenerationError, MatcherError
+from ..interface import Bitmask, ByteMatcher, Matcher
 from ..interface.first_token import FirstTokenMatcher
 from ..interface.start_after import StartAfterMatcher
-from ..errors import GenerationError, MatcherError
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START
-from .drafts import BLANKS, ByteMatcher, Style, accept, guess
+from .drafts import BLANKS, Style, accept, guess
 from .runtimes.base import Logits
 from .sampling import Sampler
 
@@ -88,7 +88,7 @@ class Enforcer(Guide):
         text = guess(matcher, self._vocabulary, self._style)
         if text and drops_next_space(self._matcher):
             text = b" " + text
-        return self._vocabulary._encode(text, history)
+        return self._vocabulary.encode(text, history)
 
     def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         return None if cut_off else text
@@ -135,7 +135,7 @@ class Follower(Guide):
     def draft(self, history: list[int]) -> list[int]:
         if self._matcher is None or self._in_prose:
             return []
-        return self._vocabulary._encode(guess(self._matcher, self._vocabulary, self._style), history)
+        return self._vocabulary.encode(guess(self._matcher, self._vocabulary, self._style), history)
 
     def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         """The whole text, or else a block of code in it, if that is a sentence."""

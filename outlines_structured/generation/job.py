@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..interface import CompiledGrammar
-from ..interface.start_after import after_reasoning
 from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
 from ..errors import GenerationError, MatcherError
+from ..interface import ByteMatcher, CompiledGrammar
+from ..interface.start_after import after_reasoning
 from ..vocabulary import Vocabulary
 from .closing import Closer, marker_tokens
-from .drafts import ByteMatcher
 from .guides import Enforcer, Follower, Guide
 from .options import Options, RequestError
 from .probabilities import RIVALS, confidences, logprob_of
@@ -194,7 +193,7 @@ def _make_guide(
     if compiled is None or not options.enforce:
         if options.close_by_limit:
             raise RequestError("close_by_limit needs a constraint that is enforced", "close_by_limit")
-        walker = compiled and compiled._literal_matcher()
+        walker = compiled and compiled.continuation_matcher()
         return Follower(walker, vocabulary) if isinstance(walker, ByteMatcher) else Guide()
     if options.stop_texts:
         raise RequestError(
@@ -204,5 +203,5 @@ def _make_guide(
     whole = (
         after_reasoning(compiled, vocabulary, marker, options.max_reasoning_tokens) if marker else compiled
     )
-    matcher = whole._text_matcher(vocabulary) if is_new_text else whole._literal_matcher()
+    matcher = whole.text_matcher(vocabulary) if is_new_text else whole.continuation_matcher()
     return Closer(matcher, vocabulary, room) if options.close_by_limit else Enforcer(matcher, vocabulary)

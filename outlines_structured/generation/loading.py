@@ -8,9 +8,9 @@ import sys
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from ..interface.registry import backend_class
 from ..errors import Error, GenerationError
 from ..extras import import_extra
+from ..interface.registry import backend_class
 from ..limits import Limits
 from .model import Model
 from .options import RequestError

@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
-from ..interface import BaseBackend, CompiledGrammar
-from ..interface.registry import get_backend
+from ..chat import Tools
 from ..constraints import Choice, Constraint
 from ..constraints.foreign import as_constraint, outlines_class
 from ..errors import ConstraintError
 from ..extras import import_extra
+from ..interface import BaseBackend, CompiledGrammar
+from ..interface.registry import get_backend
 from ..limits import Limits
-from ..chat import Tools
 from ..vocabulary import Vocabulary
 from .beams import BeamSearch
 from .call_or_answer import CallOrAnswer, open_answer
@@ -69,7 +69,7 @@ def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
 
 def compile_once() -> Compile:
     """Compiles each distinct constraint once. Keep it for one call only: a Lark import may change later."""
-    return cache(lambda backend, *output: backend._compile_output(*output))
+    return cache(lambda backend, *output: backend.compile_output(*output))
 
 
 class Model:

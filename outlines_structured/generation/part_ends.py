@@ -11,10 +11,10 @@ from importlib import import_module
 from itertools import accumulate
 from typing import Any
 
-from ..interface import BaseBackend
 from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
 from ..constraints.composition import Part
 from ..errors import ConstraintError, LimitError, MatcherError
+from ..interface import BaseBackend
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to, split_references
@@ -91,7 +91,7 @@ class PartEnds:
         end = self._span[1]
         for at in range(start, end, _CHUNK_BYTES):
             chunk = self._data[at : min(end, at + _CHUNK_BYTES)]
-            if (fitting := int(matcher._accept_bytes(chunk))) < len(chunk):
+            if (fitting := int(matcher.accept_bytes(chunk))) < len(chunk):
                 return at + fitting
         return end
 
@@ -100,7 +100,7 @@ class PartEnds:
         matcher.reset()
         ends = [start] * matcher.is_complete
         for char in CHARACTER.finditer(self._data, start, end):
-            if matcher._accept_bytes(char[0]) < len(char[0]):
+            if matcher.accept_bytes(char[0]) < len(char[0]):
                 break
             at = char.end()
             if matcher.is_complete:
@@ -120,7 +120,7 @@ class PartEnds:
 
     def _new_matcher(self, part: Constraint) -> Any:
         try:
-            return self._backend.compile(part)._literal_matcher()
+            return self._backend.compile(part).continuation_matcher()
         except LimitError:
             raise
         except ConstraintError:  # the whole was compiled, so this part only has no text
@@ -132,9 +132,9 @@ class PartEnds:
             return b"(?:%b)" % b"|".join(map(re.escape, options))
 
         if isinstance(part, Token):
-            id_ = self._vocabulary._token_id(part.token)
+            id_ = self._vocabulary.token_id(part.token)
             return re.compile(either(self._vocabulary.tokens[id_], id_))
-        pieces = self._vocabulary._split_at_special_names(part)
+        pieces = self._vocabulary.split_at_special_names(part)
         return re.compile(b"".join(either(piece.encode(), id_) for piece, id_ in pieces))
 
     def _find_places(self, wanted: re.Pattern[bytes] | bytes) -> list[int]:
@@ -159,5 +159,5 @@ class PartEnds:
     def _token_ends(self) -> list[int]:
         tokens = self._vocabulary.tokens
         return list(
-            accumulate(len(tokens[id_] or reference_to(id_)) for id_ in self._vocabulary._encode(self._data))
+            accumulate(len(tokens[id_] or reference_to(id_)) for id_ in self._vocabulary.encode(self._data))
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..errors import ConstraintError
 from ..chat import Tools
+from ..errors import ConstraintError
 from .options import Options, RequestError, is_encodable
 from .runtimes.base import Runtime
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from ..interface import BaseBackend
 from ..constraints import Constraint
 from ..errors import Error, GenerationError
+from ..interface import BaseBackend
 from .values import parse, value_of
 
 FinishReason: TypeAlias = Literal["stop", "length"]

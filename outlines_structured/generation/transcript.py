@@ -25,7 +25,7 @@ class Transcript:
         """Not the continuation of a raw prompt, so the first token may drop its space."""
         self._keeps_special = constraint is not None and may_name_tokens(constraint)
         self._tokens = vocabulary.tokens
-        self._first_texts = vocabulary._first_texts if self.is_new_text else {}
+        self.first_texts = vocabulary.first_texts if self.is_new_text else {}
         self._first_token: int | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._taken = 0
@@ -35,7 +35,7 @@ class Transcript:
         self._reasoning = bytearray()
         self.in_answer = not self._marker
         self._special_names = (
-            {id_: name.encode() for name, id_ in vocabulary._special_ids.items()}
+            {id_: name.encode() for name, id_ in vocabulary.special_ids.items()}
             if self._marker or self._keeps_special
             else {}
         )
@@ -44,7 +44,7 @@ class Transcript:
     def reasoning(self) -> str | None:
         if not self._marker:
             return None
-        has_space = self._first_token in self._first_texts
+        has_space = self._first_token in self.first_texts
         data = self._reasoning.removeprefix(b" ") if has_space else self._reasoning
         return codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data)
 
@@ -52,8 +52,8 @@ class Transcript:
         """Note a token, and return what it has for the answer, which `write` then takes."""
         if self._first_token is None:
             self._first_token = token
-            if self.in_answer and token in self._first_texts:
-                return self._first_texts[token]
+            if self.in_answer and token in self.first_texts:
+                return self.first_texts[token]
         if self.in_answer:
             is_kept = self._keeps_special and token in self._special_names
             return self._tokens[token] or (reference_to(token) if is_kept else b"")

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
 
-from ..interface import BaseBackend
 from ..constraints import (
     Concat,
     Constraint,
@@ -28,6 +27,7 @@ from ..constraints import (
 )
 from ..constraints.composition import Part, parts_of
 from ..errors import GenerationError, LimitError
+from ..interface import BaseBackend
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to, split_references
 from .part_ends import CHARACTER, PartEnds
@@ -61,7 +61,7 @@ def value_of(backend: BaseBackend, constraint: Constraint, data: bytes) -> Any:
 
 def parse(constraint: Constraint, text: str) -> Any:
     if isinstance(constraint, JsonSchema | Shorthand):
-        return constraint._parse(text)
+        return constraint.parse(text)
     return json.loads(text) if isinstance(constraint, JsonObject) else text
 
 
@@ -69,7 +69,7 @@ def _as_text(data: bytes, vocabulary: Vocabulary) -> str:
     """With each special token's name in its place, and without the end of the sequence."""
 
     def spell(id_: int) -> bytes:
-        names = (name for name, special in vocabulary._special_ids.items() if special == id_)
+        names = (name for name, special in vocabulary.special_ids.items() if special == id_)
         return vocabulary.tokens[id_] or (
             b"" if id_ in vocabulary.eos_token_ids else next(names, "").encode()
         )
@@ -215,7 +215,7 @@ class _Splitter:
                 for one in parts:
                     yield from enter(one, 1)
             case Shorthand() if index == 0:
-                yield from enter(part._expand(), 1)
+                yield from enter(part.expand(), 1)
             case FreeText(str(until)) if index == 0:
                 if (marker := self.ends.marker(part, until, at)) is not None:
                     yield from enter(until, 1, marker)
@@ -232,8 +232,8 @@ class _Splitter:
     def _find_closed(self, part: Part) -> bool:
         """An ordinary token may have come as its bytes, which the engine would not take for it."""
         if isinstance(part, Token):
-            return not self._vocabulary.tokens[self._vocabulary._token_id(part.token)]
-        inner = [part._expand()] if isinstance(part, Shorthand) else parts_of(part)
+            return not self._vocabulary.tokens[self._vocabulary.token_id(part.token)]
+        inner = [part.expand()] if isinstance(part, Shorthand) else parts_of(part)
         return not isinstance(part, FreeText) and all(map(self._is_closed, inner))
 
 

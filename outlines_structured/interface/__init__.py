@@ -4,7 +4,8 @@ A processor stands between the modules here: it is built on `compiled`, and `bas
 """
 
 from .base import BaseBackend
+from .byte_matcher import ByteMatcher
 from .compiled import CompiledGrammar
 from .matcher import Bitmask, Matcher
 
-__all__ = ["BaseBackend", "Bitmask", "CompiledGrammar", "Matcher"]
+__all__ = ["BaseBackend", "Bitmask", "ByteMatcher", "CompiledGrammar", "Matcher"]

@@ -63,11 +63,11 @@ class BaseBackend(ABC):
         With `start_after`, the text is free up to that marker, for at most `max_reasoning_tokens` tokens.
         """
         if isinstance(constraint, str) or not isinstance(constraint, Sequence):
-            whole = self._compile_output(constraint, start_after, max_reasoning_tokens)
+            whole = self.compile_output(constraint, start_after, max_reasoning_tokens)
             return LogitsProcessor(whole, self.vocabulary)
         distinct = {id(one): one for one in constraint if one is not None}
         compiled = {
-            key: self._compile_output(one, start_after, max_reasoning_tokens) for key, one in distinct.items()
+            key: self.compile_output(one, start_after, max_reasoning_tokens) for key, one in distinct.items()
         }
         return LogitsProcessor([compiled.get(id(one)) for one in constraint], self.vocabulary)
 
@@ -96,7 +96,7 @@ class BaseBackend(ABC):
             return self.get_logits_processor(constraint, start_after=marker)
         return self.get_logits_processor(constraint, start_after=marker, max_reasoning_tokens=budget)
 
-    def _compile_output(
+    def compile_output(
         self, constraint: Constraint, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> CompiledGrammar:
         """The grammar of a whole output: any reasoning with its marker, and then the constraint. Cached."""
@@ -110,7 +110,7 @@ class BaseBackend(ABC):
                 composed = compose(self.compile, constraint, self.vocabulary, start_after)
                 if composed is not None:
                     return composed
-            answer = self._compile_output(constraint)
+            answer = self.compile_output(constraint)
             return StartAfter(answer, self.vocabulary, start_after, max_reasoning_tokens)
 
         return self._recent_grammars.get_or_build(

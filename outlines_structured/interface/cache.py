@@ -15,7 +15,7 @@ from .forks import Locked
 
 
 class _Sized(Protocol):
-    def _fixed_bytes(self) -> int | None: ...
+    def fixed_bytes(self) -> int | None: ...
 
 
 _Value = TypeVar("_Value", bound=_Sized)
@@ -63,8 +63,8 @@ class CompileCache(Locked, Generic[_Value]):
     def put(self, constraint: Constraint, value: _Value, variant: Hashable = None) -> None:
         if not is_self_contained(constraint):
             return
-        fixed = value._fixed_bytes()
-        size = _BYTES_PER_SOURCE_CHAR * (len(constraint._source()) + 1)
+        fixed = value.fixed_bytes()
+        size = _BYTES_PER_SOURCE_CHAR * (len(constraint.source_text()) + 1)
         size += self._budget // _MOST_OF_UNKNOWN_SIZE if fixed is None else fixed
         if size > self._budget:
             return
@@ -104,7 +104,7 @@ def is_self_contained(constraint: object) -> bool:
             case Lark(import_paths=paths) if paths:
                 return False
             case Shorthand() as shorthand:
-                pending.append(shorthand._expand())
+                pending.append(shorthand.expand())
             case Constraint() as other:
                 if not is_dataclass(other):  # a class of somebody else's, which may be no value at all
                     return False

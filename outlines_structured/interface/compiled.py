@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, SupportsIndex
 
 from ..vocabulary import Vocabulary
 from .first_token import FirstTokenMatcher
 from .matcher import Matcher
-
-# Reaches the built-in matchers that somebody else's backend wraps, so that no space is dropped twice.
-_wants_literal = ContextVar("wants_literal", default=False)
 
 
 class CompiledGrammar(ABC):
@@ -29,26 +25,21 @@ class CompiledGrammar(ABC):
         """A new matcher at the empty text."""
 
     def continuation_matcher(self) -> Matcher:
-        """A new matcher for a text that is decoded after its prompt, so that a first space is real."""
-        return self._literal_matcher()
+        """A new matcher for a text that is decoded after its prompt, so that a first space is real.
 
-    def _literal_matcher(self) -> Matcher:
-        """A matcher that reads every token as it stands in `Vocabulary.tokens`."""
-        before = _wants_literal.set(True)
-        try:
-            return self.matcher()
-        finally:
-            _wants_literal.reset(before)
+        It reads every token as it stands in `Vocabulary.tokens`.
+        """
+        return self.matcher()
 
-    def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
+    def text_matcher(self, vocabulary: Vocabulary) -> Matcher:
         """A matcher for a new text, which reads the first token as the tokenizer's decoder does."""
-        if not vocabulary._first_texts or _wants_literal.get():
-            return self._literal_matcher()
+        if not vocabulary.first_texts:
+            return self.continuation_matcher()
         return FirstTokenMatcher(
-            self._literal_matcher(), vocabulary, vars(self).setdefault("_first_mask", [])
+            self.continuation_matcher(), vocabulary, vars(self).setdefault("_first_mask", [])
         )
 
-    def _fixed_bytes(self) -> int | None:
+    def fixed_bytes(self) -> int | None:
         """The memory that it holds beyond what its constraint's length suggests. None if it cannot tell."""
         return None
 

@@ -21,6 +21,7 @@ import numpy as np
 from ..errors import MatcherError
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to
+from .byte_matcher import ByteMatcher
 from .matcher import NO_TOKEN, Bitmask, Matcher, step_rows
 from .text import Beginnings, accept_text, allowed_tokens, as_mask, can_begin, names_a_token
 
@@ -47,7 +48,7 @@ class FirstTokenMatcher(Matcher):
         np.asarray(bitmask)[row, : len(self._first_mask[0])] = self._first_mask[0]
 
     def accept_token(self, token_id: int) -> bool:
-        text = None if self._tokens else self._vocabulary._first_texts.get(operator.index(token_id))
+        text = None if self._tokens else self._vocabulary.first_texts.get(operator.index(token_id))
         if text is None or self._is_named(token_id):
             accepted = self.inner.accept_token(token_id)
         else:
@@ -94,20 +95,20 @@ class FirstTokenMatcher(Matcher):
         if self._tokens or not forced or not vocabulary.tokens[forced[0]] or self._is_named(forced[0]):
             return forced
         text = b"".join(takewhile(bool, (vocabulary.tokens[id_] for id_ in forced)))
-        forced = vocabulary._forced_tokens(
+        forced = vocabulary.forced_tokens(
             (), b" " + text, lambda data: can_begin(self.inner, vocabulary, data[1:])
         )
         # Some decoders take more than the one space out of the first token, or leave a byte token's in.
-        is_as_meant = forced and vocabulary._first_texts.get(forced[0]) == vocabulary.tokens[forced[0]][1:]
+        is_as_meant = forced and vocabulary.first_texts.get(forced[0]) == vocabulary.tokens[forced[0]][1:]
         return forced if is_as_meant else []
 
     @staticmethod
-    def _step_batch(
+    def step_rows(
         matchers: Sequence[Any], token_ids: Sequence[int], bitmask: Bitmask, rows: Sequence[int]
     ) -> list[bool]:
         inners = [matcher.inner for matcher in matchers if matcher._tokens]
         if len(inners) < len(matchers):
-            return Matcher._step_batch(matchers, token_ids, bitmask, rows)
+            return Matcher.step_rows(matchers, token_ids, bitmask, rows)
         accepted = step_rows(inners, token_ids, bitmask, rows)
         for matcher, token_id, moved in zip(matchers, token_ids, accepted, strict=True):
             matcher._tokens += moved and token_id != NO_TOKEN
@@ -115,12 +116,11 @@ class FirstTokenMatcher(Matcher):
 
     def _is_named(self, token_id: int) -> bool:
         """Whether the grammar can begin with this very token, which is then no text with a space to drop."""
-        native: Any = self.inner
-        return names_a_token(native) and native._can_continue(reference_to(int(token_id)))
+        return isinstance(self.inner, ByteMatcher) and self.inner.can_continue(reference_to(int(token_id)))
 
     def _work_out_mask(self) -> Bitmask:
         allowed = allowed_tokens(self.inner, self._vocabulary)
-        ids = list(self._vocabulary._first_texts)
+        ids = list(self._vocabulary.first_texts)
         named = list(filter(self._is_named, ids)) if names_a_token(self.inner) else []
         allowed[ids] = _first_texts(self._vocabulary).that_fit(self.inner)
         allowed[named] = True
@@ -131,4 +131,4 @@ class FirstTokenMatcher(Matcher):
 
 @lru_cache(maxsize=4)
 def _first_texts(vocabulary: Vocabulary) -> Beginnings:
-    return Beginnings(vocabulary, list(vocabulary._first_texts.values()))
+    return Beginnings(vocabulary, list(vocabulary.first_texts.values()))

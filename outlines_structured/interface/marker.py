@@ -32,7 +32,7 @@ def special_tokens(vocabulary: Vocabulary) -> dict[str, int]:
     """Those that may be written before the marker."""
     return {
         name: id_
-        for name, id_ in vocabulary._special_ids.items()
+        for name, id_ in vocabulary.special_ids.items()
         if name and id_ < vocabulary.vocab_size and id_ not in vocabulary.eos_token_ids
     }
 

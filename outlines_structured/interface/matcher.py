@@ -92,7 +92,7 @@ class Matcher(ABC):
             self.rollback(len(path) - 1)
 
     @staticmethod
-    def _step_batch(
+    def step_rows(
         matchers: Sequence[Any], token_ids: Sequence[int], bitmask: Bitmask, rows: Sequence[int]
     ) -> list[bool]:
         """`step_rows` for matchers of one class, which the native matcher does in one call."""
@@ -129,15 +129,13 @@ def step_rows(
         if not issubclass(class_, Matcher):
             raise TypeError(f"a batch holds matchers only, not a {class_.__name__}")
     if len(classes) == 1:
-        return matchers[0]._step_batch(matchers, token_ids, bitmask, rows)
+        return matchers[0].step_rows(matchers, token_ids, bitmask, rows)
     accepted = [False] * len(matchers)
     try:
         for class_ in classes:
             group = [index for index, matcher in enumerate(matchers) if type(matcher) is class_]
             ours = [matchers[i] for i in group]
-            answers = class_._step_batch(
-                ours, [token_ids[i] for i in group], bitmask, [rows[i] for i in group]
-            )
+            answers = class_.step_rows(ours, [token_ids[i] for i in group], bitmask, [rows[i] for i in group])
             for index, answer in zip(group, answers, strict=True):
                 accepted[index] = answer
     except BaseException:

@@ -48,13 +48,13 @@ class _AfterReasoning(CompiledGrammar):
         self._grammar = grammar
 
     def matcher(self) -> Matcher:
-        return self._grammar._literal_matcher()
+        return self._grammar.continuation_matcher()
 
-    def _text_matcher(self, vocabulary: Vocabulary) -> Matcher:
+    def text_matcher(self, vocabulary: Vocabulary) -> Matcher:
         return self.matcher()  # the first token is free
 
-    def _fixed_bytes(self) -> int | None:
-        return self._grammar._fixed_bytes()
+    def fixed_bytes(self) -> int | None:
+        return self._grammar.fixed_bytes()
 
 
 def compose(
@@ -75,7 +75,7 @@ def _reasoning(vocabulary: Vocabulary, marker: str) -> Constraint | None:
     """Runs of free text between special tokens, and then the marker."""
     others = {name: id_ for name, id_ in special_tokens(vocabulary).items() if name != marker}
     names_an_end = any(
-        id_ in vocabulary.eos_token_ids for _, id_ in vocabulary._split_at_special_names(marker)
+        id_ in vocabulary.eos_token_ids for _, id_ in vocabulary.split_at_special_names(marker)
     )
     if names_an_end or any(_overlap(name, marker) for name in others):
         return None
@@ -95,7 +95,7 @@ def _overlap(name: str, marker: str) -> bool:
 def after_reasoning(
     grammar: CompiledGrammar, vocabulary: Vocabulary, marker: str, max_tokens: int | None
 ) -> CompiledGrammar:
-    """For a grammar from anywhere. One from `_compile_output` has its reasoning already."""
+    """For a grammar from anywhere. One from `compile_output` has its reasoning already."""
     return (
         grammar
         if isinstance(grammar, _AfterReasoning)
@@ -130,7 +130,7 @@ class StartAfter(_AfterReasoning):
     def __reduce__(self) -> tuple[Any, ...]:
         return StartAfter, self._arguments
 
-    def _fixed_bytes(self) -> None:
+    def fixed_bytes(self) -> None:
         return None
 
     def _progress(self, overlaps: tuple[int, ...], tokens: int) -> Progress:
@@ -138,7 +138,7 @@ class StartAfter(_AfterReasoning):
 
     def _mask(self, progress: Progress) -> Bitmask:
         if progress not in self._masks:
-            self._masks[progress] = self._marker.mask(progress, self._grammar._literal_matcher())
+            self._masks[progress] = self._marker.mask(progress, self._grammar.continuation_matcher())
         return self._masks[progress]
 
 
@@ -153,7 +153,7 @@ class StartAfterMatcher(Matcher):
 
     def answer_matcher(self) -> Matcher:
         """A new matcher of the grammar itself."""
-        return self._grammar._grammar._literal_matcher()
+        return self._grammar._grammar.continuation_matcher()
 
     def reset(self) -> None:
         self.inner = None

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from ..errors import MatcherError
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START
+from .byte_matcher import ByteMatcher
 from .matcher import Bitmask, Matcher
 
 
 def accept_text(matcher: Matcher, vocabulary: Vocabulary, text: bytes) -> bool:
     """Move past a text, in any number of steps. Returns False, and stays put, unless all of it fits."""
-    if accept_bytes := getattr(matcher, "_accept_bytes", None):
-        return REFERENCE_START not in text and accept_bytes(text) == len(text)
-    token_ids = vocabulary._text_encoder.longest_matches(text)
+    if isinstance(matcher, ByteMatcher):
+        return REFERENCE_START not in text and matcher.accept_bytes(text) == len(text)
+    token_ids = vocabulary.text_encoder.longest_matches(text)
     if sum(len(vocabulary.tokens[id_]) for id_ in token_ids) < len(text):
         return False
     for count, token_id in enumerate(token_ids):
@@ -38,7 +39,7 @@ def can_begin(matcher: Matcher, vocabulary: Vocabulary, text: bytes) -> bool:
 
 def names_a_token(matcher: Matcher) -> bool:
     """Whether a token that the grammar names may come next. Only the native engine has such grammars."""
-    return hasattr(matcher, "_next_bytes") and REFERENCE_START in matcher._next_bytes()
+    return isinstance(matcher, ByteMatcher) and REFERENCE_START in matcher.next_bytes()
 
 
 def allowed_tokens(matcher: Matcher, vocabulary: Vocabulary) -> NDArray[np.bool_]:
@@ -64,7 +65,7 @@ class Beginnings:
     def __init__(self, vocabulary: Vocabulary, texts: Sequence[bytes]) -> None:
         self._vocabulary = vocabulary
         self._texts = texts
-        heads = list(map(vocabulary._text_encoder.longest_match, texts))
+        heads = list(map(vocabulary.text_encoder.longest_match, texts))
         self._heads = np.array(heads, np.intp)
         whole = (
             head >= 0 and vocabulary.tokens[head] == text for head, text in zip(heads, texts, strict=True)

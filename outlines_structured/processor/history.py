@@ -183,10 +183,10 @@ class History(Locked):
             self._last_used.popitem(last=False)
 
     def _start(self, grammar: CompiledGrammar, prompt: bytes) -> _Track:
-        return _Track(grammar, grammar._text_matcher(self._vocabulary), prompt, len(prompt), len(prompt))
+        return _Track(grammar, grammar.text_matcher(self._vocabulary), prompt, len(prompt), len(prompt))
 
     def _replay(self, track: _Track) -> None:
-        track.matcher, track.matched_end = track.grammar._text_matcher(self._vocabulary), track.prompt_end
+        track.matcher, track.matched_end = track.grammar.text_matcher(self._vocabulary), track.prompt_end
         for token_id in np.frombuffer(track.ids[track.prompt_end :], np.int32).tolist():
             if track.matcher.is_terminated:
                 break

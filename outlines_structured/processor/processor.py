@@ -9,9 +9,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import BackendError, MatcherError
 from ..interface.compiled import CompiledGrammar
 from ..interface.matcher import Bitmask
-from ..errors import BackendError, MatcherError
 from ..tensors import adapter_for, widened
 from ..vocabulary import Vocabulary
 from .history import History
@@ -73,10 +73,10 @@ class LogitsProcessor:
                 f"logits of shape {shape} do not go with input_ids of shape {ids.shape}: "
                 "both must be 1-D or 2-D, with the same number of rows"
             )
-        return adapter._masked_copy(logits, self._bitmask(ids, shape[-1]))
+        return adapter.masked_copy(logits, self._bitmask(ids, shape[-1]))
 
     def _bitmask(self, ids: NDArray[Any], width: int) -> Bitmask:
-        self._vocabulary._check_width(width)
+        self._vocabulary.check_width(width)
         repeats, extra = divmod(len(ids), len(self._grammars))
         if extra:
             raise BackendError(f"{len(ids)} rows cannot be shared among {len(self._grammars)} constraints")

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..generation.result import Logprob, Result
 from ..chat import Delta
+from ..generation.result import Logprob, Result
 from .bodies import Body
 from .errors import ApiError
 from .reading import Update

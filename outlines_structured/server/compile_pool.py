@@ -24,12 +24,12 @@ from weakref import WeakValueDictionary
 
 import psutil
 
-from ..interface.compiled import CompiledGrammar
-from ..interface.registry import get_backend
-from ..interface.start_after import StartAfter, check_reasoning
 from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
 from ..grammar.meter import Meter
+from ..interface.compiled import CompiledGrammar
+from ..interface.registry import get_backend
+from ..interface.start_after import StartAfter, check_reasoning
 from ..vocabulary import Vocabulary
 from . import compile_worker
 from .settings import Settings
@@ -67,9 +67,9 @@ class CompilePool:
         start_after: str | None = None,
         max_reasoning_tokens: int | None = None,
     ) -> CompiledGrammar:
-        """As `BaseBackend._compile_output`. `backend` is the one in the settings, or "native"."""
+        """As `BaseBackend.compile_output`. `backend` is the one in the settings, or "native"."""
         check_reasoning(start_after, max_reasoning_tokens)
-        Meter(self._settings.limits).check_size(constraint._source())
+        Meter(self._settings.limits).check_size(constraint.source_text())
         cache, vocabulary = self._backends[backend]._recent_grammars, self._backends[backend].vocabulary
         no_reasoning, reasoning = (None, None), (start_after, max_reasoning_tokens)
         # Equal grammars take one worker between them.

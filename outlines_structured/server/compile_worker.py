@@ -11,10 +11,10 @@ import pickle
 import sys
 from typing import Any
 
-from ..interface.base import BaseBackend
-from ..interface.registry import get_backend
 from ..constraints import Constraint
 from ..errors import ConstraintError
+from ..interface.base import BaseBackend
+from ..interface.registry import get_backend
 
 LENGTH_BYTES = 8
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..chat import Tools
+from ..chat.binding import abilities, named_format
+from ..chat.named import FALLBACK
+from ..chat.templates import template_of
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.description import with_description
 from ..generation.prompts import checked_ids, encode_text, render, render_with_tools
 from ..generation.runtimes.base import Runtime
-from ..chat import Tools
-from ..chat.binding import abilities, named_format
-from ..chat.named import FALLBACK
-from ..chat.templates import template_of
 from .errors import ApiError
 from .formats import refusal
 from .json_size import check_json_size

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..chat import Delta, Tools
 from ..constraints import Constraint
 from ..generation.model import Generation
 from ..generation.options import Options
 from ..generation.result import Logprob, Result
 from ..generation.runtimes.base import Runtime
 from ..generation.transcript import Transcript
-from ..chat import Delta, Tools
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from pydantic_core import from_json
 
-from ..generation.result import Logprob
 from ..chat.declarations import CUSTOM_INPUT
+from ..generation.result import Logprob
 from .errors import ApiError
 from .reading import Update
 

@@ -11,8 +11,8 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ..generation.result import Logprob, Result
 from ..chat import Delta
+from ..generation.result import Logprob, Result
 from .errors import ApiError
 from .reading import Update
 from .replies import CustomInput, Json, Reply, token_logprobs

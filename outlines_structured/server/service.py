@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from ..interface.base import CompiledGrammar
+from ..chat import Tools
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.call_or_answer import open_answer
 from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
-from ..chat import Tools
+from ..interface.base import CompiledGrammar
 from .compile_pool import CompilePool
 from .conversation import encode_request
 from .errors import ApiError, as_api_error
@@ -124,7 +124,7 @@ class Service:
 
         async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar | None:
             with _blamed_on(param, enforce=request.options.enforce), self.metrics.compile_seconds.time():
-                await off_loop(constraint._source)  # it expands a shorthand, as the pool would on the loop
+                await off_loop(constraint.source_text)  # it expands a shorthand, as the pool would on the loop
                 return await self._compiler.compile(constraint, backend)
             return None
 

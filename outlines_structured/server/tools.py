@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..constraints import Constraint
 from ..chat import Tools
+from ..constraints import Constraint
 from .bodies import AllowedChoice, Body, ChatBody, Custom, CustomTool, Function, FunctionTool, Mode
 from .errors import ApiError
 from .responses_body import ResponsesBody

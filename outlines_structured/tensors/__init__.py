@@ -49,7 +49,7 @@ class TensorAdapter(ABC):
         can be sampled.
         """
 
-    def _masked_copy(self, logits: Any, bitmask: Bitmask) -> Any:
+    def masked_copy(self, logits: Any, bitmask: Bitmask) -> Any:
         """Of 1-D or 2-D logits."""
         if len(logits.shape) == 1:
             return self.apply_bitmask(logits[None], bitmask)[0]
@@ -77,7 +77,7 @@ def apply_bitmask(logits: _Logits, bitmask: Any) -> _Logits:
             "both must be 1-D or 2-D, with the same number of rows"
         )
     words = widened(np.require(words, requirements=["C", "A", "W"]), shape[-1])
-    return logits if adapter._overwrite(logits, words) else cast(_Logits, adapter._masked_copy(logits, words))
+    return logits if adapter._overwrite(logits, words) else cast(_Logits, adapter.masked_copy(logits, words))
 
 
 def widened(bitmask: Bitmask, width: int) -> Bitmask:

@@ -24,7 +24,7 @@ class MlxAdapter(TensorAdapter):
         return _mask(logits, mx.array(bitmask.view(np.uint8)), lowest)
 
     def _overwrite(self, logits: mx.array, bitmask: Bitmask) -> bool:
-        logits[:] = self._masked_copy(logits, bitmask)
+        logits[:] = self.masked_copy(logits, bitmask)
         return True
 
 

@@ -42,9 +42,9 @@ class Vocabulary:
     eos_token_ids: tuple[int, ...]
     vocab_size: int
 
-    _special_ids: Mapping[str, int] = {}
+    special_ids: Mapping[str, int] = {}
     _encoder: Encoder | None = None
-    _first_texts: Mapping[int, bytes] = {}
+    first_texts: Mapping[int, bytes] = {}
     """For each token whose space the decoder drops at the start of a text, what is left of it there."""
     _min_width: int
     """Narrower logits belong to another model; these at most lack tokens that were added later."""
@@ -78,16 +78,16 @@ class Vocabulary:
         else:
             table = TokenTable(
                 known.tokens,
-                known._special_ids,
+                known.special_ids,
                 known.eos_token_ids,
                 known._encoder,
                 known._min_width,
-                first_texts=known._first_texts,
+                first_texts=known.first_texts,
             )
         return cls.__new__(cls)._fill(table, vocab_size, eos_token_ids)
 
     @classmethod
-    def _from_model(cls, model: Any, tokenizer: Any) -> Vocabulary:
+    def from_model(cls, model: Any, tokenizer: Any) -> Vocabulary:
         """With the logits width and the end-of-sequence ids of a transformers or mlx-lm model."""
         return cls.__new__(cls)._fill(read_model(model, tokenizer), None, None)
 
@@ -112,15 +112,15 @@ class Vocabulary:
             raise VocabularyError(f"end-of-sequence id {last_eos} is past vocab_size={self.vocab_size}")
         last_text = next((id_ for id_ in reversed(range(len(table.tokens))) if table.tokens[id_]), -1)
         self._min_width = last_text + 1 if table.min_width is None else table.min_width
-        self._check_width(self.vocab_size)
+        self.check_width(self.vocab_size)
 
         tokens = [*table.tokens[: self.vocab_size], *[b""] * (self.vocab_size - len(table.tokens))]
         for id_ in self.eos_token_ids:
             tokens[id_] = b""
         self.tokens = tuple(tokens)
-        self._special_ids = table.special_ids
+        self.special_ids = table.special_ids
         self._encoder = table.encoder
-        self._first_texts = {
+        self.first_texts = {
             id_: text for id_, text in table.first_texts.items() if id_ < len(tokens) and tokens[id_]
         }
         return self
@@ -129,9 +129,9 @@ class Vocabulary:
         return f"<Vocabulary of {self.vocab_size} tokens, eos_token_ids={self.eos_token_ids}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_text_encoder"}
+        return {name: value for name, value in vars(self).items() if name != "text_encoder"}
 
-    def _check_width(self, width: int) -> None:
+    def check_width(self, width: int) -> None:
         if width < self._min_width:
             raise VocabularyError(
                 f"the tokenizer needs at least {self._min_width} logits, and there are {width}; "
@@ -139,58 +139,58 @@ class Vocabulary:
             )
 
     @lazy
-    def _text_encoder(self) -> TextEncoder:
+    def text_encoder(self) -> TextEncoder:
         return TextEncoder(self.tokens, self._encoder)
 
-    def _token_id(self, token: str | int) -> int:
+    def token_id(self, token: str | int) -> int:
         """Of a token that a constraint names."""
         if isinstance(token, int):
             if not 0 <= token < self.vocab_size:
                 raise ConstraintError(f"token id {token} is outside the vocabulary of {self.vocab_size}")
             return token
-        if token in self._special_ids:
-            return self._token_id(self._special_ids[token])
+        if token in self.special_ids:
+            return self.token_id(self.special_ids[token])
         data = token.encode(errors="surrogatepass")
-        id_ = self._text_encoder.longest_match(data)
+        id_ = self.text_encoder.longest_match(data)
         if id_ < 0 or self.tokens[id_] != data:
-            near = get_close_matches(token[:100], self._special_ids, n=1)
+            near = get_close_matches(token[:100], self.special_ids, n=1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
             raise ConstraintError(f"the tokenizer has no token {token[:100]!r}{hint}")
         return id_
 
     @lazy
     def _special_names(self) -> re.Pattern[str]:
-        names = [name for name, id_ in self._special_ids.items() if name and id_ < self.vocab_size]
+        names = [name for name, id_ in self.special_ids.items() if name and id_ < self.vocab_size]
         return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})")
 
-    def _split_at_special_names(self, text: str) -> list[tuple[str, int | None]]:
+    def split_at_special_names(self, text: str) -> list[tuple[str, int | None]]:
         """The pieces of a text, each with its id if it is the whole name of a special token."""
         pieces = enumerate(self._special_names.split(text))
-        return [(piece, self._special_ids[piece] if number % 2 else None) for number, piece in pieces]
+        return [(piece, self.special_ids[piece] if number % 2 else None) for number, piece in pieces]
 
     @lazy
-    def _used_ranges(self) -> list[tuple[int, int]]:
+    def used_ranges(self) -> list[tuple[int, int]]:
         """The ids that have bytes or a name, as inclusive ranges."""
         used = bytearray(map(bool, self.tokens))
-        for id_ in self._special_ids.values():
+        for id_ in self.special_ids.values():
             used[id_ : id_ + 1] = b"\1" * (id_ < self.vocab_size)
         return [(run.start(), run.end() - 1) for run in re.finditer(b"\1+", used)]
 
-    def _encode(self, data: bytes, history: Sequence[int] = ()) -> list[int]:
+    def encode(self, data: bytes, history: Sequence[int] = ()) -> list[int]:
         """The tokenizer's split of `data` after `history`, with no space added and no special token.
 
         It stops short at a byte that no token has.
         """
-        return self._text_encoder.split(data, history)
+        return self.text_encoder.split(data, history)
 
-    def _forced_tokens(
+    def forced_tokens(
         self, history: Sequence[int], forced: bytes, can_continue: Callable[[bytes], bool]
     ) -> list[int]:
         """The split of the bytes that a grammar dictates, less the last tokens if they could merge onward.
 
         `can_continue` says whether the grammar allows some bytes, counted from the start of `forced`.
         """
-        return self._text_encoder.split_forced(forced, history, can_continue) if forced else []
+        return self.text_encoder.split_forced(forced, history, can_continue) if forced else []
 
 
 def _token_ids(value: Any) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from ..processor.toy import ToyBackend
 class Twice(Shorthand):
     part: ost.Constraint
 
-    def _expand(self):
+    def expand(self):
         return ost.Concat(self.part, self.part)
 
 

@@ -78,7 +78,7 @@ def tokenizer_with(template):
 def byte_backend(specials=()):
     """A token for each byte, then the end, then special tokens with these names."""
     vocabulary = ost.Vocabulary([bytes([byte]) for byte in range(256)] + [None] * (1 + len(specials)), 256)
-    vocabulary._special_ids = {name: 257 + at for at, name in enumerate(specials)}
+    vocabulary.special_ids = {name: 257 + at for at, name in enumerate(specials)}
     return ost.get_backend("native", vocabulary)
 
 

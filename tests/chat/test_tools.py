@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 import outlines_structured as ost
-from outlines_structured.constraints.python_types.functions import arguments_model, keyword_arguments
 from outlines_structured.chat.named import NAMED
+from outlines_structured.constraints.python_types.functions import arguments_model, keyword_arguments
 
 from .helpers import (
     INVALID,

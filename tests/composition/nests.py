@@ -19,7 +19,7 @@ END, OTHER_END = SPECIAL["<1>"], SPECIAL["<>"]
 
 def new_vocabulary(special=SPECIAL):
     vocabulary = ost.Vocabulary(_TOKENS, [END, OTHER_END], vocab_size=len(_TOKENS) + 5)
-    vocabulary._special_ids = special
+    vocabulary.special_ids = special
     return vocabulary
 
 

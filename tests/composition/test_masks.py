@@ -37,7 +37,7 @@ def assert_mask(matcher, state, nest, history):
 
 def assert_completion(matcher, state, nest, history):
     ending = []
-    for piece in split_references(matcher._completion()):
+    for piece in split_references(matcher.completion()):
         ending += [piece] if isinstance(piece, int) else [VOCABULARY.tokens.index(bytes([b])) for b in piece]
     for id in ending:
         state = trivial.after(state, id)

@@ -147,8 +147,8 @@ def test_a_later_format_asks_for_an_upgrade(path):
 def test_files_of_format_2_open(name, fits, misfit):
     """These files are never written again. Their tables are another build's, so this also recompiles."""
     vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], 257)
-    vocabulary._special_ids = {"</think>": 256, "</s>": 257}
+    vocabulary.special_ids = {"</think>": 256, "</s>": 257}
     compiled = new_backend(vocabulary).load(FORMAT_2 / f"{name}.ostg")
     for text in (fits, misfit):
         matcher = compiled.matcher()
-        assert (matcher._accept_bytes(text) == len(text) and matcher.is_complete) == (text is fits)
+        assert (matcher.accept_bytes(text) == len(text) and matcher.is_complete) == (text is fits)

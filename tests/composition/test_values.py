@@ -26,17 +26,17 @@ class Point(BaseModel):
 
 @dataclass(frozen=True)
 class Shout(Shorthand):
-    def _expand(self):
+    def expand(self):
         return ost.FreeText(until="</think>")
 
-    def _parse(self, text):
+    def parse(self, text):
         return text.upper()
 
 
 @pytest.fixture(scope="module")
 def backend():
     vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], 257)
-    vocabulary._special_ids = {"</think>": 256, "</s>": 257}
+    vocabulary.special_ids = {"</think>": 256, "</s>": 257}
     return ost.get_backend("auto", vocabulary)
 
 
@@ -129,7 +129,7 @@ def test_every_sentence_of_a_random_nest_is_split_into_sentences_of_its_parts():
                 id = rng.choice(choices)
                 matcher.accept_token(id)
                 data += VOCABULARY.tokens[id] or reference_to(id)
-        data += matcher._completion()
+        data += matcher.completion()
         json.dumps(values.value_of(backend, nest, data))
         splitter = values._Splitter(backend, data, False)
         check(splitter, splitter.split(nest, 0, len(data)), data)

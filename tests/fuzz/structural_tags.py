@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 
 import outlines_structured as ost
-from outlines_structured.constraints.arguments import Arguments
 from outlines_structured.chat.arguments import parse_arguments
+from outlines_structured.constraints.arguments import Arguments
 
 from ..json_schema.oracle import ecma_patterns, validator_for
 from ..tags.samples import ROWS, SCHEMAS, random_format, schema_of

@@ -95,7 +95,7 @@ def sentences(compiled, rng):
             token = rng.choice((rng.random() < 0.6 and sorted(EAGER.intersection(allowed))) or allowed)
             assert matcher.accept_token(token), (data, token)
             data += VOCABULARY.tokens[token]
-        text = (data + matcher._completion()).decode()
+        text = (data + matcher.completion()).decode()
         if len(text) <= LONGEST_TEXT:
             assert fits(compiled, text), text
             yield text

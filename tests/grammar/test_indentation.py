@@ -78,7 +78,7 @@ def test_a_walk_through_python_meets_no_dead_end(python, byte_vocabulary):
             allowed = mask(matcher, byte_vocabulary)[:256].nonzero()[0].tolist()
             assert allowed
             assert matcher.accept_token(rng.choice([b for b in allowed if b in b" \t\n:()a1"] or allowed))
-        assert all(map(matcher.accept_token, matcher._completion())) and matcher.is_complete
+        assert all(map(matcher.accept_token, matcher.completion())) and matcher.is_complete
 
 
 def test_the_deepest_column_is_noted(byte_backend):

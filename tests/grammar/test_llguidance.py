@@ -113,7 +113,7 @@ def test_the_complete_lexer_allows_every_split(fitting):
 @pytest.fixture(scope="module")
 def allowed():
     vocabulary = ost.Vocabulary([b"a", b"b", b"ab", b"!", None, None], 5)
-    vocabulary._special_ids = {"<s>": 4, "</s>": 5}
+    vocabulary.special_ids = {"<s>": 4, "</s>": 5}
     backend = ost.get_backend("native", vocabulary)
 
     def allowed(constraint, *tokens):

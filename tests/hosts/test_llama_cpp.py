@@ -55,11 +55,11 @@ def test_its_tokenizer_reads_like_the_original(load, smollm_vocabulary):
     assert vocabulary.tokens == smollm_vocabulary.tokens
     assert {0, 2} <= set(vocabulary.eos_token_ids)  # llama.cpp also stops at <|endoftext|>
     data = ' unbelievably "🦩"'.encode()
-    assert vocabulary._encode(data) == smollm_vocabulary._encode(data)
+    assert vocabulary.encode(data) == smollm_vocabulary.encode(data)
     copy = pickle.loads(pickle.dumps(vocabulary))
     llama.close()
     for orphan in (vocabulary, copy):
-        assert b"".join(orphan.tokens[id_] for id_ in orphan._encode(data)) == data
+        assert b"".join(orphan.tokens[id_] for id_ in orphan.encode(data)) == data
 
 
 def test_greedy_sampling_and_a_second_turn(llama, processor):

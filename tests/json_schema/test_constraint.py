@@ -35,7 +35,7 @@ def test_a_wrapper_that_is_easy_to_miss_comes_off_too(byte_vocabulary):
     escaped = '{"name": "n", "sch\\u0065ma": {"type": "null"}}'
     huge = json.dumps({"name": "n" * (9 << 20), "schema": {"type": "null"}})
     for text in (escaped, huge):
-        assert backend.compile(ost.JsonSchema(text)).matcher()._next_bytes() == b"n"
+        assert backend.compile(ost.JsonSchema(text)).matcher().next_bytes() == b"n"
 
 
 def test_a_schema_with_a_key_named_schema_is_no_wrapper():

@@ -108,7 +108,7 @@ def test_a_long_multiple_can_still_end(language, schema):
     while matcher.accept_token(ord("7")):
         text += b"7"
     assert 35 <= len(text) <= 40
-    validator_for(schema).validate(load((text + matcher._completion()).decode()))
+    validator_for(schema).validate(load((text + matcher.completion()).decode()))
 
 
 @pytest.mark.parametrize("most", [1, 10])

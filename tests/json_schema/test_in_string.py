@@ -107,7 +107,7 @@ def test_a_grammar_in_branches_and_in_unique_objects(language):
 
 @dataclass(frozen=True)
 class Price(Shorthand):
-    def _expand(self):
+    def expand(self):
         return ost.Concat("$", ost.Regex("[0-9]+"))
 
 

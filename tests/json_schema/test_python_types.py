@@ -88,12 +88,12 @@ def test_what_fits_passes_the_types_own_validation(language, python_type):
     constraint = ost.JsonSchema(python_type)
     compiled, rng = language(constraint), random.Random(0)
     for _ in range(40):
-        constraint._parse(compiled.walk(rng))
+        constraint.parse(compiled.walk(rng))
 
 
 def test_the_value_is_an_instance():
-    assert ost.JsonSchema(Point)._parse('{"x": 1}') == Point(1.0)
-    assert ost.JsonSchema({"type": "object"})._parse('{"x": 1}') == {"x": 1}
+    assert ost.JsonSchema(Point).parse('{"x": 1}') == Point(1.0)
+    assert ost.JsonSchema({"type": "object"}).parse('{"x": 1}') == {"x": 1}
 
 
 def test_a_class_allows_further_keys_only_if_it_keeps_them(language):
@@ -108,7 +108,7 @@ def test_a_type_travels_by_pickle_when_it_can():
     class Local(BaseModel):
         n: int
 
-    assert pickle.loads(pickle.dumps(ost.JsonSchema(Point)))._parse('{"x": 1}') == Point(1.0)
+    assert pickle.loads(pickle.dumps(ost.JsonSchema(Point))).parse('{"x": 1}') == Point(1.0)
     assert pickle.loads(pickle.dumps(ost.JsonSchema(Local))) == ost.JsonSchema(Local)
 
 
@@ -134,7 +134,7 @@ def test_a_rebuilt_class_is_read_again(language):
     Item.model_rebuild(force=True)
     assert language(Item).has({"n": True}) and not language(Item).has({"n": 2})
     assert language(Box).has({"item": {"n": True}})
-    assert ost.JsonSchema(Item)._parse('{"n": true}').n is True
+    assert ost.JsonSchema(Item).parse('{"n": true}').n is True
 
 
 def test_a_class_is_refused_until_it_is_fully_defined(language):

@@ -34,7 +34,7 @@ class Language:
             if token == END:
                 return text.decode()
             text.append(token)
-        ending = matcher._completion()
+        ending = matcher.completion()
         assert all(map(matcher.accept_token, ending)) and matcher.is_complete, bytes(text)
         return (text + ending).decode()
 

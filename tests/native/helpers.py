@@ -26,7 +26,7 @@ def masks_along(compiled, vocabulary, text):
     """The mask before each token of a text, and after the last that fits."""
     matcher = compiled.matcher()
     masks = [mask(matcher, vocabulary)]
-    for token in vocabulary._encode(text.encode()):
+    for token in vocabulary.encode(text.encode()):
         assert matcher.accept_token(token) == masks[-1][token]
         if not masks[-1][token]:
             break

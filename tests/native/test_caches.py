@@ -38,7 +38,7 @@ def test_a_matcher_rolls_back_past_an_eviction():
     compiled = backend_with(cache_bytes=0).compile(ost.JsonObject())
     expected = masks_along(backend_with().compile(ost.JsonObject()), VOCABULARY, DOCUMENT)
     matcher = compiled.matcher()
-    assert all(map(matcher.accept_token, VOCABULARY._encode(DOCUMENT.encode())))
+    assert all(map(matcher.accept_token, VOCABULARY.encode(DOCUMENT.encode())))
     for before in expected[-2::-1]:
         matcher.rollback(1)
         assert (mask(matcher.fork(), VOCABULARY) == before).all()
@@ -104,7 +104,7 @@ def test_threads_share_one_compiled_grammar(cache_bytes):
 
     def work(number):
         # Long calls let go of the GIL, so these really overlap with the other threads' steps.
-        backend.compile(ost.Regex(rf"\w{{{number + 1}}}\b")).matcher()._completion()
+        backend.compile(ost.Regex(rf"\w{{{number + 1}}}\b")).matcher().completion()
         if number % 16 == 0:
             compiled.precompute(max_seconds=0.01)
         return document_masks(compiled)

@@ -27,7 +27,7 @@ def backend_with(vocabulary=VOCABULARY, **limits):
 
 def step_until_refused(backend):
     matcher = backend.compile(HARD_TO_STEP).matcher()
-    for token in random.Random(0).choices(backend.vocabulary._encode(b"a n"), k=10_000):
+    for token in random.Random(0).choices(backend.vocabulary.encode(b"a n"), k=10_000):
         mask(matcher, backend.vocabulary)
         matcher.accept_token(token)
 
@@ -88,7 +88,7 @@ def test_a_grammar_that_fills_the_shared_lexicon_gets_its_own(gpt2_vocabulary):
     masks_along(healthy, gpt2_vocabulary, SUM)
     greedy = backend.compile(HARD_TO_STEP)
     matcher = greedy.matcher()
-    tokens = iter(random.Random(0).choices(gpt2_vocabulary._encode(b"a n"), k=1000))
+    tokens = iter(random.Random(0).choices(gpt2_vocabulary.encode(b"a n"), k=1000))
     while not greedy.stats.evictions:
         mask(matcher, gpt2_vocabulary)
         assert matcher.accept_token(next(tokens))
@@ -153,7 +153,7 @@ def test_the_child_of_a_fork_can_use_a_grammar_that_a_thread_was_working_on():
         assert os.waitpid(child, 0)[1] == 0
 
     with during_endless_work(fork):
-        compiled.matcher()._accept_bytes(b"x" * 100_000)
+        compiled.matcher().accept_bytes(b"x" * 100_000)
 
 
 def test_threads_that_share_a_small_budget_get_the_same_masks(gpt2_vocabulary):

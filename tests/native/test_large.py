@@ -42,7 +42,7 @@ def test_a_large_object_has_the_masks_that_it_would_have_key_by_key(seed, key_or
             masks = [masks_along(compiled, VOCABULARY, text[:-1] + tail) for compiled in pair]
             assert np.array_equal(*masks)
             finished += masks[0][-1][-1]
-        assert json.loads(pair[0].matcher()._completion()).keys() == set(required)
+        assert json.loads(pair[0].matcher().completion()).keys() == set(required)
     assert finished >= 6
 
 

@@ -39,7 +39,7 @@ def test_huge_automata_are_built_only_where_the_text_goes(byte_vocabulary, const
 def test_a_text_nests_fifty_thousand_deep(byte_vocabulary, constraint, start, opening, middle, closing, end):
     matcher = compile_with(byte_vocabulary, constraint).matcher()
     assert feed(matcher, start + opening * 50_000 + middle)
-    assert matcher._completion().decode() == closing * 50_000 + end
+    assert matcher.completion().decode() == closing * 50_000 + end
     assert feed(matcher, closing * 50_000 + end) and mask(matcher, byte_vocabulary)[256]
 
 
@@ -72,8 +72,8 @@ def feed_through_forks(matcher, text):
     [
         feed,
         feed_through_forks,
-        lambda matcher, text: matcher._accept_bytes(text.encode()),
-        lambda matcher, text: all(matcher._accept_bytes(char.encode()) for char in text),
+        lambda matcher, text: matcher.accept_bytes(text.encode()),
+        lambda matcher, text: all(matcher.accept_bytes(char.encode()) for char in text),
     ],
     ids=["tokens", "tokens tried on a fork", "bytes at once", "bytes one by one"],
 )
@@ -105,7 +105,7 @@ def test_counting_words_stays_within_the_limits(llama3_vocabulary, regex):
 MANY_KEYS = json.dumps(dict.fromkeys(map(str, range(5000)), 0))
 
 
-@pytest.mark.parametrize("take", [feed, lambda matcher, text: matcher._accept_bytes(text.encode())])
+@pytest.mark.parametrize("take", [feed, lambda matcher, text: matcher.accept_bytes(text.encode())])
 def test_the_memory_of_one_text_is_limited(byte_vocabulary, take):
     matcher = compile_with(
         byte_vocabulary, ost.JsonObject(), cache_bytes=1 << 20, text_bytes=2 << 20
@@ -119,7 +119,7 @@ def test_the_memory_of_one_text_is_limited(byte_vocabulary, take):
 def test_a_text_taken_at_once_survives_the_loss_of_its_tables(byte_vocabulary):
     compiled = compile_with(byte_vocabulary, ost.JsonObject(), cache_bytes=1 << 20, step_work=100_000)
     matcher = compiled.matcher()
-    assert matcher._accept_bytes(MANY_KEYS.encode()) == len(MANY_KEYS)
+    assert matcher.accept_bytes(MANY_KEYS.encode()) == len(MANY_KEYS)
     assert compiled.stats.evictions and matcher.is_complete
 
 

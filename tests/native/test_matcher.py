@@ -138,7 +138,7 @@ def test_an_empty_mask_is_an_error():
 def test_a_completion_is_as_short_as_can_be(backend, constraint, text, ending):
     matcher = backend.compile(constraint).matcher()
     assert feed(matcher, text)
-    found = matcher._completion()
+    found = matcher.completion()
     assert len(found) == len(ending)
     assert feed(matcher, found.decode()) and matcher.is_complete
 
@@ -152,7 +152,7 @@ def test_any_random_start_can_be_completed(backend, byte_vocabulary):
         while len(text) < 24 and (allowed := np.flatnonzero(mask(matcher, byte_vocabulary)[:256])).size:
             text.append(rng.choice(allowed))
             assert matcher.accept_token(text[-1])
-        whole = (text + matcher._completion()).decode()
+        whole = (text + matcher.completion()).decode()
         if case["kind"] == "regex":
             assert re.fullmatch(case["constraint"], whole), case["id"]
         elif "pattern" not in json.dumps(case["constraint"]) and "multipleof" not in case["id"]:

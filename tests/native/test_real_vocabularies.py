@@ -56,9 +56,9 @@ def test_a_mask_holds_just_the_tokens_whose_bytes_fit(backend, constraint, texts
     vocabulary = backend.vocabulary
     for text in texts:
         matcher = backend.compile(constraint).matcher()
-        assert matcher._accept_bytes(text.encode()) == len(text.encode())
-        first = set(matcher._next_bytes())
-        fits = matcher._can_continue
+        assert matcher.accept_bytes(text.encode()) == len(text.encode())
+        first = set(matcher.next_bytes())
+        fits = matcher.can_continue
         expected = np.array(
             [bool(token) and token[0] in first and fits(token) for token in vocabulary.tokens]
         )

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.interface.start_after import StartAfter
 from outlines_structured.conformance._texts import tokens_in
+from outlines_structured.interface.start_after import StartAfter
 
 from .toy import ToyBackend, allowed
 
@@ -19,7 +19,7 @@ PATTERN = "12*"
 
 def vocabulary_with(names):
     vocabulary = ost.Vocabulary([text.encode() for text in TEXTS], EOS, vocab_size=UNUSED + 1)
-    vocabulary._special_ids = {name: SPELLINGS.index(name) for name in names} | {"[end]": EOS}
+    vocabulary.special_ids = {name: SPELLINGS.index(name) for name in names} | {"[end]": EOS}
     return vocabulary
 
 
@@ -56,7 +56,7 @@ def is_viable(output, marker, budget, names):
 def test_whole_masks_through_forks_and_rollbacks(name, budget, marker, names, composes):
     vocabulary = vocabulary_with(names)
     backend = ToyBackend(vocabulary) if name == "toy" else ost.get_backend(name, vocabulary)
-    compiled = backend._compile_output(ost.Regex(PATTERN), marker, budget)
+    compiled = backend.compile_output(ost.Regex(PATTERN), marker, budget)
     assert isinstance(compiled, StartAfter) != (composes and name == "native" and budget is None)
     rng, output, bitmask, matcher = random.Random(0), [], np.zeros((1, 1), np.int32), compiled.matcher()
     for _ in range(150):
@@ -108,4 +108,4 @@ def test_errors_and_notes_are_those_of_the_constraint_alone(byte_vocabulary):
     with pytest.raises(ost.ConstraintError, match=r"^line 1, column"):
         backend.get_regex_logits_processor("(a", start_after="!")
     noted = ost.JsonSchema({"type": "string", "format": "no-such-format"})
-    assert backend._compile_output(noted, "!").notes == backend.compile(noted).notes != ()
+    assert backend.compile_output(noted, "!").notes == backend.compile(noted).notes != ()

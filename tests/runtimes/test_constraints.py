@@ -17,7 +17,7 @@ def f(x: Literal["a", "b"]):
 
 def special_name(model):
     vocabulary = model.vocabulary
-    return next(name for name, id_ in vocabulary._special_ids.items() if id_ not in vocabulary.eos_token_ids)
+    return next(name for name, id_ in vocabulary.special_ids.items() if id_ not in vocabulary.eos_token_ids)
 
 
 def test_a_call_finishes_by_the_limit_with_and_without_drafts(tiny):

@@ -87,7 +87,7 @@ def test_the_guess_keeps_to_the_style_so_far(byte_vocabulary, spacing):
     style, at = Style(), 0
     for known, unknown in [(b"1815,", b"London"), (b'London"', b"England"), (b'England"', None)]:
         end = text.index(known) + len(known)
-        matcher._accept_bytes(text[at:end])
+        matcher.accept_bytes(text[at:end])
         style.read(text[at:end])
         at = end
         assert guess(matcher, matcher._vocabulary, style) == text[at : unknown and text.index(unknown)]

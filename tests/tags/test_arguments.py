@@ -8,8 +8,8 @@ import pydantic
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 from outlines_structured.chat.arguments import parse_arguments, scan_arguments
+from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 
 from .samples import INTEGER, ROWS, SCHEMAS, STRING, object_of, schema_of
 from .walking import accepts, backend, walk

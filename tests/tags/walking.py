@@ -22,7 +22,7 @@ _LIKELY = np.array([chr(id_) in "ab1 \n\"'\\<>/,:[]{}" or id_ > 255 for id_ in r
 @cache
 def backend():
     vocabulary = ost.Vocabulary([*TEXTS, *[None] * (len(SPECIAL) + 1)], EOS)
-    vocabulary._special_ids = IDS
+    vocabulary.special_ids = IDS
     return ost.get_backend("native", vocabulary)
 
 
@@ -63,5 +63,5 @@ def walk(compiled, rng, steps=60):
 
 
 def _ending(matcher):
-    pieces = split_references(matcher._completion())
+    pieces = split_references(matcher.completion())
     return [id_ for piece in pieces for id_ in ([piece] if isinstance(piece, int) else piece) if id_ != EOS]

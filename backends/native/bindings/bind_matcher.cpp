@@ -208,23 +208,23 @@ void bind_matcher(nb::module_& module) {
                      Call call(matcher);
                      return matcher.is_terminated();
                    })
-      .def_static("_step_batch", step_batch)
-      .def("_accept_bytes", [](Matcher& matcher, const nb::bytes& data) { return read(matcher, data, true); })
-      .def("_can_continue",
+      .def_static("step_rows", step_batch)
+      .def("accept_bytes", [](Matcher& matcher, const nb::bytes& data) { return read(matcher, data, true); })
+      .def("can_continue",
            [](Matcher& matcher, const nb::bytes& data) { return read(matcher, data, false) == data.size(); })
-      .def("_forced_bytes",
+      .def("forced_bytes",
            [](Matcher& matcher) { return to_bytes(call_method<&Matcher::forced_bytes>(matcher)); })
-      .def("_completion",
+      .def("completion",
            [](Matcher& matcher) { return to_bytes(call_method<&Matcher::completion>(matcher)); })
-      .def("_describe", call_method<&Matcher::describe>)
-      .def("_expected", call_method<&Matcher::expected>)
-      .def("_next_bytes",
+      .def("describe", call_method<&Matcher::describe>)
+      .def("expected", call_method<&Matcher::expected>)
+      .def("next_bytes",
            [](Matcher& matcher) {
              std::string bytes;
              call_method<&Matcher::next_bytes>(matcher).for_each([&](unsigned byte) { bytes += char(byte); });
              return to_bytes(bytes);
            })
-      .def("_last_tokens", [](Matcher& matcher, size_t count) {
+      .def("last_tokens", [](Matcher& matcher, size_t count) {
         Call call(matcher);
         std::vector<Id> ids;
         append(ids, matcher.last_tokens(count));

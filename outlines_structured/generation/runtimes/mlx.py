@@ -44,7 +44,7 @@ class MlxRuntime(Runtime):
         self.model = model
         self.arrays = _Arrays()
         self.tokenizer = _plain_tokenizer(tokenizer)
-        self.vocabulary = Vocabulary._from_model(model, tokenizer)
+        self.vocabulary = Vocabulary.from_model(model, tokenizer)
         self.context_length = _context_length(model, config or _saved_config(tokenizer))
         self.windows = [getattr(layer, "max_size", None) for layer in make_prompt_cache(model)]
         self.can_drop = (

@@ -65,7 +65,7 @@ class TransformersRuntime(Runtime):
         self.tokenizer = tokenizer
         if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
             self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a multimodal processor holds one
-        self.vocabulary = Vocabulary._from_model(model, tokenizer)
+        self.vocabulary = Vocabulary.from_model(model, tokenizer)
         self._config = model.config.get_text_config(decoder=True)
         self.context_length = find_context_length(lambda name: getattr(self._config, name, None))
         rope = getattr(self._config, "rope_parameters", None) or {}

@@ -22,7 +22,7 @@ def read_composition(constraint: Composed | Shorthand, reading: Reading) -> ir.G
 
 
 def _expanded(constraint: Constraint) -> Constraint:
-    return _expanded(constraint._expand()) if isinstance(constraint, Shorthand) else constraint
+    return _expanded(constraint.expand()) if isinstance(constraint, Shorthand) else constraint
 
 
 class _Reader:
@@ -53,7 +53,7 @@ class _Reader:
         try:
             if not isinstance(part, Shorthand):
                 return self._leaf(part, path)
-            expansion = part._expand()
+            expansion = part.expand()
         except ConstraintError as error:
             error.args = (_placed(path, str(error)),) if path else error.args
             raise

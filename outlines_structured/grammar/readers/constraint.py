@@ -45,7 +45,7 @@ class ReadPart:
     work: int
     named_ends: frozenset[ir.Terminal]
 
-    def _fixed_bytes(self) -> int:
+    def fixed_bytes(self) -> int:
         return self.work * _BYTES_PER_STEP
 
 
@@ -70,7 +70,7 @@ def read_constraint(
         )
     reading = _Reading(solver, vocabulary, known)
     with stack_as_limit():
-        reading.meter.check_size(constraint._source())
+        reading.meter.check_size(constraint.source_text())
         grammar = reading.grammar(constraint)
     if reading.markers.named_ends:
         check_ends(grammar.start, reading.markers.named_ends, solver)
@@ -126,7 +126,7 @@ class _Reading(Reading):
 
     def part(self, constraint: Constraint) -> tuple[ir.Node, list[str]]:
         if isinstance(constraint, Shorthand):
-            return self.part(constraint._expand())
+            return self.part(constraint.expand())
         part = self._parts.get(constraint)
         if part is None:
             if self._known is not None and (part := self._known.get(constraint)):

@@ -35,7 +35,7 @@ class Markers:
             if isinstance(token, str):
                 raise ConstraintError(f"the id of the token {token!r} cannot be known without a tokenizer")
             return token
-        return self.vocabulary._token_id(token)
+        return self.vocabulary.token_id(token)
 
     def token(self, token: str | int) -> ir.Node:
         if self.vocabulary is None and isinstance(token, str):
@@ -58,7 +58,7 @@ class Markers:
         if self.vocabulary is None:
             raise ConstraintError(f"the tokens of {name} cannot be known without a tokenizer")
         ranges = [(self.token_id(first), self.token_id(last)) for first, last in ranges]
-        left = _without(self.vocabulary._used_ranges, [*ranges, *((id_, id_) for id_ in self._ends)])
+        left = _without(self.vocabulary.used_ranges, [*ranges, *((id_, id_) for id_ in self._ends)])
         self._meter.charge(len(ranges) + len(left))
         return _terminal(left, name) if left else ir.NOTHING
 
@@ -70,7 +70,7 @@ class Markers:
     def _read_literal(self, text: str) -> ir.Node:
         self._meter.charge(1 + len(text))
         _require_scalars(text)
-        pieces = [(text, None)] if self.vocabulary is None else self.vocabulary._split_at_special_names(text)
+        pieces = [(text, None)] if self.vocabulary is None else self.vocabulary.split_at_special_names(text)
         return seq(
             ir.Text(piece) if id_ is None else ir.Alt([_terminal([(id_, id_)], piece), ir.Text(piece)])
             for piece, id_ in pieces

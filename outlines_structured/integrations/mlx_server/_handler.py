@@ -14,9 +14,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from ...chat.parsing import Delta, ReplyParser
 from ...errors import BackendError
 from ...server.errors import ApiError, as_api_error
-from ...chat.parsing import Delta, ReplyParser
 from ...vocabulary import Vocabulary
 from ._models import Enforcer, Loaded, Model, model_named
 from ._request import Wanted
@@ -125,7 +125,7 @@ class Constraining(_Handler):  # type: ignore[misc]
         self, responses: Iterator[Any], enforcer: Enforcer, vocabulary: Vocabulary, parser: ReplyParser
     ) -> Iterator[Any]:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        names = {id_: name.encode() for name, id_ in vocabulary._special_ids.items()}
+        names = {id_: name.encode() for name, id_ in vocabulary.special_ids.items()}
         for number, response in enumerate(responses):
             if enforcer.error is not None:
                 raise enforcer.error
@@ -135,7 +135,7 @@ class Constraining(_Handler):  # type: ignore[misc]
             if token not in vocabulary.eos_token_ids:
                 data = vocabulary.tokens[token] or names.get(token, b"")
                 deltas = parser.feed(
-                    decoder.decode(data if number else vocabulary._first_texts.get(token, data))
+                    decoder.decode(data if number else vocabulary.first_texts.get(token, data))
                 )
             if response.finish_reason is not None:
                 deltas += parser.close(cut=response.finish_reason == "length")

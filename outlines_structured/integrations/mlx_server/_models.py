@@ -8,9 +8,9 @@ from typing import Any
 
 import mlx.core as mx
 
+from ...constraints import Constraint
 from ...interface.base import BaseBackend
 from ...interface.registry import get_backend
-from ...constraints import Constraint
 from ...processor import LogitsProcessor
 
 _MODELS_KEPT = 4

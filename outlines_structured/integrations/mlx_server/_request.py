@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ...chat.binding import abilities
+from ...chat.formats import Format, Link, Reasoning, Stage
+from ...chat.grammar import turn_constraint
+from ...chat.parsing import ReplyParser
+from ...chat.turn import turn_for
 from ...constraints import Constraint
 from ...errors import ConstraintError
 from ...server.bodies import ChatBody, read_body
 from ...server.errors import ApiError
 from ...server.formats import find_format, refusal
 from ...server.tools import find_tools
-from ...chat.binding import abilities
-from ...chat.formats import Format, Link, Reasoning, Stage
-from ...chat.grammar import turn_constraint
-from ...chat.parsing import ReplyParser
-from ...chat.turn import turn_for
 
 _FORMAT_FIELDS = ("response_format", "structured_outputs", "grammar", "json_schema")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")

@@ -40,7 +40,7 @@ def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
     """For a `with` block, within which a writer has the logic and the term of the whole schema."""
     remote = dict(schema.references)
     resolver = Resolver(load_schema(schema.text), remote, reading.meter)
-    dynamic = _has_dynamic_references(schema._source() if remote else schema.text)
+    dynamic = _has_dynamic_references(schema.source_text() if remote else schema.text)
     return _Terms(schema, reading, resolver, dynamic, (Target(resolver.root.raw, ROOT, resolver.root),))
 
 
