@@ -5,8 +5,6 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 from outlines_structured.interface.matcher import Bitmask
 
-TABLES_VERSION: int
-
 class Engine:
     def __init__(
         self,

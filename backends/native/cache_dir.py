@@ -16,6 +16,7 @@ from outlines_structured.grammar.meter import Meter, stack_as_limit
 from outlines_structured.limits import Limits
 
 from . import saved
+from .build_name import build_name
 from .compiled import NativeGrammar
 from .compiler import Compiler
 
@@ -49,7 +50,7 @@ def compile_through(
 def _file_name(constraint: Constraint, compiler: Compiler, limits: Limits) -> str:
     """It depends on the limits of reading, which a hit skips."""
     key = [
-        saved.build_name(),
+        build_name(),
         compiler.digest,
         limits.nesting,
         limits.compile_work,

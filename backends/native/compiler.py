@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from outlines_structured.constraints import Constraint, Lark, OneOf
 from outlines_structured.errors import ConstraintError, SavedGrammarError
@@ -17,12 +18,12 @@ from outlines_structured.vocabulary import Vocabulary
 from outlines_structured.vocabulary.encoding import split_references
 
 from . import _engine, saved
-from .collector import collector_paused
 from .compiled import NativeGrammar
 
 _ALL_BYTES = [bytes([byte]) for byte in range(256)]
 _MOST_PARTS = 4096
-_unpickled: dict[tuple[str, Limits], Compiler] = {}
+_unpickled: WeakValueDictionary[tuple[str, Limits], Compiler] = WeakValueDictionary()
+"""The compilers of unpickled grammars. Those grammars own them, so an entry goes with the last one."""
 
 
 def solver(limits: Limits) -> ir.Solver:
@@ -64,10 +65,6 @@ class Compiler:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
-        with collector_paused():  # until the representation is freed again, so that no collection is due
-            return self._compile(constraint)
-
-    def _compile(self, constraint: Constraint) -> NativeGrammar:
         patterns = solver(self._limits)
         grammar = read_constraint(constraint, patterns, self.vocabulary, self._parts)
         compiled = self._engine.compile(grammar, patterns.meter.work_left)
@@ -123,10 +120,9 @@ class Compiler:
 
 
 def _shared_compiler(digest: str, vocabulary: Vocabulary, limits: Limits) -> Compiler:
-    """The grammars that a worker process is sent share one engine, that of the latest vocabulary."""
+    """The grammars that a worker process is sent share one engine for each vocabulary."""
     compiler = _unpickled.get((digest, limits))
     # The digest leaves out how the first token reads, which no table depends on.
     if compiler is None or compiler.vocabulary.first_texts != vocabulary.first_texts:
-        _unpickled.clear()
         compiler = _unpickled[digest, limits] = Compiler(vocabulary, limits)
     return compiler

@@ -23,18 +23,16 @@ import struct
 import zlib
 from array import array
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from outlines_structured import grammar
 from outlines_structured.constraints import Choice, Constraint, Gbnf, Lark, Regex
 from outlines_structured.constraints.composition import bare_syntax, may_name_tokens
 from outlines_structured.constraints.serialize import from_json, objects_in, to_json
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.vocabulary import Vocabulary
 
-from . import _engine
+from .build_name import build_name
 
 _MAGIC = b"\x89OSTG\r\n\x1a"
 _FORMATS = (1, 2)
@@ -65,15 +63,6 @@ class SavedGrammar:
     vocabulary_digest: NeededVocabulary
     tables: bytes | None
     """None if another build wrote them."""
-
-
-@cache
-def build_name() -> str:
-    """Changes with the engine's tables and with any reader, so that a corrected reader is always used."""
-    digest = hashlib.sha256()
-    for source in sorted(Path(grammar.__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
-    return f"{_engine.TABLES_VERSION}-{digest.hexdigest()[:16]}"
 
 
 def vocabulary_digest(vocabulary: Vocabulary) -> str:

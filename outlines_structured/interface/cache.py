@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from functools import cache
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ..constraints import Constraint, JsonSchema, Lark, Shorthand
@@ -84,11 +83,6 @@ class CompileCache(Locked, Generic[_Value]):
         return CompileCache, (self._limits, self._most_entries)
 
 
-@cache
-def _compared_fields(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.compare)
-
-
 def is_self_contained(constraint: object) -> bool:
     """Whether an equal constraint will always mean the same. Files that a part imports can change."""
     if not isinstance(constraint, Constraint):
@@ -108,7 +102,7 @@ def is_self_contained(constraint: object) -> bool:
             case Constraint() as other:
                 if not is_dataclass(other):  # a class of somebody else's, which may be no value at all
                     return False
-                pending += (getattr(other, name) for name in _compared_fields(type(other)))
+                pending += (getattr(other, field.name) for field in fields(other) if field.compare)
             case tuple(items):
                 pending += (item for item in items if not isinstance(item, str))
     return True

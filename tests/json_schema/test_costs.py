@@ -1,7 +1,5 @@
 """Schemas that are small for the work that they ask, because of what they repeat or spell out."""
 
-import gc
-
 import pytest
 
 import outlines_structured as ost
@@ -60,14 +58,3 @@ def test_the_parts_of_a_constraint_share_one_limit(byte_vocabulary):
     backend.compile(ost.Concat(*parts[:2]))
     with pytest.raises(ost.LimitError, match="steps to read"):
         backend.compile(ost.Concat(*parts))
-
-
-@pytest.mark.parametrize("enabled", [True, False])
-def test_the_cycle_collector_is_left_as_it_was(language, enabled):
-    (gc.enable if enabled else gc.disable)()
-    try:
-        with pytest.raises(ost.ConstraintError):
-            language({"type": "no such type"})
-        assert gc.isenabled() == enabled
-    finally:
-        gc.enable()

@@ -117,7 +117,6 @@ NB_MODULE(_engine, module) {
       .def("stats", stats)
       .def("dump", dump)
       .def("precompute", run_precompute);
-  module.attr("TABLES_VERSION") = kTablesVersion;
   bind_matcher(module);
   bind_solver(module);
 }

@@ -6,10 +6,6 @@
 
 namespace ost {
 
-// Raise this with any change to the layout of saved tables, to a fingerprint, or to what a mask means.
-// Files with other tables are then compiled again from their constraint.
-inline constexpr uint32_t kTablesVersion = 4;
-
 struct Deserialized {
   Grammar grammar;  // Still to be analysed.
   std::shared_ptr<const Snapshot> snapshot;
