@@ -6,6 +6,8 @@ import pytest
 
 import outlines_structured as ost
 
+from .helpers import new_byte_backend, new_byte_vocabulary
+
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 T5 = "google/flan-t5-small"
@@ -26,7 +28,12 @@ def load_model(auto_class, name):
 @pytest.fixture(scope="session")
 def byte_vocabulary():
     """Token `b` is the byte `b`, and 256 ends the sequence."""
-    return ost.Vocabulary([bytes([byte]) for byte in range(256)], 256)
+    return new_byte_vocabulary()
+
+
+@pytest.fixture(scope="session")
+def byte_backend():
+    return new_byte_backend()
 
 
 @pytest.fixture(scope="session")

@@ -10,21 +10,23 @@ BYTES = tuple(bytes([byte]) for byte in range(256))
 """As the first tokens of a vocabulary, these make token `b` the byte `b`."""
 
 
-def byte_vocabulary(special=()):
+def new_byte_vocabulary(special=()):
     """A token for each byte, 256 for the end, and from 257 on special tokens with these names."""
     vocabulary = ost.Vocabulary([*BYTES, None, *(None for _ in special)], 256)
     vocabulary.special_ids = {name: 257 + at for at, name in enumerate(special)}
     return vocabulary
 
 
-def byte_backend(special=(), name="native", **options):
-    return ost.get_backend(name, byte_vocabulary(special), **options)
+def new_byte_backend(special=(), name="native", **options):
+    return ost.get_backend(name, new_byte_vocabulary(special), **options)
 
 
 def byte_tokens(text, special=None):
     """A token for each byte of a text. `special` has the ids of the names that stand for a token."""
     pieces = re.split(f"({'|'.join(map(re.escape, special))})", text) if special else [text]
-    return [id_ for at, piece in enumerate(pieces) for id_ in ([special[piece]] if at % 2 else piece.encode())]
+    return [
+        id_ for at, piece in enumerate(pieces) for id_ in ([special[piece]] if at % 2 else piece.encode())
+    ]
 
 
 def feed(matcher, text, special=None):

@@ -13,9 +13,10 @@ from functools import cache
 from itertools import product
 
 import jsonschema
-import numpy as np
 
 import outlines_structured as ost
+
+from .helpers import allowed_tokens
 
 
 def decoded(data):
@@ -159,12 +160,6 @@ def small_vocabulary(alphabet, pieces, rng):
         start = rng.choice([0, 0, rng.randrange(len(data))])
         tokens.add(data[start : start + rng.randint(2, 5)])
     return ost.Vocabulary([*sorted(tokens), b"", None, None], len(tokens) + 2)
-
-
-def allowed_tokens(matcher, vocabulary):
-    bitmask = np.full((1, -(-vocabulary.vocab_size // 32)), -1, np.int32)
-    matcher.fill_bitmask(bitmask, 0)
-    return set(np.flatnonzero(np.unpackbits(bitmask.view(np.uint8), bitorder="little")).tolist())
 
 
 def expected_tokens(reference, vocabulary, data):

@@ -14,6 +14,7 @@ import tokenizers
 import outlines_structured as ost
 
 from .conftest import GPT2, load_tokenizer
+from .helpers import BYTES
 
 MISTRAL_DATA = files("mistral_common") / "data"
 TEXTS = ['{"name": "Zoë", "ids": [1, 22]}', "🦩龘 naïve\tİ\r\n\n  x", "a\x00\x7f\xa0\xad <0x41> Ġ"]
@@ -216,7 +217,7 @@ def test_byt5_has_a_token_for_each_byte():
     tokenizer = ByT5Tokenizer()
     tokenizer.add_tokens(["größe"])
     vocabulary = ost.Vocabulary.from_tokenizer(tokenizer)
-    assert vocabulary.tokens[:260] == (b"", b"", b"", *(bytes([byte]) for byte in range(256)), b"")
+    assert vocabulary.tokens[:260] == (b"", b"", b"", *BYTES, b"")
     assert vocabulary.eos_token_ids == (1,)
     assert vocabulary.tokens[-1] == "größe".encode()
     for text in TEXTS:

@@ -9,6 +9,7 @@ import pytest
 import outlines_structured as ost
 from outlines_structured.conformance._texts import EOS, OTHER_EOS, after, allowed, new_vocabulary
 
+from ..helpers import fits
 from ..pitfalls import PITFALLS, constraint_of
 
 WRAPPERS = ["xgrammar", "regex"]
@@ -21,11 +22,6 @@ def compile_on(name, constraint):
     return ost.get_backend(name, new_vocabulary()).compile(constraint)
 
 
-def takes(compiled, text):
-    matcher = compiled.matcher()
-    return all(map(matcher.accept_token, text.encode())) and matcher.is_complete
-
-
 @pytest.mark.parametrize(("name", "least"), [("xgrammar", 45), ("regex", 20)])
 def test_pitfalls(name, least):
     backend, passed = ost.get_backend(name, new_vocabulary()), 0
@@ -36,8 +32,8 @@ def test_pitfalls(name, least):
             assert "native" in str(error), case["id"]
             continue
         if not case["id"].startswith("dup-"):
-            assert not any(takes(compiled, text) for text in case["reject"]), case["id"]
-            whole = all(takes(compiled, text) for text in case["accept"])
+            assert not any(fits(compiled, text) for text in case["reject"]), case["id"]
+            whole = all(fits(compiled, text) for text in case["accept"])
             assert whole or compiled.notes, case["id"]
             passed += whole
     assert passed >= least
@@ -110,8 +106,8 @@ def test_a_refusal_names_the_keyword_and_the_remedy(name, schema, keyword):
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_without_strict_the_engine_reads_the_schema_itself(name):
     compiled = compile_on(name, ost.JsonSchema(SET, strict=False))
-    assert takes(compiled, "[1,1]")
-    assert not takes(compiled, '["1"]')
+    assert fits(compiled, "[1,1]")
+    assert not fits(compiled, '["1"]')
     assert any("uniqueItems" in note for note in compiled.notes)
 
 
@@ -152,7 +148,7 @@ def test_objects_take_exactly_the_subsets_of_keys_that_fit(name, key_order, boun
     )
 
     def takes_keys(keys):
-        return takes(compiled, "{" + ",".join(f'"{key}":1' for key in keys) + "}")
+        return fits(compiled, "{" + ",".join(f'"{key}":1' for key in keys) + "}")
 
     for keys in ("", "a", "b", "c", "ab", "ac", "bc", "abc"):
         fits = bounds.get("minProperties", 0) <= len(keys) <= bounds.get("maxProperties", 3)
@@ -179,8 +175,8 @@ def test_regex_refuses_recursion():
 
 def test_regex_narrows_an_open_object_to_its_named_keys():
     compiled = compile_on("regex", ost.JsonSchema({"type": "object", "properties": {"a": INTEGER}}))
-    assert takes(compiled, '{"a": 1}')
-    assert not takes(compiled, '{"a": 1, "b": 2}')
+    assert fits(compiled, '{"a": 1}')
+    assert not fits(compiled, '{"a": 1, "b": 2}')
     assert any("additionalProperties" in note for note in compiled.notes)
 
 
@@ -203,15 +199,15 @@ def test_xgrammar_keeps_long_strings_within_their_bounds(least, most):
     compiled = compile_on("xgrammar", ost.JsonSchema({"type": "string", **bounds}))
     for length in {max(least - 1, 0), least, most or 500, (most or 500) + 1}:
         fits = least <= length <= (most or length)
-        assert takes(compiled, json.dumps("é" * length, ensure_ascii=False)) == fits
-        assert fits or not takes(compiled, json.dumps("\n" * length))
+        assert fits(compiled, json.dumps("é" * length, ensure_ascii=False)) == fits
+        assert fits or not fits(compiled, json.dumps("\n" * length))
     assert "maxLength" in compiled.notes[-1]
 
 
 def test_xgrammar_shortens_a_string_whose_automaton_is_too_large():
     compiled = compile_on("xgrammar", ost.JsonSchema({"type": "string", "format": "hostname"}))
-    assert takes(compiled, '"docs.example.org"')
-    assert not takes(compiled, '"docs..org"')
+    assert fits(compiled, '"docs.example.org"')
+    assert not fits(compiled, '"docs..org"')
     assert any("63 characters" in note for note in compiled.notes)
 
 
@@ -243,7 +239,7 @@ def test_the_default_bound_on_digits_costs_no_schema(name, schema, text):
     vocabulary = ost.Vocabulary(new_vocabulary().tokens, EOS, vocab_size=128_000)
     backend = ost.get_backend(name, vocabulary)
     compiled = backend.compile(ost.JsonSchema(schema))
-    assert takes(compiled, text) and not takes(compiled, text + "1")
+    assert fits(compiled, text) and not fits(compiled, text + "1")
     assert compiled.notes[-1].startswith("max_digits: ")
     with pytest.raises(ost.ConstraintError):
         backend.compile(ost.JsonSchema(schema, max_digits=41))

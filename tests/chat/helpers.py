@@ -11,7 +11,7 @@ import numpy as np
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-import outlines_structured as ost
+from ..helpers import BYTES, fits, new_byte_backend
 
 EOS = "</s>"
 WEATHER = {
@@ -74,12 +74,7 @@ def tokenizer_with(template):
     )
 
 
-@cache
-def byte_backend(specials=()):
-    """A token for each byte, then the end, then special tokens with these names."""
-    vocabulary = ost.Vocabulary([bytes([byte]) for byte in range(256)] + [None] * (1 + len(specials)), 256)
-    vocabulary.special_ids = {name: 257 + at for at, name in enumerate(specials)}
-    return ost.get_backend("native", vocabulary)
+byte_backend = cache(new_byte_backend)
 
 
 def specials_of(template):
@@ -87,12 +82,7 @@ def specials_of(template):
 
 
 def allows(grammar, text, specials=()):
-    matcher = grammar.matcher()
-    pieces = re.split(f"({'|'.join(map(re.escape, specials)) or '(?!)'})", text)
-    ids = [
-        id_ for at, it in enumerate(pieces) for id_ in ([257 + specials.index(it)] if at % 2 else it.encode())
-    ]
-    return all(map(matcher.accept_token, ids)) and matcher.is_complete
+    return fits(grammar, text, {name: 257 + at for at, name in enumerate(specials)})
 
 
 def message(calls, content="", as_text=False, **fields):
@@ -133,7 +123,7 @@ def walk(grammar, seed, fragments, specials=()):
     """A random sentence. It likes the format's own fragments, also in places where they do not belong."""
     rng, matcher = random.Random(seed), grammar.matcher()
     mask = np.zeros((1, (257 + len(specials) + 31) // 32), np.int32)
-    names = [bytes([byte]) for byte in range(256)] + [b""] + [name.encode() for name in specials]
+    names = list(BYTES) + [b""] + [name.encode() for name in specials]
     text = b""
     for step in range(20_000):
         matcher.fill_bitmask(mask)

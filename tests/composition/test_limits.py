@@ -4,7 +4,7 @@ import pytest
 
 import outlines_structured as ost
 
-from ..native.helpers import feed
+from ..helpers import feed
 from .nests import END, VOCABULARY
 
 

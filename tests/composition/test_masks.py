@@ -9,7 +9,7 @@ import outlines_structured as ost
 from outlines_structured.vocabulary.encoding import split_references
 
 from ..grammar.samples import seeds
-from ..reference import allowed_tokens
+from ..helpers import allowed_tokens
 from . import matcher as trivial
 from .nests import LEAVES, VOCABULARY, compiled_nests
 

@@ -14,8 +14,7 @@ from outlines_structured.grammar.readers.parts import json_string_part
 
 from ..grammar.samples import seeds
 from ..grammar.test_to_gbnf import assert_llama_cpp_can_follow
-from ..native.helpers import feed
-from ..reference import allowed_tokens
+from ..helpers import allowed_tokens, feed
 from . import matcher as trivial
 from .nests import END, SPECIAL, VOCABULARY, compiled_nests, new_vocabulary
 

@@ -18,6 +18,7 @@ from outlines_structured.constraints import Constraint, Shorthand, serialize
 from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 from outlines_structured.vocabulary.encoding import reference_to
 
+from ..helpers import BYTES
 from .nests import SPECIAL, VOCABULARY, new_vocabulary, random_nest
 
 FORMAT_2 = Path(__file__).parents[1] / "data" / "saved-format-2"
@@ -146,7 +147,7 @@ def test_a_later_format_asks_for_an_upgrade(path):
 )
 def test_files_of_format_2_open(name, fits, misfit):
     """These files are never written again. Their tables are another build's, so this also recompiles."""
-    vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], 257)
+    vocabulary = ost.Vocabulary([*BYTES, None, None], 257)
     vocabulary.special_ids = {"</think>": 256, "</s>": 257}
     compiled = new_backend(vocabulary).load(FORMAT_2 / f"{name}.ostg")
     for text in (fits, misfit):

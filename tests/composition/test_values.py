@@ -12,7 +12,7 @@ from outlines_structured.generation import values
 from outlines_structured.vocabulary.encoding import reference_to
 
 from ..grammar.samples import seeds
-from ..reference import allowed_tokens
+from ..helpers import BYTES, allowed_tokens
 from . import matcher as trivial
 from .nests import END, VOCABULARY, compiled_nests
 
@@ -35,7 +35,7 @@ class Shout(Shorthand):
 
 @pytest.fixture(scope="module")
 def backend():
-    vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], 257)
+    vocabulary = ost.Vocabulary([*BYTES, None, None], 257)
     vocabulary.special_ids = {"</think>": 256, "</s>": 257}
     return ost.get_backend("auto", vocabulary)
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import outlines_structured as ost
 
+from ..helpers import BYTES
 from ..native.helpers import ARITHMETIC
 from ..pitfalls import PITFALLS, constraint_of
 
 LONGER = '{"|":|","|"}|]]|"a"|a"|ab|1,1|))| +|é'.encode().split(b"|")
-VOCABULARY = ost.Vocabulary([bytes([byte]) for byte in range(256)] + LONGER, 256 + len(LONGER))
+VOCABULARY = ost.Vocabulary(list(BYTES) + LONGER, 256 + len(LONGER))
 
 if __name__ == "__main__":
     backend, rng = ost.get_backend("native", VOCABULARY), random.Random(0)

@@ -18,8 +18,9 @@ from outlines_structured.backends.native import saved
 import outlines_structured as ost
 
 from ..grammar.samples import lark_oracle
+from ..helpers import feed, mask
 from ..json_schema.oracle import ecma_patterns, load, validator_for
-from ..native.helpers import feed, mask, spanning_vocabulary
+from ..native.helpers import spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 (END,) = VOCABULARY.eos_token_ids

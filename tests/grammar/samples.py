@@ -9,6 +9,8 @@ import lark
 import lark.indenter
 import pytest
 
+from ..helpers import BYTES
+
 REGEX_ALPHABET = "abéè×\n"
 """Regexes never name è or ×, so those stand for all the other letters and all the other signs."""
 
@@ -163,7 +165,7 @@ def random_llguidance(rng):
 @functools.cache
 def _llguidance_bytes():
     class Bytes:
-        tokens = (*(bytes([byte]) for byte in range(256)), b"</s>")
+        tokens = (*BYTES, b"</s>")
         eos_token_id, bos_token_id, special_token_ids = 256, None, (256,)
 
         def __call__(self, text):

@@ -4,7 +4,7 @@ import pytest
 
 import outlines_structured as ost
 
-from ..reference import allowed_tokens
+from ..helpers import allowed_tokens
 
 DEEP = 50_000
 

@@ -7,7 +7,7 @@ import pytest
 
 import outlines_structured as ost
 
-from ..native.helpers import feed, mask
+from ..helpers import feed, mask
 from .samples import OUTLINE, indenter_oracle, texts
 
 PYTHON = (files("lark") / "grammars" / "python.lark").read_text()

@@ -7,7 +7,7 @@ import pytest
 
 import outlines_structured as ost
 
-from ..native.helpers import mask
+from ..helpers import mask
 from .samples import LEXEME_DEFINITIONS, LEXEMES, llguidance_oracle, texts
 
 BLANK = '\n%ignore " "'

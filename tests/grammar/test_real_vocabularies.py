@@ -6,7 +6,7 @@ import pytest
 
 import outlines_structured as ost
 
-from ..reference import allowed_tokens
+from ..helpers import allowed_tokens
 
 ARITHMETIC = """
 start: term (("+" | "*") term)*

@@ -3,8 +3,6 @@
 import json
 from importlib.resources import files
 
-import numpy as np
-
 WEATHER = {
     "type": "object",
     "properties": {"city": {"enum": ["Paris", "Rome"]}},
@@ -15,10 +13,6 @@ TOOLS = [
     {"type": "function", "function": {"name": "get_time"}},
 ]
 BROKEN = {"type": "object", "properties": {"age": {"type": "integr"}}}
-
-
-def allowed_ids(row):
-    return set(np.flatnonzero(np.unpackbits(row.numpy().view(np.uint8), bitorder="little")).tolist())
 
 
 def write_tekken(folder):

@@ -17,7 +17,8 @@ import torch
 import outlines_structured as ost
 
 from ..conftest import SMOLLM, load_tokenizer
-from .helpers import BROKEN, TOOLS, WEATHER, allowed_ids
+from ..helpers import tokens_in
+from .helpers import BROKEN, TOOLS, WEATHER
 
 pytestmark = pytest.mark.skipif(find_spec("sglang") is None, reason="SGLang is not installed")
 
@@ -171,7 +172,7 @@ def test_a_tree_of_drafts(start, tokenizer):
     for _ in range(2):  # the walk leaves the grammar where it was
         mask = grammar.allocate_vocab_mask(len(tokenizer), len(drafts), "cpu")
         traverse_tree(children, siblings, drafts, grammar, mask, len(tokenizer))
-        assert [allowed_ids(mask[row]) for row in (0, 1, 3, 4)] == [{one, four}, {two, three}, {five}, {eos}]
+        assert [tokens_in(mask[row]) for row in (0, 1, 3, 4)] == [{one, four}, {two, three}, {five}, {eos}]
         assert (mask[[2, 5]] == -1).all()
 
 

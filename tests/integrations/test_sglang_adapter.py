@@ -8,7 +8,8 @@ import torch
 import outlines_structured as ost
 from outlines_structured.integrations.sglang._adapter import Grammar, read_request
 
-from .helpers import WEATHER, allowed_ids
+from ..helpers import tokens_in
+from .helpers import WEATHER
 
 EOS = 256
 
@@ -24,7 +25,7 @@ def new_grammar(byte_vocabulary):
 def allowed(grammar):
     mask = torch.full((2, 9), -1, dtype=torch.int32)
     grammar.fill_vocab_mask(mask, 1)
-    return allowed_ids(mask[1])
+    return tokens_in(mask[1])
 
 
 def takes(grammar, text):
@@ -56,7 +57,7 @@ def test_trying_tokens_is_all_or_nothing(new_grammar):
 def test_a_batch_fills_only_its_rows(new_grammar):
     mask = torch.zeros((3, 9), dtype=torch.int32)
     Grammar.fill_vocab_mask_batched([(2, new_grammar("regex", "a")), (0, new_grammar("regex", "b"))], mask)
-    assert [allowed_ids(row) for row in mask] == [{*b"b"}, set(), {*b"a"}]
+    assert [tokens_in(row) for row in mask] == [{*b"b"}, set(), {*b"a"}]
 
 
 def test_a_dead_end_fails_the_request_and_raises_nothing_else(caplog):

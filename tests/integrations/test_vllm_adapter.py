@@ -17,7 +17,8 @@ from outlines_structured.integrations.vllm import register
 from outlines_structured.integrations.vllm._adapter import Backend, Grammar
 from outlines_structured.integrations.vllm._validation import validator, without_compiling
 
-from .helpers import BROKEN, TOOLS, WEATHER, allowed_ids, write_tekken
+from ..helpers import BYTES, tokens_in
+from .helpers import BROKEN, TOOLS, WEATHER, write_tekken
 
 EOS = 256
 
@@ -30,7 +31,7 @@ def new_grammar(vocabulary, pattern, stops=()):
 def allowed(grammar):
     bitmask = torch.full((2, 9), -1, dtype=torch.int32)
     grammar.fill_bitmask(bitmask, 1)
-    return allowed_ids(bitmask[1])
+    return tokens_in(bitmask[1])
 
 
 def test_drafts_are_validated_without_moving(byte_vocabulary):
@@ -76,7 +77,7 @@ def test_a_misspelt_switch_is_an_error(monkeypatch):
 
 
 def test_a_tag_may_end_with_a_special_stop_token():
-    vocabulary = ost.Vocabulary([*(bytes([byte]) for byte in range(256)), None, None], EOS)
+    vocabulary = ost.Vocabulary([*BYTES, None, None], EOS)
     stop = {"type": "token", "token": 257}
 
     def grammar_of(*elements):

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+from ..helpers import fits, tokens_in
+
 END = 256
 _EAGER = b'"]},'
 _BLANKS = b" \t\r\n"
@@ -16,8 +18,7 @@ class Language:
         self.notes = "\n".join(compiled.notes)
 
     def __contains__(self, text):
-        matcher = self.compiled.matcher()
-        return all(map(matcher.accept_token, text.encode())) and matcher.is_complete
+        return fits(self.compiled, text)
 
     def has(self, value):
         return json.dumps(value, ensure_ascii=False) in self
@@ -28,7 +29,7 @@ class Language:
         bitmask = np.zeros((1, 9), np.int32)
         while len(text) < length:
             matcher.fill_bitmask(bitmask)
-            allowed = np.flatnonzero(np.unpackbits(bitmask.view(np.uint8), bitorder="little")).tolist()
+            allowed = sorted(tokens_in(bitmask[0]))
             token = _pick(random, allowed)
             assert matcher.accept_token(token), bytes(text)
             if token == END:

@@ -2,6 +2,8 @@ import numpy as np
 
 import outlines_structured as ost
 
+from ..helpers import BYTES, mask
+
 ARITHMETIC = ost.Lark(r"""
 start: sum
 sum: sum ("+" | "-") product | product
@@ -11,15 +13,6 @@ NAME: /[a-z_]\w*/
 %import common.NUMBER
 %ignore " "
 """)
-
-
-def mask(matcher, vocabulary):
-    """Whether each token is allowed."""
-    bitmask = np.full((1, (vocabulary.vocab_size + 31) // 32), -1, np.int32)
-    matcher.fill_bitmask(bitmask, 0)
-    bits = np.unpackbits(bitmask.view(np.uint8), bitorder="little").astype(bool)
-    assert not bits[vocabulary.vocab_size :].any()
-    return bits[: vocabulary.vocab_size]
 
 
 def masks_along(compiled, vocabulary, text):
@@ -34,13 +27,8 @@ def masks_along(compiled, vocabulary, text):
     return np.array(masks)
 
 
-def feed(matcher, text):
-    """With a vocabulary of single bytes."""
-    return all(matcher.accept_token(byte) for byte in text.encode())
-
-
 def spanning_vocabulary():
     """Every byte, and tokens that span the terminals of JSON and of arithmetic."""
     longer = '{"|":|",|":"|","|"}|}}|]]|"],|":[|":{"|""|"a"|a"|ab|12|1,|,1|))|)*(|+(|)+|if|then|true| "| +|  '
-    tokens = [bytes([byte]) for byte in range(256)] + longer.encode().split(b"|")
+    tokens = list(BYTES) + longer.encode().split(b"|")
     return ost.Vocabulary(tokens, len(tokens))

@@ -9,8 +9,9 @@ import pytest
 
 import outlines_structured as ost
 
+from ..helpers import mask
 from ..pitfalls import PITFALLS, constraint_of
-from .helpers import ARITHMETIC, mask, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 DOCUMENT = '{"a": [1, 12, {"ab": "", "a": [[true]]}], "b": {"a": "x"}}'

@@ -12,7 +12,8 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, mask, masks_along, spanning_vocabulary
+from ..helpers import mask
+from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 SUM = "if ab(12, 1) then (a+1)*2"

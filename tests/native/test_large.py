@@ -9,7 +9,8 @@ import regex
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, mask, masks_along, spanning_vocabulary
+from ..helpers import mask
+from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 

@@ -6,7 +6,8 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, feed, mask, masks_along
+from ..helpers import feed, mask
+from .helpers import ARITHMETIC, masks_along
 
 
 def compile_with(vocabulary, constraint, **limits):

@@ -10,8 +10,9 @@ import pytest
 
 import outlines_structured as ost
 
+from ..helpers import BYTES, feed, mask
 from ..pitfalls import PITFALLS, constraint_of
-from .helpers import ARITHMETIC, feed, mask
+from .helpers import ARITHMETIC
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,7 @@ def test_a_batch_steps_like_its_matchers(backend, byte_vocabulary):
 
 
 def test_forced_tokens_stop_before_a_possible_merge():
-    tokens = [bytes([byte]) for byte in range(256)] + [b'{"', b"order", b"orderId", b"Name"]
+    tokens = [*BYTES, b'{"', b"order", b"orderId", b"Name"]
     backend = ost.get_backend("native", ost.Vocabulary(tokens, len(tokens)))
 
     def forced(*keys):

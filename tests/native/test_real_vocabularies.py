@@ -9,7 +9,8 @@ import pytest
 
 import outlines_structured as ost
 
-from .helpers import ARITHMETIC, mask
+from ..helpers import mask
+from .helpers import ARITHMETIC
 
 
 def string(**keywords):

@@ -17,8 +17,9 @@ import outlines_structured as ost
 from outlines_structured.cli import main
 
 from ..conftest import SMOLLM
+from ..helpers import feed
 from ..pitfalls import PITFALLS, constraint_of
-from .helpers import ARITHMETIC, feed, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 RECORD = ost.JsonSchema(

@@ -12,6 +12,7 @@ from tokenizers import decoders
 
 import outlines_structured as ost
 
+from ..helpers import tokens_in
 from .toy import ToyBackend, allowed
 
 PIECES = ["</s>", "▁", "▁▁", "<0x20>", "a", "b", "ab", "▁a", "▁b", "▁ab", "▁aba", "▁▁a", "a▁b", "!", "▁!"]
@@ -41,7 +42,7 @@ def fitting(tokenizer, pattern, output):
 def mask(matcher, size=None):
     bitmask = np.zeros((1, ((size or len(PIECES)) + 31) // 32), np.int32)
     matcher.fill_bitmask(bitmask)
-    return set(np.flatnonzero(np.unpackbits(bitmask.view(np.uint8), bitorder="little")).tolist())
+    return tokens_in(bitmask[0])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -73,7 +74,7 @@ class Borrowed(ost.CompiledGrammar):
         self.grammar = grammar
 
     def matcher(self):
-        return self.grammar.matcher()
+        return self.grammar.continuation_matcher()
 
 
 class Borrower(ost.BaseBackend):

@@ -1,6 +1,5 @@
 """A small vocabulary with markers in it, and ways to drive a matcher over it."""
 
-import re
 from functools import cache
 
 import numpy as np
@@ -8,14 +7,13 @@ import numpy as np
 import outlines_structured as ost
 from outlines_structured.vocabulary.encoding import split_references
 
+from ..helpers import BYTES, bits, byte_tokens
+
 SPECIAL = ["<arg_key>", "</arg_value>", '<|"|>', "<|sep|>", "<|open|>", "<call>", "</call>", "<think>"]
 PIECES = ["</parameter>", "</", "true", "null", "None", '", "', "\\n", "\\'", "é", "&amp;", "1", "[]", "<f"]
-TEXTS = [bytes([byte]) for byte in range(256)] + [
-    piece.encode() for piece in PIECES if len(piece.encode()) > 1
-]
+TEXTS = list(BYTES) + [piece.encode() for piece in PIECES if len(piece.encode()) > 1]
 IDS = {name: len(TEXTS) + number for number, name in enumerate(SPECIAL)}
 EOS = len(TEXTS) + len(SPECIAL)
-_NAMES = re.compile(f"({'|'.join(map(re.escape, SPECIAL))})")
 _LIKELY = np.array([chr(id_) in "ab1 \n\"'\\<>/,:[]{}" or id_ > 255 for id_ in range(EOS + 1)])
 
 
@@ -28,10 +26,7 @@ def backend():
 
 def accepts(compiled, text, *, special=False):
     """With `special`, the name of a special token stands for that token. A list is ids."""
-    ids = text
-    if isinstance(text, str):
-        pieces = _NAMES.split(text) if special else [text]
-        ids = [id_ for at, piece in enumerate(pieces) for id_ in ([IDS[piece]] if at % 2 else piece.encode())]
+    ids = byte_tokens(text, IDS if special else None) if isinstance(text, str) else text
     matcher = compiled.matcher()
     return all(map(matcher.accept_token, [*ids, EOS]))
 
@@ -42,7 +37,7 @@ def walk(compiled, rng, steps=60):
     bitmask = np.zeros((1, EOS // 32 + 1), np.int32)
     while steps > 0:
         matcher.fill_bitmask(bitmask)
-        mask = np.unpackbits(bitmask.view(np.uint8), bitorder="little")[: EOS + 1].astype(bool)
+        mask = bits(bitmask[0])[: EOS + 1]
         if mask[EOS] and (mask.sum() == 1 or rng.random() < 0.1):
             break
         mask[EOS] = False
