@@ -14,7 +14,6 @@ from ..interface.registry import backend_class
 from ..limits import Limits
 from .model import Model
 from .options import RequestError
-from .prompt_cache import DEFAULT_BYTES
 from .runtimes.base import Runtime
 
 RUNTIMES = ("transformers", "mlx")
@@ -27,7 +26,7 @@ def load(
     runtime: Literal["transformers", "mlx"] | None = None,
     backend: str = "auto",
     limits: Limits | None = None,
-    prompt_cache_bytes: int = DEFAULT_BYTES,
+    prompt_cache_bytes: int | None = None,
     **options: Any,
 ) -> Model:
     """Load a model by its Hugging Face name, or from a folder.
@@ -45,11 +44,11 @@ def from_transformers(
     *,
     backend: str = "auto",
     limits: Limits | None = None,
-    prompt_cache_bytes: int = DEFAULT_BYTES,
+    prompt_cache_bytes: int | None = None,
 ) -> Model:
     """Wrap a causal or encoder-decoder transformers model. It is put in evaluation mode."""
     runtime = _module("transformers").TransformersRuntime(model, tokenizer)
-    runtime.cache_prompts(prompt_cache_bytes)
+    runtime.cache_prompts(prompt_cache_bytes, is_borrowed=True)
     return Model(runtime, backend, limits)
 
 
@@ -59,16 +58,16 @@ def from_mlxlm(
     *,
     backend: str = "auto",
     limits: Limits | None = None,
-    prompt_cache_bytes: int = DEFAULT_BYTES,
+    prompt_cache_bytes: int | None = None,
 ) -> Model:
     """Wrap the pair that `mlx_lm.load` returns."""
     runtime = _module("mlx").MlxRuntime(model, tokenizer)
-    runtime.cache_prompts(prompt_cache_bytes)
+    runtime.cache_prompts(prompt_cache_bytes, is_borrowed=True)
     return Model(runtime, backend, limits)
 
 
 def load_runtime(
-    name: str, runtime: str | None, prompt_cache_bytes: int = DEFAULT_BYTES, **options: Any
+    name: str, runtime: str | None, prompt_cache_bytes: int | None = None, **options: Any
 ) -> Runtime:
     runtime = runtime or _default_runtime()
     if runtime not in RUNTIMES:

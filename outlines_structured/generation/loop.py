@@ -3,7 +3,7 @@
 A row reads its prompt in a separate cache, with other new rows if their prompts are about as long, and a
 chunk for each step if it is long and the runtime `can_chunk`. So prompts neither pad nor stall the rest. Then
 it joins the shared cache. What the prompt cache knows is not read, and a row waits while another reads a long
-prefix that they have in common.
+prefix that they have in common. Both hold only among rows of one scope.
 One step feeds each row its unread tokens and its draft in a single forward pass; the row says how much of
 that it keeps, and the rest is dropped from the cache. At the end of the step finished rows leave, and the new
 rows of a search start as copies. Where a cache cannot copy a row, they read their whole text.
@@ -17,6 +17,7 @@ Use a loop from one thread; only `cancel` may be called from another.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -46,15 +47,18 @@ class _Group:
 class Loop(Generic[Task]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._tasks: list[Task] = []
+        self._prompts = runtime.prompts_for_a_call()
+        self._tasks: dict[Task, Hashable | None] = {}  # each with its scope
+        self._scopes: dict[Row | Search, Hashable] = {}  # of those that have begun, with the weights' version
         self._groups: list[_Group] = []
         self._new: list[Row] = []
 
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def add(self, task: Task) -> None:
-        self._tasks.append(task)
+    def add(self, task: Task, scope: Hashable | None = "") -> None:
+        """Tasks share what they have read only if their `scope` is equal. With None, one shares nothing."""
+        self._tasks[task] = scope
         for row in task.rows if isinstance(task, Search) else [task]:
             assert isinstance(row, Row)
             self._start(row)
@@ -83,7 +87,9 @@ class Loop(Generic[Task]):
         rows = self._new + [row for group in self._groups for row in group.rows]
         staying = {row.search or row for row in rows}
         left = [task for task in self._tasks if task not in staying]
-        self._tasks = [task for task in self._tasks if task in staying]
+        for task in left:
+            del self._tasks[task]
+            self._scopes.pop(task, None)
         return left
 
     def _group_new_rows(self) -> list[_Group]:
@@ -109,17 +115,24 @@ class Loop(Generic[Task]):
     def _look_up_new_rows(self) -> dict[Row, list[States]]:
         """The rows that start now, with what the prompt cache has of each. The others stay in `_new`."""
         new, self._new = [row for row in self._new if not row.is_done], []
-        prompts = self._runtime.prompt_cache
+        prompts = self._prompts
         if not new or prompts is None:
             return {row: [] for row in new}
-        prompts.check_weights(self._runtime.weights())
+        version = prompts.check_weights()
+        for task, given in self._tasks.items():
+            if given is not None:
+                self._scopes.setdefault(task, (version, given))
         readers = [row for group in self._groups for row in group.rows if row.held < len(row.prompt)]
         known: dict[Row, list[States]] = {}
         for row in new:
-            count, states = prompts.find(row.history[:-1])  # the last token is read for its logits
+            if (scope := self._scope(row)) is None:
+                known[row] = []
+                continue
+            count, states = prompts.find(scope, row.history[:-1])  # the last token is read for its logits
             end = count + _PASS_COST
             if end < len(row.history) and any(
-                other.held < end and other.history[:end] == row.history[:end] for other in readers
+                self._scope(other) == scope and other.held < end and other.history[:end] == row.history[:end]
+                for other in readers
             ):
                 self._new.append(row)
                 continue
@@ -128,6 +141,9 @@ class Loop(Generic[Task]):
             if not row.work.forward_passes:
                 row.work.cached_tokens = count
         return known
+
+    def _scope(self, row: Row) -> Hashable | None:
+        return self._scopes.get(row.search or row)
 
     def _advance(self, group: _Group) -> None:
         self._arrange(group, [row for row in group.rows if row.is_done], {})
@@ -158,11 +174,11 @@ class Loop(Generic[Task]):
             self._start_alone(row)
 
     def _remember(self, group: _Group, rows: list[Row]) -> None:
-        prompts = self._runtime.prompt_cache
+        prompts = self._prompts
         if prompts is not None and isinstance(group.cache, KeyValueCache):
             for row in rows:
-                if row.error is None:
-                    prompts.store(row.history[: row.held], group.cache, group.rows.index(row))
+                if row.error is None and (scope := self._scope(row)) is not None:
+                    prompts.store(scope, row.history[: row.held], group.cache, group.rows.index(row))
 
     def _branch(self, rows: list[Row]) -> dict[Row, Row]:
         """Lets the searches go on. Returns the new rows that start as copies, each with its parent."""

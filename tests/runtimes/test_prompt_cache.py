@@ -7,11 +7,11 @@ import torch
 
 import outlines_structured as ost
 from outlines_structured.generation.job import Job
+from outlines_structured.generation.loop import Loop
 from outlines_structured.generation.options import Options
-from outlines_structured.generation.prompt_cache import DEFAULT_BYTES
 
 from .oracle import logprobs
-from .random_models import SIZES, transformers_model
+from .random_models import SIZES, mlx_model, transformers_model
 
 PREFIX = random.Random(0).choices(range(5, 200), k=120)
 
@@ -28,9 +28,9 @@ def run(tiny, tiny_torch):
             assert [token.logprob for token in job.logprobs] == pytest.approx(expected, abs=1e-3)
         return jobs
 
-    tiny._runtime.cache_prompts(DEFAULT_BYTES)
+    tiny._runtime.cache_prompts(None)
     yield run
-    tiny._runtime.cache_prompts(DEFAULT_BYTES)
+    tiny._runtime.cache_prompts(None)
 
 
 def cached(jobs):
@@ -65,14 +65,59 @@ def test_the_budget_holds_and_the_oldest_text_goes(tiny, run):
     assert cached(run(PREFIX) + run(PREFIX)) == [0, 0]
 
 
-def test_it_is_forgotten_when_the_weights_change(tokenizer):
-    inner = transformers_model("llama", tokenizer, SIZES)
-    model = ost.from_transformers(inner, tokenizer)
+def test_scopes_share_neither_entries_nor_a_wait(tiny, run):
+    def read(*scopes):
+        loop = Loop(tiny._runtime)
+        jobs = [Job(tiny._runtime, PREFIX, Options(max_tokens=1)) for _ in scopes]
+        for job, scope in zip(jobs, scopes, strict=True):
+            loop.add(job, scope)
+        assert loop.step() == jobs
+        return cached(jobs)
+
+    assert read(None, None) == [0, 0] and tiny._runtime.prompt_cache.size == 0
+    assert read("ann", "bob", None) == [0, 0, 0]
+    assert read("ann", "eve", None, "") == [119, 0, 0, 0]
+
+
+@pytest.fixture(params=["fused AdamW", "data", "mlx"])
+def changing(request, tokenizer):
+    """A function that wraps a model, and one that changes its weights in place."""
+    if request.param == "mlx":
+        inner = mlx_model("llama", tokenizer, {**SIZES, "rms_norm_eps": 1e-5})
+    else:
+        inner = transformers_model("llama", tokenizer, SIZES)
+
+    def change():
+        weight = inner.model.layers[0].self_attn.v_proj.weight
+        if request.param == "fused AdamW":
+            weight.grad = torch.ones_like(weight)
+            torch.optim.AdamW([weight], lr=0.1, fused=True).step()
+        else:
+            weight = weight.data if request.param == "data" else weight
+            weight *= 8
+
+    wrap = ost.from_mlxlm if request.param == "mlx" else ost.from_transformers
+    return lambda **options: wrap(inner, tokenizer, **options), change
+
+
+def test_a_model_of_the_caller_shares_only_within_a_call(changing):
+    model = changing[0]()
+    for _ in range(2):
+        first, second = model.generate(["~" * 80] * 2, max_tokens=1)
+        assert first.stats.cached_tokens == 0 < second.stats.cached_tokens
+
+
+def test_a_cache_that_was_asked_for_is_forgotten_when_the_weights_change(changing):
+    wrap, change = changing
+    model = wrap(prompt_cache_bytes=1 << 20)
 
     def count():
         return model.generate("~" * 40, max_tokens=1).stats.cached_tokens
 
     assert count() == 0 < count()
-    with torch.no_grad():
-        next(inner.parameters()).mul_(2)
+    begun = model.stream("~" * 40, ost.Regex("[a-z]{20}"))
+    next(begun)
+    change()
+    model.generate("another", max_tokens=1)
+    assert begun.result.text  # it ends with keys from the old weights
     assert count() == 0 < count()

@@ -125,3 +125,16 @@ def test_system_and_template_variables(tiny, monkeypatch):
 def test_a_bad_option_is_named(tiny_torch, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         tiny_torch.generate("count", **options)
+
+
+def test_a_draw_is_that_of_multinomial_and_does_not_call_it(tiny_torch, monkeypatch):
+    scores = torch.tensor([0.0, -torch.inf, 1.0, -1.0, -torch.inf])
+    generator = torch.Generator().manual_seed(3)
+    expected = [int(torch.multinomial(scores.softmax(-1), 1, generator=generator)) for _ in range(200)]
+    monkeypatch.delattr(torch, "multinomial")
+    draw = tiny_torch._runtime.arrays.drawer(3)
+    assert [draw(scores) for _ in expected] == expected
+    with pytest.raises(ost.GenerationError, match="NaN"):
+        draw(scores * torch.nan)
+    monkeypatch.setattr(torch.Tensor, "exponential_", lambda self, **_: self.zero_())
+    assert draw(scores) == 2

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from outlines_structured.vocabulary import Vocabulary
@@ -15,6 +17,8 @@ from ..sampling import Sampler, make_sampler
 from .arrays import Array, Arrays
 
 Logits: TypeAlias = Array
+
+SAMPLED_WEIGHTS = 61  # a prime, so that the samples fall in different columns
 
 
 class Cache(ABC):
@@ -64,15 +68,30 @@ class Runtime(ABC):
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
 
     prompt_cache: PromptCache | None = None
+    """The one that lasts from call to call, if there is one."""
+    _call_cache_bytes = 0
 
-    def cache_prompts(self, budget: int) -> None:
-        """Keep up to `budget` bytes of what has been read, if the model's cache can be cut at any token."""
-        if not isinstance(budget, int) or isinstance(budget, bool) or budget < 0:
+    def cache_prompts(self, budget: int | None, *, is_borrowed: bool = False) -> None:
+        """Keep up to `budget` bytes of what has been read. None chooses a size from the device's memory.
+
+        A borrowed model is one that the caller holds too. No cheap check sees every change to its weights, so
+        without a budget it keeps nothing from one call to the next.
+        """
+        if budget is not None and (not isinstance(budget, int) or isinstance(budget, bool) or budget < 0):
             name = "prompt_cache_bytes"
             raise RequestError(f"{name} must be an integer from 0 up, not {budget!r}", name)
-        self.prompt_cache = (
-            PromptCache(budget) if budget and self.can_drop and not self.decoder_start else None
-        )
+        self.prompt_cache, self._call_cache_bytes = None, 0
+        if budget == 0 or not self.can_drop or self.decoder_start:
+            return
+        memory, weights = self.memory()
+        size = budget or max(0, min(memory // 8, (memory - weights) // 4))
+        if is_borrowed and budget is None:
+            self._call_cache_bytes = size
+        else:
+            self.prompt_cache = PromptCache(size, self.fingerprint if is_borrowed else None)
+
+    def prompts_for_a_call(self) -> PromptCache | None:
+        return PromptCache(self._call_cache_bytes) if self._call_cache_bytes else self.prompt_cache
 
     @property
     def has_chat_template(self) -> bool:
@@ -92,8 +111,15 @@ class Runtime(ABC):
         """An empty row for each prompt; one, unless it `can_batch`. An encoder reads the prompt here."""
 
     @abstractmethod
-    def weights(self) -> object:
-        """A value that compares unequal once the model has been trained, moved or given another adapter."""
+    def fingerprint(self) -> object:
+        """Compares unequal once the model has been trained, moved or given another adapter.
+
+        It reads `SAMPLED_WEIGHTS` numbers of each array, so it can miss a write to a few others.
+        """
+
+    @abstractmethod
+    def memory(self) -> tuple[int, int]:
+        """The bytes that the model's device has in all, and those that the weights take there."""
 
     @abstractmethod
     def generation_settings(self) -> dict[str, Any]:
@@ -101,6 +127,14 @@ class Runtime(ABC):
 
     def sampler(self, options: Options) -> Sampler:
         return make_sampler(self.arrays, options)
+
+
+def main_memory() -> int:
+    """The machine's memory in bytes, or a container's share of it."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = Path("/sys/fs/cgroup/memory.max")
+    share = limit.read_text().strip() if os.access(limit, os.R_OK) else ""
+    return min(total, int(share)) if share.isdecimal() else total
 
 
 def find_context_length(setting: Callable[[str], object]) -> int | None:

@@ -24,7 +24,7 @@ from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
 from .arrays import Array, Arrays
-from .base import Cache, Logits, Runtime, find_context_length
+from .base import SAMPLED_WEIGHTS, Cache, Logits, Runtime, find_context_length, main_memory
 from .key_values import KeyValueCache, States
 
 _async_eval: Callable[..., None] = mx.async_eval  # its stub has no types
@@ -61,9 +61,18 @@ class MlxRuntime(Runtime):
         mx.clear_cache()  # MLX keeps freed buffers, and those of other lengths are of no use
         return _KeyValueCache(self, len(prompts)) if self.can_drop else _Cache(self.model)
 
-    def weights(self) -> object:
+    def fingerprint(self) -> object:
+        weights = self._weights()
+        samples = (it.reshape(-1)[:: it.size // SAMPLED_WEIGHTS + 1].astype(mx.float32) for it in weights)
+        return list(map(id, weights)), mx.concatenate(list(samples)).tolist()
+
+    def memory(self) -> tuple[int, int]:
+        total = mx.device_info().get("max_recommended_working_set_size") or main_memory()
+        return int(total), sum(it.nbytes for it in self._weights())
+
+    def _weights(self) -> list[Array]:
         named: Any = tree_flatten(self.model.parameters())
-        return [id(array) for _, array in named]  # an update replaces arrays
+        return [array for _, array in named]
 
     def generation_settings(self) -> dict[str, Any]:
         folder = getattr(self.tokenizer, "name_or_path", "")

@@ -20,7 +20,7 @@ from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
 from .arrays import Array, Arrays
-from .base import Cache, Logits, Runtime, find_context_length
+from .base import SAMPLED_WEIGHTS, Cache, Logits, Runtime, find_context_length, main_memory
 from .key_values import KeyValueCache
 
 # Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
@@ -108,10 +108,17 @@ class TransformersRuntime(Runtime):
             return _KeyValueCache(self, len(prompts))
         return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
 
-    def weights(self) -> object:
-        tensors = [(it.data_ptr(), 0 if it.is_inference() else it._version) for it in self.model.parameters()]
+    def fingerprint(self) -> object:
+        tensors = list(map(_fingerprint, self.model.parameters()))
         tuned = (vars(part) for part in self.model.modules() if "_disable_adapters" in vars(part))  # by PEFT
         return tensors, [repr([part.get(name) for name in _ADAPTER_STATES]) for part in tuned]
+
+    def memory(self) -> tuple[int, int]:
+        device = self.model.device
+        weights = sum(it.nbytes for it in self.model.parameters() if it.device == device and not it.is_meta)
+        if device.type == "cuda":
+            return torch.cuda.get_device_properties(device).total_memory, weights
+        return torch.mps.recommended_max_memory() if device.type == "mps" else main_memory(), weights
 
     def generation_settings(self) -> dict[str, Any]:
         return dict(self.model.generation_config.to_dict())
@@ -129,6 +136,14 @@ class TransformersRuntime(Runtime):
             output = self.model(**inputs)
             module_states.update({(part, name): getattr(part, name) for part, name in self._module_states})
         return output
+
+
+def _fingerprint(weight: torch.Tensor) -> object:
+    """The version misses a fused optimizer and a write to `.data`, and the samples miss a small write."""
+    data = weight.data
+    is_plain = type(data) is torch.Tensor and data.is_contiguous() and not data.is_meta
+    samples = data.view(-1)[:: data.numel() // SAMPLED_WEIGHTS + 1].tolist() if is_plain else None
+    return data.data_ptr(), 0 if weight.is_inference() else weight._version, samples
 
 
 def _gap_limit(config: Any) -> float:
@@ -259,7 +274,14 @@ class _Arrays(Arrays):
 
         def draw(scores: Array) -> int:
             nonlocal generator
-            generator = generator or torch.Generator(scores.device).manual_seed(seed)
-            return int(torch.multinomial(scores[None].softmax(-1), 1, generator=generator))
+            # The token whose exponential clock rings first. On MPS a clock may be 0, which lets any token win
+            # and makes `multinomial` draw forbidden ones.
+            shares = (scores.cpu() if scores.is_mps else scores).softmax(-1)
+            generator = generator or torch.Generator(shares.device).manual_seed(seed)
+            clocks = torch.empty_like(shares).exponential_(generator=generator)
+            best, token = (shares / clocks.clamp_(min=torch.finfo(clocks.dtype).tiny)).max(-1)
+            if not best > 0:
+                raise GenerationError("no token has a probability; are the model's logits NaN?")
+            return int(token)
 
         return draw
