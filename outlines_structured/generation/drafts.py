@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from ..interface import ByteMatcher
 from ..interface.text import accept_text
+from ..json_scanner import JsonScanner
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START, split_references
 
 BLANKS = b" \t\r\n"
-_OPENERS, _CLOSERS = b"{[", b"}]"
-_QUOTE, _BACKSLASH = b'"\\'
 _LONGEST_GUESS = 256
 _MOST_MOVES = 24  # in an ambiguous grammar each may be slow
 
@@ -30,9 +29,7 @@ class Style:
     """How a text spaces its brackets, commas and colons, learnt as it is read."""
 
     def __init__(self) -> None:
-        self.in_string = False
-        self._escaped = False
-        self._depth = 0
+        self.scanner = JsonScanner()
         self._last = b""  # the last visible byte outside a string
         self._gap = b""  # the blanks since then
         self._indent: bytes | None = None  # one level of it, once a line has been broken
@@ -41,20 +38,20 @@ class Style:
 
     def copy(self) -> Style:
         other = Style()
-        vars(other).update(vars(self), _gaps=dict(self._gaps))
+        vars(other).update(vars(self), _gaps=dict(self._gaps), scanner=self.scanner.copy())
         return other
 
     def read(self, data: bytes) -> None:
-        for byte in data:
-            if self.in_string:
-                self.in_string = self._escaped or byte != _QUOTE
-                self._escaped = not self._escaped and byte == _BACKSLASH
-            elif byte in BLANKS:
-                self._gap += bytes([byte])
-            else:
-                self._learn(bytes([byte]))
-                self._depth = max(0, self._depth + (byte in _OPENERS) - (byte in _CLOSERS))
-                self._last, self._gap, self.in_string = bytes([byte]), b"", byte == _QUOTE
+        if self.scanner.in_string and b'"' not in data:
+            self.scanner.feed(data)
+            return
+        for byte in (data[at : at + 1] for at in range(len(data))):
+            if not self.scanner.in_string and byte in BLANKS:
+                self._gap += byte
+            elif not self.scanner.in_string:
+                self._learn(byte)
+                self._last, self._gap = byte, b""
+            self.scanner.feed(byte)
 
     def gap_before(self, following: bytes) -> bytes:
         """The blanks that are still to come before a visible byte; `following` is empty if it is unknown."""
@@ -80,13 +77,13 @@ class Style:
 
     def _place(self, following: bytes) -> tuple[str, int]:
         """The kind of gap between the last byte and the following one, and how deep that one stands."""
-        opened = self._last in (b"{", b"[")
+        opened, depth = self._last in (b"{", b"["), len(self.scanner.path)
         if following in (b"}", b"]"):
-            return ("empty", 0) if opened else ("close", max(0, self._depth - 1))
+            return ("empty", 0) if opened else ("close", max(0, depth - 1))
         if opened:
-            return "open", self._depth
+            return "open", depth
         if self._last in (b",", b":"):
-            return "comma" if self._last == b"," else "colon", self._depth
+            return "comma" if self._last == b"," else "colon", depth
         return f"before {following!r}", 0
 
 
@@ -116,7 +113,7 @@ def _choices(matcher: ByteMatcher, style: Style) -> list[bytes]:
     """What to try next, the best first."""
     if forced := matcher.forced_bytes():
         return [_shortened(forced)]
-    if style.in_string:
+    if style.scanner.in_string:
         return []
     visible = matcher.next_bytes().translate(None, BLANKS)
     if len(visible) == 1:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..json_scanner import JsonScanner
 from ..vocabulary import Vocabulary
 from .result import Logprob
 
@@ -18,7 +17,6 @@ RIVALS = 8
 """How many of the likeliest tokens `confidences` wants to see in each place."""
 
 _AFTER_A_NUMBER = (b" ", b"\n", b",", b"]", b"}")
-_JSON_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]++|(")')
 
 
 def likeliest(scores: NDArray[np.float32], count: int) -> list[int]:
@@ -48,7 +46,9 @@ def confidences(
     ends = np.cumsum([len(piece) for piece in pieces]).tolist()
     offset = max(0, text.find(sentence.encode())) if sentence else 0
     limit = offset + len(sentence.encode()) if sentence else len(text)
-    spans = _value_spans(text, offset, limit) if is_json else [("", offset, limit)]
+    scanner = JsonScanner()
+    scanner.offset = offset
+    spans = [*scanner.feed(text[offset:limit]), *scanner.close()] if is_json else [("", offset, limit)]
     found = {}
     for pointer, start, end in spans:
         first, last = bisect_right(ends, start), bisect_left(ends, end)
@@ -70,22 +70,3 @@ def _chance(token: Logprob, starts: tuple[bytes, ...]) -> float:
     """The probability of a token, and of those of its rivals that start in one of these ways."""
     rivals = (it for it in token.top if it.token_id != token.token_id and it.bytes.startswith(starts))
     return sum(math.exp(it.logprob) for it in (token, *rivals))
-
-
-def _value_spans(text: bytes, start: int, end: int) -> Iterator[tuple[str, int, int]]:
-    """The scalars and the empty containers of a JSON text, which may be cut off."""
-    path: list[int | str | None] = []  # None where a key is due
-    for match in _JSON_TOKEN.finditer(text, start, end):
-        token = match[0]
-        if match[1]:  # a string that does not end
-            return
-        if token in (b"{", b"["):
-            path.append(None if token == b"{" else 0)
-        elif token in (b"}", b"]"):
-            path.pop()
-        elif token == b",":
-            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
-        elif path and path[-1] is None:
-            path[-1] = json.loads(token).replace("~", "~0").replace("/", "~1")
-        elif token != b":":
-            yield "".join(f"/{step}" for step in path), *match.span()

@@ -6,8 +6,9 @@ import pickle
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.generation.probabilities import _value_spans, confidences
+from outlines_structured.generation.probabilities import confidences
 from outlines_structured.generation.result import Logprob
+from outlines_structured.json_scanner import JsonScanner
 
 from ..tiny_model import ANSWERS
 from .oracle import chat_ids, logprobs
@@ -53,7 +54,7 @@ def test_confidence_finds_the_json_in_a_free_text(tiny):
 
 def test_the_pointers_of_a_text_that_is_cut_off():
     text = rb'{"a/~": [1, {"\u00e9": "x\",]"}, [ ], null], "": {}, "b": "cut, [off'
-    found = [(pointer, text[start:end]) for pointer, start, end in _value_spans(text, 0, len(text))]
+    found = [(pointer, text[start:end]) for pointer, start, end in JsonScanner().feed(text)]
     assert found == [
         ("/a~1~0/0", b"1"),
         ("/a~1~0/1/é", rb'"x\",]"'),
