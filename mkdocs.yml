@@ -21,4 +21,4 @@ nav:
   - Generating: [generation.md, right-answers.md, processors.md, cli.md, server.md]
   - Hosts: [hosts/transformers.md, hosts/mlx-lm.md, hosts/llama-cpp.md, hosts/vllm.md, hosts/sglang.md, from-outlines.md]
   - Backends: [backends.md, engine.md, writing-a-backend.md]
-  - Reference: [limits.md, api.md, benchmarks.md, architecture.md]
+  - Reference: [limits.md, saved-grammars.md, api.md, benchmarks.md, architecture.md]

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from outlines_structured.constraints import Constraint
+from outlines_structured.constraints.kinds import to_json
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.grammar.meter import Meter, stack_as_limit
 from outlines_structured.limits import Limits
 
-from . import saved
 from .build_name import build_name
 from .compiled import NativeGrammar
 from .compiler import Compiler
@@ -32,7 +32,7 @@ def compile_through(
         path = folder / _file_name(constraint, compiler, limits)
     with suppress(OSError, SavedGrammarError):
         compiled = compiler.decode(path.read_bytes(), str(path))
-        if saved.describe(compiled._constraint) == saved.describe(constraint):
+        if to_json(compiled._constraint) == to_json(constraint):
             with suppress(OSError):  # the folder may be read-only
                 os.utime(path)
             return compiled
@@ -54,7 +54,7 @@ def _file_name(constraint: Constraint, compiler: Compiler, limits: Limits) -> st
         compiler.digest,
         limits.nesting,
         limits.compile_work,
-        saved.describe(constraint),
+        to_json(constraint),
     ]
     return f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:40]}.ostg"
 

@@ -1,15 +1,11 @@
 """The file of a saved grammar.
 
-Formats 1 and 2, which every later release must open:
+Formats 1 and 2, which every later release must open, and of which only 2 is written:
 
     magic (8 bytes) | format, header length (2 x uint32, little-endian) | header | tables | SHA-256
 
-The header is JSON: the constraint, the notes, a digest of the vocabulary and the name of the build
-that wrote the tables. The tables are compressed with zlib and private to that build. Any other build
-compiles the constraint again. The checksum covers everything before it.
-
-Format 1 holds one constraint of the first release, and is written only where that release reads it as we do.
-Format 2 holds any nest of constraints. If that may name tokens, its header has a digest of the special ones.
+The header is JSON; docs/saved-grammars.md lists its keys. The tables are compressed with zlib and private to
+the build that wrote them. Any other build compiles the constraint again. The checksum covers all before it.
 """
 
 from __future__ import annotations
@@ -17,18 +13,17 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import secrets
 import struct
 import zlib
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from outlines_structured.constraints import Choice, Constraint, Gbnf, Lark, Regex
-from outlines_structured.constraints.composition import bare_syntax, may_name_tokens
-from outlines_structured.constraints.serialize import from_json, objects_in, to_json
+from outlines_structured.constraints import Constraint, Lark
+from outlines_structured.constraints.codec import from_json, objects_in
+from outlines_structured.constraints.composition import may_name_tokens
+from outlines_structured.constraints.kinds import to_json
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.vocabulary import Vocabulary
 
@@ -39,9 +34,6 @@ _FORMATS = (1, 2)
 _START = struct.Struct("<8sII")
 _CHECKSUM_BYTES = 32
 _MOST_TABLE_BYTES = 1 << 30
-_FIRST_FIELDS = ("kind", "text", "pattern", "options", "start", "lexer", "import_paths")
-_LATER_SYNTAX = re.compile(r"[<&]|~\s*+\D|\w\[|::(?!=)|%(?!import|ignore|declare|override|extend)")
-_LATER_LARK_COUNT = re.compile(r"\{\s*+[\d,]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,31 +66,13 @@ def vocabulary_digest(vocabulary: Vocabulary) -> str:
     return f"{digest.hexdigest()}-{hashlib.sha256(names.encode()).hexdigest()}"
 
 
-describe = to_json
-
-
-def _in_format_1(constraint: Constraint, notes: tuple[str, ...]) -> dict[str, Any] | None:
-    """None for a schema, whose digits the first release leaves unbounded, and for later syntax."""
-    if notes or not isinstance(constraint, Regex | Choice | Lark | Gbnf):
-        return None
-    if isinstance(constraint, Lark | Gbnf):
-        syntax = bare_syntax(constraint)
-        if _LATER_SYNTAX.search(syntax) or (
-            isinstance(constraint, Lark) and _LATER_LARK_COUNT.search(syntax)
-        ):
-            return None
-    description = {name: value for name, value in describe(constraint).items() if name in _FIRST_FIELDS}
-    return description if from_json(description) == constraint else None
-
-
 def encode(constraint: Constraint, notes: tuple[str, ...], vocabulary_digest: str, tables: bytes) -> bytes:
     tokens, _, special_tokens = vocabulary_digest.partition("-")
-    first = _in_format_1(constraint, notes)
-    values = {"constraint": first or describe(constraint), "notes": notes, "vocabulary": tokens}
+    values = {"constraint": to_json(constraint), "notes": notes, "vocabulary": tokens}
     if may_name_tokens(constraint):
         values["special_tokens"] = special_tokens
     header = json.dumps(values | {"build": build_name()}).encode()
-    content = _START.pack(_MAGIC, 1 if first else 2, len(header)) + header + zlib.compress(tables, 1)
+    content = _START.pack(_MAGIC, _FORMATS[-1], len(header)) + header + zlib.compress(tables, 1)
     return content + hashlib.sha256(content).digest()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..constraints import Constraint, JsonSchema, Lark, Regex
 from ..constraints.arguments import Arguments, ArgumentStyle
-from ..constraints.in_string import to_keyword
+from ..constraints.kinds import to_json
 from ..constraints.schema_keywords import IN_STRING
 from ..constraints.schema_text import document_text
 from ..constraints.schema_wrappers import tool_declaration
@@ -127,8 +127,8 @@ def _custom_tool(declared: Any) -> Tool:
         )
         if syntax not in ("lark", "regex") or not isinstance(text, str):
             raise ConstraintError("its grammar needs a 'definition', and the 'syntax' 'lark' or 'regex'")
-        enforced[IN_STRING] = to_keyword(
-            Lark(text, dialect="llguidance") if syntax == "lark" else Regex(text)
+        enforced[IN_STRING] = to_json(
+            Lark(text, dialect="llguidance") if syntax == "lark" else Regex(text), in_string=True
         )
         hint = f"A text that matches this {'Lark grammar' if syntax == 'lark' else 'regex'}:\n{text}"
     schemas = (
@@ -155,5 +155,5 @@ def _tool(
         parameters.get(key) not in (None, []) for key in _CLOSING_KEYWORDS | _SOURCES_OF_KEYS
     ):
         parameters["additionalProperties"] = False
-    schema = JsonSchema(parameters, key_order="any")._with_closed_objects()
+    schema = JsonSchema(parameters, key_order="any").with_closed_objects()
     return Tool(name, schema, str(description or ""), json.dumps(shown), is_custom)

@@ -7,7 +7,16 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..constraints import Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex, StructuralTag
+from ..constraints import (
+    DEFAULT_MAX_DIGITS,
+    Constraint,
+    Gbnf,
+    JsonObject,
+    JsonSchema,
+    Lark,
+    Regex,
+    StructuralTag,
+)
 from ..constraints.dialect import grammar_constraint
 from ..errors import Error
 from .files import read_schema, read_text
@@ -71,7 +80,7 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
         "--max-digits",
         type=_max_digits,
         metavar="N",
-        help=f"on each side of a number's point, or none for no bound (default: {JsonSchema.max_digits})",
+        help=f"on each side of a number's point, or none for no bound (default: {DEFAULT_MAX_DIGITS})",
     )
     schema.add_argument(
         "--no-strict",

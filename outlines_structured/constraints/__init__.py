@@ -1,6 +1,5 @@
 """What a user can ask for."""
 
-from . import in_string as in_string  # makes each constraint an annotation for Pydantic
 from .base import Constraint, Shorthand
 from .composition import Concat, FreeText, OneOf, Repeat, Token
 from .json_schema import DEFAULT_MAX_DIGITS, JsonObject, JsonSchema

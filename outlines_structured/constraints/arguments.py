@@ -24,6 +24,8 @@ class ArgumentStyle:
     `ArgumentStyle(**json.loads(json.dumps(dataclasses.asdict(style))))` equals `style`.
     """
 
+    saved_as = "ArgumentStyle"
+
     open: str = ""
     close: str = ""
     separator: str = ""
@@ -111,6 +113,8 @@ class Arguments(Constraint):
     A schema that takes no object gives a lone VALUE. No key and no string without a pattern holds one of
     `excludes`. `max_whitespace` bounds each run of whitespace, in place of the schema's own rule for it.
     """
+
+    saved_as = "Arguments"
 
     schema: JsonSchema
     style: ArgumentStyle

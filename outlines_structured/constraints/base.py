@@ -3,15 +3,42 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
 
 from ..errors import ConstraintError
+from .kinds import EXPANSION, to_json
+from .schema_keywords import IN_STRING
+
+
+class _PydanticHook:
+    """A method that only instances have. On the class, Pydantic would take it for a type's own hook."""
+
+    def __get__(self, constraint: Constraint | None, owner: type) -> Callable[..., dict[str, Any]]:
+        if constraint is None:
+            raise AttributeError("__get_pydantic_json_schema__")
+        return partial(_annotated_schema, constraint)
+
+
+def _annotated_schema(constraint: Constraint, core: Any, handler: Any) -> dict[str, Any]:
+    """The schema of `Annotated[str, constraint]`."""
+    schema: dict[str, Any] = handler(core)
+    options = [schema, *schema.get("anyOf", ())]
+    kinds = [option["type"] for option in options if isinstance(option.get("type"), str)]
+    if kinds and "string" not in kinds:  # the keyword would let any such value pass
+        raise ConstraintError(f"a {type(constraint).__name__} annotates a str, not a JSON {kinds[0]}")
+    own = {IN_STRING: to_json(constraint, in_string=True)}
+    return schema | ({"allOf": [*schema.get("allOf", ()), own]} if IN_STRING in schema else own)
 
 
 class Constraint:
     """What a user can ask for: a frozen, hashable value that knows no backend."""
 
     __slots__ = ()
+    __get_pydantic_json_schema__ = _PydanticHook()
+
+    saved_as: ClassVar[str] = ""  # its tag in kinds.py
 
     def source_text(self) -> str:
         """All the text that it was given, which is what `Limits.source_bytes` measures."""
@@ -20,6 +47,8 @@ class Constraint:
 
 class Shorthand(Constraint):
     """A constraint that is written in terms of others. Those are what is read, measured and saved."""
+
+    saved_as = EXPANSION
 
     @abstractmethod
     def expand(self) -> Constraint: ...

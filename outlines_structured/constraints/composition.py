@@ -100,6 +100,8 @@ class Concat(_Nest):
     Its value is the list of the parts' values, without literals and tokens.
     """
 
+    saved_as = "Concat"
+
     parts: tuple[Part, ...]
 
     def __init__(self, *parts: Any) -> None:
@@ -109,6 +111,8 @@ class Concat(_Nest):
 @dataclass(frozen=True, init=False, eq=False)
 class OneOf(_Nest):
     """Any one of its parts. Its value is that of the first part that fits."""
+
+    saved_as = "OneOf"
 
     parts: tuple[Part, ...]
 
@@ -121,6 +125,8 @@ class OneOf(_Nest):
 @dataclass(frozen=True, init=False, eq=False)
 class Repeat(_Nest):
     """A part, from `min` to `max` times, with `separator` between. Its value is the list of their values."""
+
+    saved_as = "Repeat"
 
     part: Part
     min: int
@@ -147,6 +153,8 @@ class FreeText(Constraint):
         max_tokens: The most tokens that the text before the marker may take.
     """
 
+    saved_as = "FreeText"
+
     until: str | None
     excludes: tuple[str, ...]
     max_tokens: int | None
@@ -172,6 +180,8 @@ class FreeText(Constraint):
 @dataclass(frozen=True, init=False)
 class Token(Constraint):
     """One token, by its name or its id. The same text in other tokens does not match."""
+
+    saved_as = "Token"
 
     token: str | int
 

@@ -36,14 +36,16 @@ class JsonSchema(Constraint):
             A number gets more where its own keywords need more.
     """
 
+    saved_as = "JsonSchema"
+
     text: str
     key_order: Literal["schema", "any"]
     whitespace: Literal["flexible", "compact"] | int
     strict: bool
     references: tuple[tuple[str, str], ...]
     _type: Any = field(compare=False, repr=False)
-    max_digits: int | None = DEFAULT_MAX_DIGITS  # an older pickle has none of its own
-    _closed: bool = field(default=False, repr=False)
+    max_digits: int | None
+    closed_objects: bool = field(repr=False)
 
     def __init__(
         self,
@@ -54,7 +56,6 @@ class JsonSchema(Constraint):
         strict: bool = True,
         references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         max_digits: int | None = DEFAULT_MAX_DIGITS,
-        _closed: bool = False,
     ) -> None:
         if key_order not in ("schema", "any"):
             raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
@@ -79,13 +80,13 @@ class JsonSchema(Constraint):
             references=_reference_texts(references) if references else (),
             _type=schema if is_type else None,
             max_digits=max_digits,
-            _closed=_closed,
+            closed_objects=False,
         )
 
-    def _with_closed_objects(self) -> JsonSchema:
+    def with_closed_objects(self) -> JsonSchema:
         """The same, but an object whose schema lists keys takes no others unless the schema says so."""
         closed = object.__new__(type(self))
-        vars(closed).update(vars(self), _closed=True)
+        vars(closed).update(vars(self), closed_objects=True)
         return closed
 
     def source_text(self) -> str:
@@ -132,3 +133,5 @@ def _reference_texts(references: Any) -> tuple[tuple[str, str], ...]:
 @dataclass(frozen=True)
 class JsonObject(Constraint):
     """Any JSON object: JSON mode. It equals `JsonSchema({"type": "object"})`, which takes options."""
+
+    saved_as = "JsonObject"

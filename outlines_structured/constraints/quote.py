@@ -43,6 +43,8 @@ def can_open(piece: str) -> bool:
 class Quote(Constraint):
     """A run of whole words that stands in a document, letter for letter."""
 
+    saved_as = "Quote"
+
     document: str
 
     def __post_init__(self) -> None:

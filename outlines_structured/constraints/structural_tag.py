@@ -20,6 +20,8 @@ class StructuralTag(Constraint):
             the older `{"structures": ..., "triggers": ...}`, or a format alone.
     """
 
+    saved_as = "StructuralTag"
+
     text: str
 
     def __init__(self, tag: Any) -> None:

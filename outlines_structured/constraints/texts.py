@@ -15,6 +15,8 @@ from .base import Constraint, require_text
 class Regex(Constraint):
     """A text that Python's `re.fullmatch(pattern, text)` matches."""
 
+    saved_as = "Regex"
+
     pattern: str
 
     def __post_init__(self) -> None:
@@ -27,6 +29,8 @@ class Regex(Constraint):
 @dataclass(frozen=True, init=False)
 class Choice(Constraint):
     """Exactly one of the given texts."""
+
+    saved_as = "Choice"
 
     options: tuple[str, ...]
 
@@ -53,13 +57,14 @@ class Lark(Constraint):
     `indent=True` gives `_INDENT` and `_DEDENT` as Lark's `PythonIndenter` does.
     """
 
+    saved_as = "Lark"
+
     text: str
     start: str
     lexer: Literal["greedy", "complete"]
     import_paths: tuple[str, ...]
-    # An older pickle has neither of its own.
-    dialect: Literal["lark", "llguidance"] | None = None
-    indent: bool = False
+    dialect: Literal["lark", "llguidance"] | None
+    indent: bool
 
     def __init__(
         self,
@@ -92,6 +97,8 @@ class Lark(Constraint):
 @dataclass(frozen=True)
 class Gbnf(Constraint):
     """A sentence of a grammar in llama.cpp's GBNF, from its rule `root`."""
+
+    saved_as = "Gbnf"
 
     text: str
 

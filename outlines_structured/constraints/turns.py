@@ -14,6 +14,8 @@ class Prose(Constraint):
     It holds none of `excludes` either, and does not begin, after any whitespace, with one of `false_starts`.
     """
 
+    saved_as = "Prose"
+
     stops: tuple[str, ...]
     excludes: tuple[str, ...] = ()
     false_starts: tuple[str, ...] = ()
@@ -26,6 +28,8 @@ class Prose(Constraint):
 @dataclass(frozen=True)
 class ToolInput(Constraint):
     """The same texts as `arguments`, but its errors and notes name the tool."""
+
+    saved_as = "ToolInput"
 
     name: str
     arguments: Constraint

@@ -7,14 +7,14 @@ import pickle
 import struct
 import subprocess
 import sys
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import pytest
 from outlines_structured.backends.native import saved
 
 import outlines_structured as ost
-from outlines_structured.constraints import Constraint, Shorthand, serialize
+from outlines_structured.constraints import Constraint, Shorthand, codec, kinds
 from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 from outlines_structured.vocabulary.encoding import reference_to
 
@@ -53,28 +53,30 @@ def test_every_kind_of_constraint_comes_back():
         ost.StructuralTag({"type": "structural_tag", "format": {"type": "const_string", "value": "a"}}),
         Arguments(ost.JsonSchema({}), style, ("x",), 3),
     ]
-    descriptions = json.loads(json.dumps(list(map(serialize.to_json, samples))))
-    assert list(map(serialize.from_json, descriptions)) == samples
-    kinds = [kind for kind in vars(ost).values() if isinstance(kind, type) and issubclass(kind, Constraint)]
-    savable = {kind.__name__ for kind in kinds if is_dataclass(kind) and not issubclass(kind, Shorthand)}
-    assert savable <= {one["kind"] for one in serialize.objects_in(descriptions)}
+    descriptions = json.loads(json.dumps(list(map(kinds.to_json, samples))))
+    assert list(map(codec.from_json, descriptions)) == samples
+    classes = [kind for kind in vars(ost).values() if isinstance(kind, type) and issubclass(kind, Constraint)]
+    savable = {kind.__name__ for kind in classes if is_dataclass(kind) and not issubclass(kind, Shorthand)}
+    assert savable <= {one["kind"] for one in codec.objects_in(descriptions)}
 
 
-@pytest.mark.parametrize(
-    "constraint, version",
-    [
-        (ost.Regex("<a>"), 1),
-        (ost.Choice(["a"]), 1),
-        (ost.Gbnf('root ::= "<a>" [<]{1,2} # <b>'), 1),
-        (ost.Lark('start: "<a>" /<b>/ ["a"] WS~1..2 // <b>\n%import common.WS', lexer="complete"), 1),
-        (ost.JsonSchema(int), 2),
-        (ost.Concat("a"), 2),
-    ],
-)
-def test_format_1_is_written_where_the_first_release_reads_it_rightly(path, constraint, version):
-    new_backend().compile(constraint).save(path)
-    assert path.read_bytes()[8] == version
-    assert new_backend().load(path)._constraint == constraint
+def test_the_table_holds_all_that_tells_two_constraints_apart():
+    classes = [ArgumentStyle, Constraint]
+    for one in classes:
+        classes += [sub for sub in one.__subclasses__() if sub.__module__.startswith("outlines_structured")]
+    for one in classes:
+        if is_dataclass(one) and not issubclass(one, Shorthand):
+            kind = kinds.KINDS[one.saved_as]
+            assert {*map(kind.attribute, kind.fields)} == {it.name for it in fields(one) if it.compare}
+
+
+def test_every_tag_has_a_stored_file():
+    tags = set()
+    for file in FORMAT_2.iterdir():
+        data = file.read_bytes()
+        header = json.loads(data[16 : 16 + struct.unpack_from("<I", data, 12)[0]])
+        tags |= {one["kind"] for one in codec.objects_in(header["constraint"])}
+    assert tags == kinds.KINDS.keys()
 
 
 def test_a_grammar_that_names_tokens_needs_the_same_special_tokens(path):
@@ -112,7 +114,7 @@ def test_loading_reads_no_other_file(path, tmp_path):
     new_backend().compile(nest).save(path)
     (tmp_path / "words.lark").unlink()
     new_backend().load(path)
-    forge(path, serialize.to_json(nest))
+    forge(path, kinds.to_json(nest))
     with pytest.raises(ost.SavedGrammarError, match="imports files"):
         new_backend().load(path)
 
@@ -134,22 +136,37 @@ def test_a_later_format_asks_for_an_upgrade(path):
         new_backend().load(path)
 
 
-@pytest.mark.parametrize(
-    "name, fits, misfit",
-    [
-        ("schema", b"12", b"123"),
-        ("nest", b"hm" + THINK + b"a,1" + THINK, b"hm" + THINK + b"a,1,a,1" + THINK),
-        ("grammars", b" a a x", b"aax"),
-        ("quote", b"two words", b"wo"),
-        ("tag", THINK + b"1.", THINK + b"a."),
-        ("arguments", b"(a=1)", b"(b=1)"),
-    ],
-)
-def test_files_of_format_2_open(name, fits, misfit):
+M = b"]<]minimax[>["
+KIMI = b'<|open|>argument key="%s" type="%s"<|sep|>%s<|close|>argument<|sep|>'
+CALL = b'<tool_call>\n{"name": "f", "arguments": {"b": [1], "a": "x"}}\n</tool_call>'
+MINIMAX = M + b"<a>x" + M + b"</a>" + M + b"<b>" + M + b"<item>1" + M + b"</item>" + M + b"</b>"
+STORED = {
+    "schema": (b"12", b"123"),
+    "nest": (b"hm" + THINK + b"a,1" + THINK, b"hm" + THINK + b"a,1,a,1" + THINK),
+    "grammars": (b" a a x", b"aax"),
+    "quote": (b"two words", b"wo"),
+    "tag": (THINK + b"1.", THINK + b"a."),
+    "arguments": (b"(a=1)", b"(b=1)"),
+    "prose": (b'hm<c>{"b":[],"a":""}', b'bad<c>{"a":""}', b' {<c>{"a":""}', b'<c>{"a":"","c":1}'),
+    "tools": (CALL, CALL.replace(b"[1]", b"1"), b"words"),
+    "style-tags": (MINIMAX, MINIMAX.replace(b">x", b">zz"), b"  " + MINIMAX, MINIMAX.replace(b"/a", b"/b")),
+    "style-types": (KIMI % (b"a", b"string", b"x"), KIMI % (b"a", b"number", b"1")),
+    "style-bare": (b"{a:'x',b:True}", b'{a:"x"}', b"{b:True,a:'x'}"),
+    "lark-options": (b"a.x\n y\n", b"b.x\n y\n", b"a.x\ny\n"),
+    "in-string": (b'"a,1"', b'"a,1,a"'),
+    "sketch": (b"[1]", b"["),
+    "property-ordering": (b'{"a":1,"b":2}', b'{"b":2,"a":1}'),
+    "required-flag": (b"{}", b'{"a":""}'),
+}
+"""For each file, a text that fitted in the release that wrote it, and texts that did not."""
+
+
+@pytest.mark.parametrize("file", sorted(FORMAT_2.iterdir()), ids=lambda file: file.stem)
+def test_files_of_format_2_open_and_mean_the_same(file):
     """These files are never written again. Their tables are another build's, so this also recompiles."""
     vocabulary = ost.Vocabulary([*BYTES, None, None], 257)
     vocabulary.special_ids = {"</think>": 256, "</s>": 257}
-    compiled = new_backend(vocabulary).load(FORMAT_2 / f"{name}.ostg")
-    for text in (fits, misfit):
+    compiled = new_backend(vocabulary).load(file)
+    for number, text in enumerate(STORED[file.stem]):
         matcher = compiled.matcher()
-        assert (matcher.accept_bytes(text) == len(text) and matcher.is_complete) == (text is fits)
+        assert (matcher.accept_bytes(text) == len(text) and matcher.is_complete) == (number == 0), text

@@ -18,7 +18,7 @@ NEEDS_A, NEEDS_B = A | {"required": ["a"]}, B | {"required": ["b"]}
 
 
 def closed(schema):
-    return ost.JsonSchema(schema, key_order="any")._with_closed_objects()
+    return ost.JsonSchema(schema, key_order="any").with_closed_objects()
 
 
 @pytest.mark.parametrize(

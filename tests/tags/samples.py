@@ -55,7 +55,7 @@ SCHEMAS = [
 
 
 def schema_of(schema, key_order="any"):
-    return ost.JsonSchema(schema, key_order=key_order)._with_closed_objects()
+    return ost.JsonSchema(schema, key_order=key_order).with_closed_objects()
 
 
 def random_format(rng, depth):

@@ -63,7 +63,7 @@ class _Terms:
 
     def __enter__(self) -> tuple[Logic, Term]:
         reading, strict = self.reading, self.options.strict
-        logic = Logic(reading.solver, reading.meter, strict, self.options._closed)
+        logic = Logic(reading.solver, reading.meter, strict, self.options.closed_objects)
         contents = Contents(logic, reading, self._inside_string, nested=len(self.tops) > 1)
         self._subschemas = Subschemas(logic, self.resolver, contents, strict=strict, dynamic=self.dynamic)
         return logic, self._subschemas.root(self.tops[-1])

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from outlines_structured.constraints import Concat, Constraint, FreeText, OneOf, Repeat
-from outlines_structured.constraints.in_string import from_keyword
+from outlines_structured.constraints.codec import from_json
 from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
@@ -52,7 +52,7 @@ class Contents:
         """The inner and the outer shape."""
         if "json" in keyword:
             return self._documents(keyword, location, resource)
-        constraint = from_keyword(keyword)
+        constraint = from_json(keyword, in_string=True)
         if constraint not in self._known:
             self._known[constraint] = self._texts(constraint, location)
         return self._known[constraint]

@@ -146,7 +146,7 @@ class FormatReader:
         def constraint() -> Constraint:
             closed = JsonSchema(
                 schema.value, key_order="any" if any_order else "schema"
-            )._with_closed_objects()
+            ).with_closed_objects()
             if style == "json" and not excludes and max_whitespace is None:
                 return closed
             return Arguments(closed, STYLES[style], excludes, max_whitespace)
