@@ -13,7 +13,7 @@ import tokenizers
 
 import outlines_structured as ost
 
-from .conftest import GPT2, load_tokenizer
+from .conftest import GPT2, SMOLLM, load_tokenizer
 from .helpers import BYTES
 
 MISTRAL_DATA = files("mistral_common") / "data"
@@ -224,3 +224,16 @@ def test_byt5_has_a_token_for_each_byte():
         ids = tokenizer.encode(text, add_special_tokens=False)
         assert spell(vocabulary, ids) == tokenizer.decode(ids).encode() == text.encode()
         assert vocabulary.encode(text.encode()) == ids
+
+
+def test_a_tokenizer_that_fastokens_has_patched(smollm_vocabulary):
+    fastokens = pytest.importorskip("fastokens")
+    fastokens.patch_transformers()
+    try:
+        tokenizer = load_tokenizer(SMOLLM)
+    finally:
+        fastokens.unpatch_transformers()
+    assert type(tokenizer.backend_tokenizer).__module__.startswith("fastokens")
+    vocabulary = ost.Vocabulary.from_tokenizer(tokenizer)
+    assert vocabulary.tokens == smollm_vocabulary.tokens
+    assert vocabulary.encode(b" unbelievably quick") == smollm_vocabulary.encode(b" unbelievably quick")

@@ -15,7 +15,7 @@ import pytest
 from ..constraints import Choice, Constraint, Gbnf, JsonObject, JsonSchema, Lark, Regex
 from ..errors import ConstraintError
 from ..interface import BaseBackend, CompiledGrammar
-from ..interface.matcher import step_batch
+from ..interface.matcher import step_batch, tokens_in
 from ..interface.registry import get_backend
 from ..tensors import apply_bitmask
 from ..vocabulary import Vocabulary
@@ -35,7 +35,6 @@ from ._texts import (
     new_bitmask,
     new_vocabulary,
     random_text,
-    tokens_in,
 )
 
 _WALKS = 12

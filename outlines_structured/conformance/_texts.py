@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 
 from ..interface import Bitmask, CompiledGrammar, Matcher
+from ..interface.matcher import tokens_in
 from ..vocabulary import Vocabulary
 
 _WORDS = (
@@ -44,10 +45,6 @@ def new_vocabulary(without: bytes = b"") -> Vocabulary:
 
 def new_bitmask(rows: int = 1) -> Bitmask:
     return np.full((rows, WORDS), -1, dtype=np.int32)
-
-
-def tokens_in(row: Bitmask) -> set[int]:
-    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
 
 
 def allowed(matcher: Matcher) -> set[int]:

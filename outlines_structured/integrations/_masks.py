@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outlines_structured import MatcherError
+from outlines_structured.interface.matcher import allow_only
 
 _log = logging.getLogger(__package__)
 
@@ -22,5 +23,4 @@ def log_dead_end(error: MatcherError) -> None:
 
 def fill_dead_end(row: NDArray[np.int32], eos_token_id: int, error: MatcherError) -> None:
     log_dead_end(error)
-    row[:] = 0
-    row.view(np.uint32)[eos_token_id >> 5] = 1 << (eos_token_id & 31)
+    allow_only(row, [eos_token_id])

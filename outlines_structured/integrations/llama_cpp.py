@@ -1,9 +1,12 @@
-"""Makes up for the two gaps in llama-cpp-python's hook: it swallows exceptions, and hides drafts."""
+"""Makes up for three gaps in llama-cpp-python's hook.
+
+It swallows exceptions, it hides drafts, and it drops every processor when it is given a `logit_bias`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,14 +24,34 @@ def constrain(llama: Any, processor: LogitsProcessor) -> Iterator[list[Any]]:
     Leaving the block raises the first error that the processor met inside it.
     """
     hook = _Hook(processor, llama.draft_model)
+    complete, own = llama.create_completion, vars(llama).get("create_completion")
+
+    def create_completion(*arguments: Any, **options: Any) -> Any:
+        """Every kind of completion passes through here, also with a list that the caller has copied."""
+        if hook in (processors := options.get("logits_processor") or ()):
+            processor.reset()
+            options["logits_processor"] = _Processors(processors)
+        return complete(*arguments, **options)
+
+    llama.create_completion = create_completion
     if hook.draft_model is not None:
         llama.draft_model = hook.draft
     try:
         yield [hook]
     finally:
         llama.draft_model = hook.draft_model
+        if own is None:
+            del llama.create_completion
+        else:
+            llama.create_completion = own
         if hook.error is not None:
             raise hook.error
+
+
+class _Processors(list[Any]):
+    def extend(self, biases: Iterable[Any]) -> _Processors:  # type: ignore[override]
+        """The host goes on with what this returns. The biases come first, so that none can undo the mask."""
+        return _Processors([*biases, *self])
 
 
 class _Hook:
@@ -59,8 +82,7 @@ class _Hook:
             self._verified += 1
         else:
             self._verified = 0
-        try:
-            return self._processor(input_ids, logits)
-        except BaseException as error:
-            self.error = self.error or error
-            return logits  # the processor has left only an end of sequence in them
+        with suppress(BaseException):  # the processor keeps it, and leaves only an end in the logits
+            logits = self._processor(input_ids, logits)
+        self.error = self.error or self._processor.error
+        return logits

@@ -156,6 +156,18 @@ def as_bitmask(bitmask: Any, rows: int = 0) -> Bitmask:
     return array
 
 
+def allow_only(row: Bitmask, token_ids: Iterable[int]) -> None:
+    """Overwrite one row of a bitmask."""
+    words = row.view(np.uint32)
+    words[:] = 0
+    for token_id in token_ids:
+        words[token_id >> 5] |= np.uint32(1 << (token_id & 31))
+
+
+def tokens_in(row: Bitmask) -> set[int]:
+    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
+
+
 def _integers(numbers: Any) -> list[int]:
     return list(map(operator.index, numbers.tolist() if hasattr(numbers, "tolist") else numbers))
 

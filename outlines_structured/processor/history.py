@@ -8,9 +8,8 @@ each sequence is remembered as a `_Track`: its ids, and a matcher that stands at
   splits, or a rewind. The old track stays, since another row may yet continue it;
 - that is neither starts a new generation, with all of its ids as the prompt.
 
-A last token that breaks the grammar starts a new generation too. Hosts send such rows for drafts and
-beams that they are about to discard, where any mask will do, and for a new prompt that happens to be one
-token longer than an old history, where this is the right one.
+A token that breaks the grammar *breaks* its track: from there on the row may only end. `Faults` works out
+whether the host meant that token, or was only trying it.
 
 Where tracks with different prompts fit a row, the one used last wins. Tracks change only after the
 matchers have moved, so all rows of a call see the same past.
@@ -32,8 +31,9 @@ from numpy.typing import NDArray
 
 from ..interface.compiled import CompiledGrammar
 from ..interface.forks import Locked
-from ..interface.matcher import NO_TOKEN, Bitmask, Matcher, step_rows
+from ..interface.matcher import NO_TOKEN, Bitmask, Matcher, allow_only, step_rows
 from ..vocabulary import Vocabulary
+from .faults import Faults, Seen
 
 _ID = np.dtype(np.int32).itemsize
 
@@ -53,7 +53,11 @@ class _Track:
     prompt_end: int
     """An offset into `ids`, as is `matched_end`."""
     matched_end: int
-    """How far the matcher has read. Only the padding after the end of the sequence lies beyond."""
+    """How far the matcher has read. Beyond lies the padding after the end, or else a forbidden token."""
+
+    @property
+    def is_broken(self) -> bool:
+        return self.matched_end < len(self.ids) and not self.matcher.is_terminated
 
     def fits(self, ids: bytes) -> bool:
         """Whether `ids` is this track's prompt, or one token longer than a history on this track."""
@@ -87,6 +91,7 @@ class History(Locked):
         """The track of each row in the last call, which most rows continue."""
         self._stale: list[_Track] = []
         """The tracks whose matchers must be made again before the next call."""
+        self.faults = Faults(vocabulary)
 
     def fill_bitmask(
         self, grammars: Sequence[CompiledGrammar | None], input_ids: NDArray[Any], bitmask: Bitmask
@@ -103,7 +108,7 @@ class History(Locked):
             bare = {track: replace(track, matcher=cast(Matcher, None)) for track in self._tracks()}
             last_used = OrderedDict((bare[track], clock) for track, clock in self._last_used.items())
             previous = {row: bare[track] for row, track in self._previous.items()}
-        state = {"_clock": self._clock, "_last_used": last_used, "_previous": previous}
+        state = {"_clock": self._clock, "_last_used": last_used, "_previous": previous, "faults": self.faults}
         return History, (self._vocabulary,), state | {"_stale": list(bare.values())}
 
     def _recover(self) -> None:
@@ -137,22 +142,34 @@ class History(Locked):
             else:
                 track = self._claim(grammar, ids, track, taken)
             tracks[row] = track
-            if len(ids) > len(track.ids) and not track.matcher.is_terminated:
+            if len(ids) > len(track.ids) == track.matched_end and not track.matcher.is_terminated:
                 moving[row] = last_tokens[row]
 
         try:
-            for row in _step(tracks, moving, bitmask):
-                del moving[row]
-                tracks[row] = self._start(tracks[row].grammar, rows[row])
-                tracks[row].matcher.fill_bitmask(bitmask, row)
+            moved = _step(tracks, moving, bitmask)
         except BaseException:
             self._stale += tracks.values()  # some matchers may have moved
             raise
+        broken = []
         for row, track in tracks.items():
             track.ids = rows[row]
-            if row in moving:
+            if row in moved:
                 track.matched_end += _ID
+            elif track.is_broken:
+                broken.append(row)
+        if broken or self.faults.error:
+            self._end_broken_rows(tracks, broken, bitmask)
         self._remember(tracks, calls=1 if len(grammars) == 1 else _CALLS_PER_BATCH)
+
+    def _end_broken_rows(self, tracks: dict[int, _Track], broken: list[int], bitmask: Bitmask) -> None:
+        rows = {
+            row: Seen(np.frombuffer(track.ids, np.int32).tolist(), track.prompt_end // _ID)
+            for row, track in tracks.items()
+        }
+        self.faults.forget_dropped(rows.values())
+        for row in broken:
+            self.faults.note(rows[row], tracks[row].matched_end // _ID, bitmask[row], rows.values())
+            allow_only(bitmask[row], self._vocabulary.eos_token_ids)
 
     def _claim(
         self, grammar: CompiledGrammar, ids: bytes, likely: _Track | None, taken: set[_Track]
@@ -188,18 +205,15 @@ class History(Locked):
     def _replay(self, track: _Track) -> None:
         track.matcher, track.matched_end = track.grammar.text_matcher(self._vocabulary), track.prompt_end
         for token_id in np.frombuffer(track.ids[track.prompt_end :], np.int32).tolist():
-            if track.matcher.is_terminated:
+            if track.matcher.is_terminated or token_id < 0 or not track.matcher.accept_token(token_id):
                 break
-            track.matcher.accept_token(token_id)
             track.matched_end += _ID
 
 
 def _step(tracks: dict[int, _Track], moving: dict[int, int], bitmask: Bitmask) -> set[int]:
-    """Accept the tokens and fill the rows. Returns the rows whose token was refused."""
-    refused = {row for row, token_id in moving.items() if token_id < 0}
-    rows = [row for row in tracks if row not in refused]
-    matchers = [tracks[row].matcher for row in rows]
-    accepted = step_rows(matchers, [moving.get(row, NO_TOKEN) for row in rows], bitmask, rows)
-    if all(accepted):
-        return refused
-    return refused.union(row for row, ok in zip(rows, accepted, strict=True) if not ok)
+    """Accept the tokens and fill the rows. Returns the rows that moved."""
+    token_ids = [max(moving.get(row, NO_TOKEN), NO_TOKEN) for row in tracks]
+    accepted = step_rows([track.matcher for track in tracks.values()], token_ids, bitmask, list(tracks))
+    return {
+        row for row, id_, fits in zip(tracks, token_ids, accepted, strict=True) if fits and id_ != NO_TOKEN
+    }

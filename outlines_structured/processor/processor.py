@@ -28,7 +28,7 @@ class LogitsProcessor:
     """
 
     error: BaseException | None = None
-    """What the last call raised, for hosts that swallow exceptions."""
+    """Why a text was ended early: what the last call raised, or that the host wrote a forbidden token."""
 
     def __init__(
         self, grammars: CompiledGrammar | Sequence[CompiledGrammar | None], vocabulary: Vocabulary
@@ -41,13 +41,13 @@ class LogitsProcessor:
 
     def __call__(self, input_ids: Any, logits: _Logits) -> _Logits:
         """A masked copy of `logits`, which are 1-D or 2-D. `input_ids` holds the history of each row."""
-        self.error = None
         try:
             masked: _Logits = self._mask(input_ids, logits)
         except BaseException as error:
             self.error = error
             self._end_text(logits)
             raise
+        self.error = self._history.faults.error
         return masked
 
     def reset(self) -> None:

@@ -124,7 +124,7 @@ class Service:
 
         async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar | None:
             with _blamed_on(param, enforce=request.options.enforce), self.metrics.compile_seconds.time():
-                await off_loop(constraint.source_text)  # it expands a shorthand, as the pool would on the loop
+                await off_loop(constraint.source_text)  # the pool would expand a shorthand on the loop
                 return await self._compiler.compile(constraint, backend)
             return None
 

@@ -1,6 +1,7 @@
 """Runs only where llama-cpp-python is installed; docs/hosts/llama-cpp.md says how."""
 
 import pickle
+import re
 
 import numpy as np
 import outlines
@@ -79,6 +80,20 @@ def test_drafts_leave_the_greedy_text_unchanged(load, llama, processor):
         assert drafting.draft_model is draft_model
     with pytest.raises(ost.VocabularyError, match="draft_model"):
         ost.get_backend("native", drafting)
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_bias_acts_within_the_constraint(llama, copied):
+    processor = ost.get_backend("native", llama).get_regex_logits_processor("[0-9]{3}")
+    seven, word = (llama.tokenize(text, add_bos=False)[0] for text in (b"7", b"word"))
+    with constrain(llama, processor) as processors:
+        options = {"logits_processor": llama_cpp.LogitsProcessorList(processors) if copied else processors}
+        assert re.fullmatch("[0-9]{3}", llama(PROMPT, logit_bias={}, **options)["choices"][0]["text"])
+        options["logit_bias"] = {seven: 50, word: 100}
+        assert llama(PROMPT, **options)["choices"][0]["text"] == "777"
+        chat = llama.create_chat_completion([{"role": "user", "content": PROMPT}], **options)
+        assert chat["choices"][0]["message"]["content"] == "777"
+    assert "create_completion" not in vars(llama)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

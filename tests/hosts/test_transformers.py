@@ -1,4 +1,5 @@
 import re
+from itertools import count
 
 import outlines
 import pytest
@@ -53,14 +54,35 @@ def test_beam_search(generate, processor):
 def test_more_beams_than_tokens_to_choose_from(generate, backend):
     processor = backend.get_logits_processor(ost.Choice(["1", "23"]))
     texts = generate(processor, PROMPT, num_beams=4, num_return_sequences=2, max_new_tokens=4)
-    assert sorted(texts) == ["1", "23"]
+    assert sorted(texts) == ["1", "23"] and processor.error is None
+    assert generate(processor, PROMPT, num_beams=4, do_sample=True, max_new_tokens=4) in (["1"], ["23"])
+    assert processor.error is None
+
+
+def test_a_sampler_that_draws_a_forbidden_token(generate, backend, smollm_tokenizer, monkeypatch):
+    """As torch's does on MPS."""
+    draws, multinomial = count(), torch.multinomial
+
+    def faulty(*arguments, **options):
+        drawn = multinomial(*arguments, **options)
+        if next(draws) == 2:
+            drawn[0] = smollm_tokenizer.encode("word")[0]
+        return drawn
+
+    monkeypatch.setattr(torch, "multinomial", faulty)
+    processor = backend.get_regex_logits_processor("[0-9]{6}")
+    spoiled, whole = generate(processor, PROMPT, LONGER_PROMPT, do_sample=True)
+    assert re.fullmatch("[0-9]{2}word", spoiled) and re.fullmatch("[0-9]{6}", whole)
+    assert "token 3 of the output" in str(processor.error)
 
 
 def test_drafts_leave_the_greedy_text_unchanged(generate, processor, assistant):
     plain = generate(processor, MISLEADING_PROMPT)
     assert_records(*plain)
     assert generate(processor, MISLEADING_PROMPT, prompt_lookup_num_tokens=4) == plain
+    assert processor.error is None
     assert generate(processor, MISLEADING_PROMPT, assistant_model=assistant) == plain
+    assert processor.error is None
 
 
 def test_a_constraint_for_each_row(generate, backend):

@@ -296,6 +296,18 @@ def test_serving_a_bad_schema_is_a_400_with_its_place(client):
         list(ask(client, response_format=response_format(BROKEN), stream=True))
 
 
+def test_serving_a_structural_tag_that_xgrammar_refuses(client):
+    def tag(pattern):
+        return {"type": "structural_tag", "format": {"type": "regex", "pattern": pattern}}
+
+    import openai
+
+    answer = ask(client, response_format=tag(r"(?=[b-y])\p{L}{3}")).choices[0].message.content
+    assert len(answer) == 3 and answer.isalpha() and "b" <= answer[0] <= "y"
+    with pytest.raises(openai.BadRequestError, match="/format/pattern"):
+        ask(client, response_format=tag("(a"))
+
+
 def test_serving_an_answer_after_reasoning_compiles_once(client, folder):
     schema = DISTINCT | {"title": "Counted"}
     message = ask(client, response_format=response_format(schema)).choices[0].message

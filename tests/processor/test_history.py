@@ -1,5 +1,6 @@
 """Whatever order a host calls in, each row gets the mask of its own output."""
 
+import copy
 import random
 
 import pytest
@@ -77,10 +78,38 @@ def test_a_shorter_prompt_may_run_through_an_older_one(processor):
     follow(processor, [PAD], [C, A, C, AB])
 
 
-def test_a_prompt_that_is_one_forbidden_token_longer_is_new(processor):
+@pytest.mark.parametrize("forbidden", [C, PAD, -1])
+def test_a_forbidden_token_ends_its_row_and_is_an_error(processor, forbidden):
     follow(processor, PROMPT, [A])
-    follow(processor, [*PROMPT, A, C], [B, B, B])
-    assert allowed(processor, [*PROMPT, -1]) == [START]
+    for more in ([], [B], [B, EOS]):
+        assert allowed(processor, [*PROMPT, A, forbidden, *more]) == [{EOS}]
+        assert f"token 2 of the output, id {forbidden}," in str(processor.error)
+    assert allowed(copy.deepcopy(processor), [*PROMPT, A, forbidden, B]) == [{EOS}]
+    follow(processor, [B], [A])
+    assert processor.error is None
+
+
+def test_a_forbidden_draft_is_forgotten_when_the_host_drops_it(processor):
+    follow(processor, PROMPT, [A])
+    assert allowed(processor, [*PROMPT, A, C]) == allowed(processor, [*PROMPT, A, C, B]) == [{EOS}]
+    assert allowed(processor, [*PROMPT, A, B]) == [expected(PATTERN, [A, B])]
+    assert processor.error is None
+
+
+def test_an_error_outlasts_the_other_rows(processor):
+    other = [A, C, C, B]
+    allowed(processor, PROMPT, other)
+    assert allowed(processor, [*PROMPT, PAD], [*other, A]) == [{EOS}, {B}]
+    assert allowed(processor, [*other, A, B]) == [expected(PATTERN, [A, B])]
+    assert isinstance(processor.error, ost.MatcherError)
+
+
+def test_a_beam_that_only_fills_the_batch_is_no_error(processor):
+    follow(processor, PROMPT, [A])
+    assert allowed(processor, [*PROMPT, A, B], [*PROMPT, A, C])[1] == {EOS}
+    assert processor.error is None
+    allowed(processor, [*PROMPT, A, B, A], [*PROMPT, A, C, EOS])  # so it was a sample after all
+    assert isinstance(processor.error, ost.MatcherError)
 
 
 def test_reset_forgets(processor):

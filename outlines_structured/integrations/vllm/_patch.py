@@ -20,7 +20,7 @@ from ._validation import validator, without_compiling
 
 _VLLM = Host(
     "vLLM",
-    "It knows the interface of vLLM 0.32 and 0.35; install one of those, or unset OUTLINES_STRUCTURED_VLLM",
+    "It knows vLLM 0.32, 0.35 and 0.36; install one of those, or unset OUTLINES_STRUCTURED_VLLM",
 )
 _PACKAGE = "vllm.v1.structured_output"
 _REQUEST_KINDS = {"JSON", "JSON_OBJECT", "REGEX", "GRAMMAR", "CHOICE", "STRUCTURAL_TAG"}
@@ -63,23 +63,23 @@ def _validation() -> list[tuple[Any, str, Any]]:
     generate = _VLLM.find(*server, "generate")
     if list(signature(generate).parameters)[:3] != ["self", "prompt", "sampling_params"]:
         raise _VLLM.mismatch("AsyncLLM.generate does not begin with (prompt, sampling_params)")
+
+    def leave_to_us(sampling_params: Any) -> None:
+        """vLLM asks xgrammar while it parses a structural tag, and before it joins tools and a format."""
+
+    xgrammar = f"{_PACKAGE}.backend_xgrammar"
+    _VLLM.require_same_parameters(_VLLM.find(xgrammar, "validate_xgrammar_grammar"), leave_to_us)
     return [
+        (_VLLM.find(xgrammar), "validate_xgrammar_grammar", leave_to_us),
         (_VLLM.find(*params), "_validate_structured_outputs", validate),
         (_VLLM.find(*server), "generate", without_compiling(generate)),
     ]
 
 
 def _tool_calls() -> list[tuple[Any, str, Any]]:
-    parsers, tool_parsers = "vllm.parser.abstract_parser", "vllm.tool_parsers.abstract_tool_parser"
-
-    def supports(structured_outputs: Any) -> bool:
-        """vLLM asks xgrammar before it joins tools and a response format, and drops the tools on a no."""
-        return True
-
-    _VLLM.require_same_parameters(_VLLM.find(parsers, "_xgrammar_supports"), supports)
+    tool_parsers = "vllm.tool_parsers.abstract_tool_parser"
     write_schema = _marking(_VLLM.find(tool_parsers, "get_json_schema_from_tools"))
     return [
-        (_VLLM.find(parsers), "_xgrammar_supports", supports),
         (_VLLM.find(tool_parsers), "get_json_schema_from_tools", write_schema),
         (_VLLM.find("vllm.tool_parsers.utils"), "get_json_schema_from_tools", write_schema),
     ]

@@ -9,7 +9,7 @@ from typing import Any
 from outlines_structured.errors import VocabularyError
 
 from ..table import TokenTable
-from .huggingface import read_compiled, read_tokenizers, read_transformers
+from .huggingface import read_backend, read_compiled, read_tokenizers, read_transformers
 from .llama_cpp import read_llama, read_llama_cpp
 from .standalone import read_sentencepiece, read_tekken, read_tiktoken
 
@@ -50,6 +50,7 @@ _READERS: dict[tuple[str, str], Callable[[Any], TokenTable]] = {
     ("tokenizers", "Tokenizer"): read_tokenizers,
     ("tokenizers", "CompiledTokenizer"): read_compiled,
     ("tokenizers", "BaseTokenizer"): lambda it: read_tokenizers(it._tokenizer),
+    ("fastokens", "_TokenizerShim"): read_backend,
     ("transformers", "PreTrainedTokenizerBase"): read_transformers,
     ("transformers", "ProcessorMixin"): lambda it: read_tokenizer(getattr(it, "tokenizer", None)),
     ("transformers", "MistralCommonBackend"): lambda it: read_tokenizer(it.tokenizer),

@@ -44,12 +44,23 @@ def read_tokenizers(tokenizer: Any, compiled: Any = None) -> TokenTable:
 def read_compiled(compiled: Any) -> TokenTable:
     """A `CompiledTokenizer` shows its decoder only in what it pickles, which is its tokenizer.json."""
     _, (settings,) = compiled.__reduce__()
-    return read_tokenizers(import_module("tokenizers").Tokenizer.from_str(settings.decode()), compiled)
+    return _read_settings(settings.decode(), compiled)
+
+
+def read_backend(backend: Any) -> TokenTable:
+    """The inside of a transformers tokenizer. fastokens puts a stand-in there that hides its parts."""
+    if type(backend).__module__.partition(".")[0] == "fastokens":
+        return _read_settings(backend.to_str())
+    return read_tokenizers(backend)
+
+
+def _read_settings(settings: str, compiled: Any = None) -> TokenTable:
+    return read_tokenizers(import_module("tokenizers").Tokenizer.from_str(settings), compiled)
 
 
 def read_transformers(tokenizer: Any) -> TokenTable:
     if hasattr(tokenizer, "backend_tokenizer"):
-        table = read_tokenizers(tokenizer.backend_tokenizer)
+        table = read_backend(tokenizer.backend_tokenizer)
     else:
         table = _read_python_tokenizer(tokenizer)
     named = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True))
