@@ -152,6 +152,19 @@ def _without_repeats(pairs):
     return dict(pairs)
 
 
+def keeps_key_order(keys, schema, key_order):
+    """Whether a flat object's keys come as `key_order` demands. Its required keys must all be declared."""
+    declared = list(schema["properties"])
+    required = [key for key in declared if key in schema.get("required", ())]
+    ordered = {"schema": declared, "required": required, "any": []}[key_order]
+    places = [
+        ordered.index(key) if key in ordered else len(ordered)
+        for key in keys
+        if key in ordered or key not in declared
+    ]
+    return places == sorted(places)
+
+
 def small_vocabulary(alphabet, pieces, rng):
     """Every byte of the alphabet, and random stretches of the pieces, which may cut a character in two."""
     tokens = {bytes([byte]) for byte in alphabet.encode()}

@@ -18,6 +18,7 @@ from ..constraints import (
     StructuralTag,
 )
 from ..constraints.dialect import grammar_constraint
+from ..constraints.json_schema import KEY_ORDERS
 from ..errors import Error
 from .files import read_schema, read_text
 
@@ -69,7 +70,9 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
     one.add_argument("--json-object", action="store_true", help="any JSON object")
 
     schema = parser.add_argument_group("with --schema", argument_default=argparse.SUPPRESS)
-    schema.add_argument("--key-order", choices=("schema", "any"), help="the order of an object's keys")
+    schema.add_argument(
+        "--key-order", choices=KEY_ORDERS, help="which keys keep the schema's order (default: required)"
+    )
     schema.add_argument(
         "--whitespace",
         type=_whitespace,

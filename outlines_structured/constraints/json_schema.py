@@ -6,13 +6,15 @@ import json
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ..errors import ConstraintError
 from ..extras import import_extra
 from .base import Constraint, require_text
 from .schema_text import document_text, schema_text
 
+KeyOrder = Literal["required", "schema", "any"]
+KEY_ORDERS = get_args(KeyOrder)
 DEFAULT_MAX_DIGITS = 40
 _MOST_DIGITS = 1_000_000
 _WIDEST_INDENT = 16
@@ -27,7 +29,8 @@ class JsonSchema(Constraint):
     Args:
         schema: JSON text, a dict, or a Python type that Pydantic knows. A response format or a tool's
             declaration stands for the schema in it.
-        key_order: "schema" for the order in which the schema mentions the keys, or "any".
+        key_order: With "required", the required keys keep the schema's order and an optional key may come
+            anywhere. With "schema" all keys keep that order, and with "any" none do.
         whitespace: "flexible" for a bounded amount between tokens, "compact" for none, or the width of
             a fixed indent as in `json.dumps`.
         strict: With False, a keyword that cannot be enforced is dropped and listed in the notes.
@@ -39,7 +42,7 @@ class JsonSchema(Constraint):
     saved_as = "JsonSchema"
 
     text: str
-    key_order: Literal["schema", "any"]
+    key_order: KeyOrder
     whitespace: Literal["flexible", "compact"] | int
     strict: bool
     references: tuple[tuple[str, str], ...]
@@ -51,14 +54,14 @@ class JsonSchema(Constraint):
         self,
         schema: Any,
         *,
-        key_order: Literal["schema", "any"] = "schema",
+        key_order: KeyOrder = "required",
         whitespace: Literal["flexible", "compact"] | int = "flexible",
         strict: bool = True,
         references: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         max_digits: int | None = DEFAULT_MAX_DIGITS,
     ) -> None:
-        if key_order not in ("schema", "any"):
-            raise ConstraintError(f"key_order must be 'schema' or 'any', not {key_order!r}")
+        if key_order not in KEY_ORDERS:
+            raise ConstraintError(f"key_order must be 'required', 'schema' or 'any', not {key_order!r}")
         is_indent = type(whitespace) is int and 0 <= whitespace <= _WIDEST_INDENT
         if not is_indent and whitespace not in ("flexible", "compact"):
             raise ConstraintError(

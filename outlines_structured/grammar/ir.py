@@ -158,6 +158,7 @@ class Member:
     key: Text | Terminal | Rule
     value: Text | Terminal | Rule
     required: bool = False
+    ordered: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -167,13 +168,14 @@ class Members:
     Each of `named` comes at most once; its key is usually a `Text`, quotes included. Each of `others`
     comes any number of times, at least once if required; its key is a distinct terminal, which must
     exclude the named keys itself. Write that as `And([keys, Not(Alt([Text(name), ...]))])`: the engine
-    has a fast path for it. When `ordered`, the named members keep their order and precede the others.
+    has a fast path for it. The named members that are `ordered` keep their order among themselves, and
+    precede the others. The rest of the named members may come anywhere.
+
     `supply` is how many different keys the optional `others` offer together; None means enough for `min`.
     """
 
     named: Sequence[Member]
     others: Sequence[Member]
-    ordered: bool
     empty: Text | Terminal | Rule
     open: Text | Terminal | Rule
     colon: Text | Terminal | Rule

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import permutations
 from random import Random
 
 import pytest
@@ -11,6 +12,7 @@ from outlines_structured.conformance._texts import EOS, OTHER_EOS, after, allowe
 
 from ..helpers import fits
 from ..pitfalls import PITFALLS, constraint_of
+from ..reference import keeps_key_order
 
 WRAPPERS = ["xgrammar", "regex"]
 INTEGER = {"type": "integer"}
@@ -133,7 +135,7 @@ def test_characters_that_take_several_tokens(name, gpt2_tokenizer):
 
 
 @pytest.mark.parametrize("name", WRAPPERS)
-@pytest.mark.parametrize("key_order", ["schema", "any"])
+@pytest.mark.parametrize("key_order", ["required", "schema", "any"])
 @pytest.mark.parametrize("bounds", [{}, {"minProperties": 2}, {"maxProperties": 2}, {"minProperties": 3}])
 @pytest.mark.parametrize("required", ["", "b", "ac"])
 def test_objects_take_exactly_the_subsets_of_keys_that_fit(name, key_order, bounds, required):
@@ -150,14 +152,22 @@ def test_objects_take_exactly_the_subsets_of_keys_that_fit(name, key_order, boun
     def takes_keys(keys):
         return fits(compiled, "{" + ",".join(f'"{key}":1' for key in keys) + "}")
 
-    for keys in ("", "a", "b", "c", "ab", "ac", "bc", "abc"):
-        fits = bounds.get("minProperties", 0) <= len(keys) <= bounds.get("maxProperties", 3)
-        fits &= set(required) <= set(keys)
-        assert takes_keys(keys) == fits, keys
-        if len(keys) > 1:
-            in_any_order = key_order == "any" and not any("key_order" in note for note in compiled.notes)
-            assert takes_keys(keys[::-1]) == (fits and in_any_order), keys
-        assert not keys or not takes_keys(keys + keys[0])
+    is_narrowed = any("key_order" in note for note in compiled.notes)
+    assert not is_narrowed or name == "regex" or bounds
+    for keys in (keys for count in range(4) for keys in permutations("abc", count)):
+        is_valid = bounds.get("minProperties", 0) <= len(keys) <= bounds.get("maxProperties", 3)
+        is_valid &= set(required) <= set(keys)
+        is_valid &= keeps_key_order(keys, schema, "schema" if is_narrowed else key_order)
+        assert takes_keys(keys) == is_valid, keys
+        assert not keys or not takes_keys(keys + keys[:1])
+
+
+def test_xgrammar_takes_undeclared_keys_after_the_required_ones():
+    schema = {"type": "object", "properties": dict.fromkeys("abc", INTEGER), "required": ["a", "c"]}
+    compiled = compile_on("xgrammar", ost.JsonSchema(schema))
+    for keys in permutations("abcx"):
+        text = json.dumps(dict.fromkeys(keys, 1))
+        assert fits(compiled, text) == keeps_key_order(keys, schema, "required"), keys
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from ..reference import (
     JsonReference,
     ListedReference,
     compare_masks,
+    keeps_key_order,
     random_sentence,
     small_vocabulary,
 )
@@ -188,6 +189,34 @@ def random_finite_schema(rng, depth):
     return schema, [
         dict(some) for both in members for count in range(3) for some in permutations(both, count)
     ]
+
+
+@pytest.mark.parametrize("key_order", ["required", "schema", "any"])
+@pytest.mark.parametrize("seed", seeds(16))
+def test_a_random_object_in_each_key_order(seed, key_order):
+    rng = random.Random(seed)
+    declared = rng.sample("abcd", rng.randint(2, 4))
+    schema = {
+        "type": "object",
+        "properties": {key: {"const": 1} for key in declared},
+        "required": rng.sample(declared, rng.randint(0, 2)),
+        "propertyNames": {"enum": [*declared, *"xy"[: rng.randint(0, 6 - len(declared))]]},
+        "additionalProperties": {"const": 1},
+        **rng.choice([{}, {"minProperties": rng.randint(2, 4)}, {"maxProperties": rng.randint(2, 4)}]),
+    }
+    names = schema["propertyNames"]["enum"]
+    counts = range(schema.get("minProperties", 0), schema.get("maxProperties", len(names)) + 1)
+    texts = {
+        "{" + ",".join(f'"{key}":1' for key in keys) + "}"
+        for count in counts
+        for keys in permutations(names, count)
+        if set(schema["required"]) <= set(keys) and keeps_key_order(keys, schema, key_order)
+    }
+    vocabulary = small_vocabulary('{}":,1abcdxy', [*"abcdxy", '":1,"', '":1}', '{"'], rng)
+    constraint = ost.JsonSchema(schema, whitespace="compact", key_order=key_order)
+    check_unless_empty(
+        constraint, vocabulary, ListedReference(texts.__contains__, texts), rng, walks=3, steps=24
+    )
 
 
 @pytest.mark.parametrize("seed", seeds(40))

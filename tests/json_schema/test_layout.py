@@ -1,10 +1,13 @@
 """Key order and whitespace."""
 
 import json
+from itertools import permutations
 
 import pytest
 
 import outlines_structured as ost
+
+from .walker import Language
 
 DOCUMENT = {"a": [1, {"b": [], "c": {}}, [[None]]], "d": "x"}
 
@@ -24,15 +27,59 @@ def declares(*names):
     ],
 )
 def test_keys_come_in_the_order_of_mention(language, schema):
-    ordered, free = language(schema), language(schema, key_order="any")
+    ordered, free = language(schema, key_order="schema"), language(schema, key_order="any")
     orders = ["xyz", "xzy", "yxz", "zxy"]
     assert [order for order in orders if ordered.has(dict.fromkeys(order, 1))] == ["xyz"]
     assert all(free.has(dict.fromkeys(order, 1)) for order in orders)
 
 
+def orders_in(compiled, keys):
+    return ["".join(order) for order in permutations(keys) if compiled.has(dict.fromkeys(order, 1))]
+
+
+def test_by_default_only_required_keys_keep_their_order(language):
+    compiled = language({**declares("x", "y", "z"), "required": ["z", "x"]})
+    assert orders_in(compiled, "xyz") == ["xyz", "xzy", "yxz"]
+    assert orders_in(compiled, "xyzw") == ["xyzw", "xzyw", "xzwy", "yxzw"]
+    assert '{"y":1,"x":1,"z":1,"y":1}' not in compiled
+    assert len(orders_in(language(declares("x", "y")), "xyw")) == 6
+
+
+def test_a_key_that_only_a_dependency_demands_is_still_free(language):
+    compiled = language({**declares("x", "y", "z"), "dependentRequired": {"z": ["x"]}})
+    assert orders_in(compiled, "xz") == ["xz", "zx"]
+    assert not compiled.has({"z": 1})
+
+
+def test_required_keys_may_follow_the_branch_or_the_later_properties(language):
+    compiled = language({"anyOf": [declares("z")], **declares("x", "y", "z"), "required": ["x", "y", "z"]})
+    assert orders_in(compiled, "xyz") == ["xyz", "zxy"]
+
+
+@pytest.mark.parametrize(("key_order", "fits"), [("required", True), ("schema", False)])
+def test_json_inside_a_string_follows_the_order_around_it(language, key_order, fits):
+    inner = {
+        "type": "object",
+        "properties": {key: {"const": 1} for key in "xy"},
+        "additionalProperties": False,
+    }
+    compiled = language({"type": "string", "x-outlines": {"json": inner}}, key_order=key_order)
+    assert compiled.has('{"x":1,"y":1}')
+    assert compiled.has('{"y":1,"x":1}') == fits
+
+
+def test_tags_and_lark_keep_the_order_of_their_own_engines(byte_vocabulary):
+    schema = {"type": "object", **declares("x", "y")}
+    tag = {"type": "structural_tag", "format": {"type": "json_schema", "json_schema": schema}}
+    for constraint in (ost.Lark(f"start: %json {json.dumps(schema)}"), ost.StructuralTag(tag)):
+        compiled = Language(ost.get_backend("native", byte_vocabulary).compile(constraint))
+        assert orders_in(compiled, "xy") == ["xy"]
+
+
 def test_branches_that_only_refine_later_properties_allow_either_order(language):
     compiled = language(
-        {"anyOf": [declares("z"), declares("z") | {"required": ["x"]}], **declares("x", "y", "z")}
+        {"anyOf": [declares("z"), declares("z") | {"required": ["x"]}], **declares("x", "y", "z")},
+        key_order="schema",
     )
     assert [order for order in ["xyz", "zxy", "yxz"] if compiled.has(dict.fromkeys(order, 1))] == [
         "xyz",

@@ -41,7 +41,7 @@ def check(language, schema, key_order, probes):
 
 
 @SETTINGS
-@given(schemas(), st.sampled_from(["any", "schema"]), st.lists(values, min_size=10, max_size=10))
+@given(schemas(), st.sampled_from(["any", "required", "schema"]), st.lists(values, min_size=10, max_size=10))
 def test_a_grammar_has_only_valid_documents_and_all_of_them_unless_it_says_so(
     language, schema, key_order, probes
 ):

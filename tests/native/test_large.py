@@ -10,12 +10,13 @@ import regex
 import outlines_structured as ost
 
 from ..helpers import mask
+from ..reference import keeps_key_order
 from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 
 
-@pytest.mark.parametrize("key_order", ["schema", "any"])
+@pytest.mark.parametrize("key_order", ["required", "schema", "any"])
 @pytest.mark.parametrize("seed", range(8))
 def test_a_large_object_has_the_masks_that_it_would_have_key_by_key(seed, key_order):
     rng = random.Random(seed)
@@ -36,7 +37,10 @@ def test_a_large_object_has_the_masks_that_it_would_have_key_by_key(seed, key_or
     finished = 0
     for _ in range(6):
         chosen = sorted({*rng.sample(keys, rng.choice([3, len(keys) - 20])), *required}, key=keys.index)
-        chosen = chosen if key_order == "schema" else rng.sample(chosen, len(chosen))
+        while key_order != "schema":
+            rng.shuffle(chosen)
+            if keeps_key_order(chosen, schema, key_order):
+                break
         values = {key: 1 if schema["properties"][key]["type"] == "integer" else "a" for key in chosen}
         text = json.dumps(values, ensure_ascii=False, separators=(",", ":"))
         for tail in ("}", ',"a":1}', ',"other":1}'):

@@ -171,17 +171,22 @@ Node IrReader::build(const Frame& frame) {
   };
   key_.assign(1, frame.kind);
   if (frame.kind == Grammar::kMembers) {
-    key_.insert(key_.end(),
-                {flag(object, ir().ordered), count(field(object, ir().min)), count(field(object, ir().max)),
-                 count(field(object, ir().supply)), Id(elements(field(object, ir().named)).size())});
+    const auto named = elements(field(object, ir().named));
+    key_.insert(key_.end(), {0, count(field(object, ir().min)), count(field(object, ir().max)),
+                             count(field(object, ir().supply)), Id(named.size())});
     auto child = children.begin() + ir().punctuation.size();
     key_.insert(key_.end(), children.begin(), child);
+    std::vector<Id> later;  // The ordered members come first.
     for (PyObject* group : {ir().named, ir().others}) {
       for (PyObject* member : elements(field(object, group))) {
-        key_.insert(key_.end(), {child[0], child[1], flag(member, ir().required)});
+        const bool is_ordered = group == ir().named && flag(member, ir().ordered);
+        std::vector<Id>& list = is_ordered ? key_ : later;
+        list.insert(list.end(), {child[0], child[1], flag(member, ir().required)});
+        key_[1 + Members::kOrderedCount] += is_ordered;
         child += 2;
       }
     }
+    append(key_, later);
   } else {
     key_.insert(key_.end(), children.begin(), children.end());
   }

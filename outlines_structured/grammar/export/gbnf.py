@@ -63,7 +63,9 @@ def _with_single_keys(start: ir.Rule) -> ir.Rule:
         required = [other for other in body.others if other.required]
         if len(required) > 1:
             raise InexpressibleError("GBNF cannot keep two required keys apart that the schema does not name")
-        copy.body = replace(body, named=[*map(member, (*body.named, *(required or body.others)))], others=())
+        come_last = any(named.ordered for named in body.named)
+        singles = [replace(other, ordered=come_last) for other in required or body.others]
+        copy.body = replace(body, named=[*map(member, (*body.named, *singles))], others=())
     return copies[start]
 
 

@@ -82,24 +82,24 @@ uint32_t Members::length() const {
   return finite(brackets + members - grammar_.length(punctuation(kComma)));
 }
 
-// The member that none may pass over: in an ordered object, the next required one that is named.
+// The next ordered member that is required. No later ordered member, and no other member, may pass it.
 Id Members::first_due(const Progress& progress, const KeyTrie& trie) const {
   const auto due = std::ranges::lower_bound(trie.required, progress.position);
-  return args_[kOrdered] && due != trie.required.end() && is_named(*due) ? *due : kNone;
+  return due != trie.required.end() && is_ordered(*due) ? *due : kNone;
 }
 
 Id Members::count_offered(const Progress& progress, const KeyTrie& trie) const {
-  if (!args_[kOrdered])
-    return named_count() -
-           Id(std::ranges::lower_bound(progress.taken, named_count()) - progress.taken.begin());
-  return std::min(first_due(progress, trie), named_count() - 1) + 1 - progress.position;
+  const Id due = first_due(progress, trie);
+  const Id free_taken = Id(std::ranges::lower_bound(progress.taken, named_count()) - progress.taken.begin());
+  return (due == kNone ? ordered_count() : due + 1) - progress.position + named_count() - ordered_count() -
+         free_taken;
 }
 
 bool Members::offers(const Progress& progress, const KeyTrie& trie, Ids sorted_members) const {
-  const auto next =
-      std::find_if(std::ranges::lower_bound(sorted_members, progress.position), sorted_members.end(),
-                   [&](Id member) { return is_available(progress, member); });
-  return next != sorted_members.end() && *next <= first_due(progress, trie);
+  const auto next = std::ranges::lower_bound(sorted_members, progress.position);
+  if (next != sorted_members.end() && is_ordered(*next) && *next <= first_due(progress, trie)) return true;
+  return std::any_of(std::lower_bound(next, sorted_members.end(), ordered_count()), sorted_members.end(),
+                     [&](Id member) { return is_available(progress, member); });
 }
 
 bool Members::may_close(const Progress& progress, const KeyTrie* trie) const {
@@ -126,24 +126,30 @@ std::vector<Id> Members::choices(const Progress& progress, const KeyTrie* withou
   if (has_supply) possible += supply_left(progress);
 
   std::vector<Id> members;
-  for (Id member = first; member < size(); ++member) {
+  const auto offer = [&](Id member, uint64_t passed) {
+    const bool fits =
+        args_[kMax] == kUnbounded || progress.count + needed < args_[kMax] || is_needed(progress, member);
+    const uint64_t most = progress.count + possible - std::min(possible, passed);
+    if (fits && most >= args_[kMin]) members.push_back(member);
+  };
+  uint64_t passed = 0;  // The ordered members that are lost by taking a later one.
+  bool is_due = false;
+  for (Id member = first; is_ordered(member) && !is_due; ++member) {
     if (!is_usable(member)) continue;
-    const bool is_due = is_needed(progress, member);
-    const bool fits = is_due || args_[kMax] == kUnbounded || progress.count + needed < args_[kMax];
-    if (fits && progress.count + possible >= args_[kMin]) members.push_back(member);
-    if (args_[kOrdered] && is_named(member)) {
-      if (is_due) break;
-      possible -= possible > 0;
-    }
+    offer(member, passed++);
+    is_due = is_required(member);
+  }
+  for (Id member = std::max(first, ordered_count()); member < (is_due ? named_count() : size()); ++member) {
+    if (is_usable(member)) offer(member, is_named(member) ? 0 : passed);
   }
   return members;
 }
 
 void Members::take(Progress& progress, Id member) const {
-  if (is_named(member) ? !args_[kOrdered] : is_needed(progress, member)) {
+  if (is_named(member) ? !is_ordered(member) : is_needed(progress, member)) {
     progress.taken.insert(std::ranges::upper_bound(progress.taken, member), member);
   }
-  if (args_[kOrdered]) progress.position = std::min(member + 1, args_[kNamedCount]);
+  if (is_ordered(member) || !is_named(member)) progress.position = std::min(member + 1, ordered_count());
   if (args_[kMax] != kUnbounded || progress.count < args_[kMin]) ++progress.count;
   const bool counts_supply = progress.count < args_[kMin] && args_[kSupply] != kUnbounded;
   progress.others = counts_supply ? progress.others + (!is_named(member) && !is_required(member)) : 0;

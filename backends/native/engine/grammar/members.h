@@ -1,8 +1,9 @@
 // A JSON object (ir.Members) as a state machine that is never unrolled.
 //
 // An object has *named* members, one for each declared key, each of which may come once. Its *other*
-// members stand for families of keys, such as additionalProperties, and may come many times. Members are
-// numbered with the named ones first. With n optional keys in any order there are 2^n states, so a state
+// members stand for families of keys, such as additionalProperties, and may come many times. A named member
+// is *ordered* or *free*. The ordered ones keep their order and precede the others, and a free one may come
+// anywhere. Members are numbered so: ordered, free, other. With n free keys there are 2^n states, so a state
 // is just a `Progress`, and `choices` and `take` work out the moves when they are needed.
 //
 // The *supply* is the number of different keys that the optional other members have between them. It
@@ -17,7 +18,7 @@ class Members {
  public:
   // The arguments of the node. A key, a value and whether it is required follow for each member.
   enum Field : Id {
-    kOrdered,
+    kOrderedCount,
     kMin,
     kMax,
     kSupply,
@@ -33,20 +34,22 @@ class Members {
   // What an object holds so far. A field stays 0 or empty where it could not change what may follow, so
   // that objects with the same future have the same progress.
   struct Progress {
-    uint32_t position = 0;    // In an ordered object, the first named member that can still come.
+    uint32_t position = 0;    // The first ordered member that can still come.
     uint32_t count = 0;       // The members so far. Without a maximum, it stops at the minimum.
     uint32_t others = 0;      // How much of the supply is used, until the minimum is reached.
-    std::vector<Id> taken{};  // Sorted: the required others that came, and if unordered the named ones.
+    std::vector<Id> taken{};  // Sorted: the free members and the required others that came.
   };
 
   Members(const Grammar& grammar, Node node) : grammar_(grammar), args_(grammar.args(node)) {}
 
+  Id ordered_count() const { return args_[kOrderedCount]; }
   Id named_count() const { return args_[kNamedCount]; }
   // For the fields from kEmpty on.
   Node punctuation(Field field) const { return Node(args_[field]); }
   Id size() const { return Id((args_.size() - kFieldCount) / 3); }
   Node key(Id member) const { return Node(args_[kFieldCount + 3 * member]); }
   Node value(Id member) const { return Node(args_[kFieldCount + 3 * member + 1]); }
+  bool is_ordered(Id member) const { return member < ordered_count(); }
   bool is_named(Id member) const { return member < args_[kNamedCount]; }
 
   bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }

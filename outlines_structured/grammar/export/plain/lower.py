@@ -25,7 +25,7 @@ from outlines_structured.grammar.meter import NODE_COST, Meter
 from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context
 from .json_escapes import escape_chars, escape_text
-from .members import expand_members
+from .members import expand_members, rules_for_free_keys
 from .nodes import CycleError, InexpressibleError, Tokens, fold, refuse_token_budget, rewrite, with_children
 from .prune import prune
 from .scopes import part_without_context
@@ -35,6 +35,8 @@ _NEEDS_AUTOMATON = (ir.And, ir.Not, ir.Ahead, ir.Behind, ir.Multiple)
 _SHORT_LENGTH = 63
 _WORK_PER_STATE = 1000
 _SHORT_EXPRESSION, _LONG_EXPRESSION = 200, 20_000
+_ORDER_RULES_PER_OBJECT, _ORDER_RULES = 256, 4096
+"""What may be spent on letting keys come in other orders than the schema's."""
 
 
 def to_plain(grammar: ir.Grammar, solver: ir.Solver, *, for_regex: bool = False) -> ir.Grammar:
@@ -71,6 +73,7 @@ class _Lowering:
         self._solver = solver
         self._for_regex = for_regex
         self._states_left = solver.meter.limits.compile_work // _WORK_PER_STATE
+        self._order_rules_left = 0 if for_regex else _ORDER_RULES
         self._spell_chars = cache(escape_chars)
         self._spelled: dict[Part, ir.Node] = {}
         self._finite: dict[Part, None] = {}
@@ -97,7 +100,11 @@ class _Lowering:
                     self.notes.append(
                         "additionalProperties: objects take only the keys that the schema names"
                     )
-        return expand_members(members, plain, self.notes, keep_order=self._for_regex)
+        rules = rules_for_free_keys(members)
+        if rules is None or rules > min(self._order_rules_left, _ORDER_RULES_PER_OBJECT):
+            return expand_members(members, plain, self.notes, keep_order=True)
+        self._order_rules_left -= rules
+        return expand_members(members, plain, self.notes, keep_order=False)
 
     def _nests_freely(self, node: ir.Node) -> bool:
         try:

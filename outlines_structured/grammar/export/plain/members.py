@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import combinations, compress
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part
@@ -11,16 +12,32 @@ from outlines_structured.grammar.build import alt, repeat, seq
 
 from .nodes import InexpressibleError
 
-_MAX_UNORDERED = 6
-"""Every order of n keys takes 2**n rules."""
+_MOST_FREE_KEYS = 6
+"""Every order of n keys takes 2**n rules, for each place among the keys that keep their order."""
 
 _MAX_COUNTING_RULES = 20_000
+
+_Listed = Sequence[tuple[ir.Node, bool]]
+"""Members, each with whether it is required."""
+
+
+def rules_for_free_keys(members: ir.Members) -> int | None:
+    """How many rules let the keys that keep no order come anywhere. None where that is not attempted."""
+    free = sum(not member.ordered for member in members.named)
+    if free > _MOST_FREE_KEYS or _is_counted(members) or any(other.required for other in members.others):
+        return None
+    return (len(members.named) - free + 1) << free if free else 0
+
+
+def _is_counted(members: ir.Members) -> bool:
+    required = sum(member.required for member in (*members.named, *members.others))
+    return members.min > max(required, 1) or members.max is not None
 
 
 def expand_members(
     members: ir.Members, plain: Mapping[Part, ir.Node], notes: list[str], *, keep_order: bool
 ) -> ir.Node:
-    """`plain` holds the plain form of each part of `members`."""
+    """`plain` holds the plain form of each part of `members`. `keep_order` narrows to the schema's order."""
 
     def pair(member: ir.Member) -> ir.Node:
         body = seq([plain[member.key], plain[members.colon], plain[member.value]])
@@ -30,23 +47,25 @@ def expand_members(
     listed = [(pair(member), member.required) for member in (*members.named, *witnesses)]
     other = alt(map(pair, members.others))
     comma = plain[members.comma]
-    required = sum(is_required for _, is_required in listed)
-    counted = members.min > max(required, 1) or members.max is not None
-    unordered = not members.ordered and len(listed) + bool(members.others) > 1
+    is_free = [not member.ordered for member in members.named]
+    has_orders = any(is_free) and len(listed) + bool(members.others) > 1
 
-    if unordered and not (keep_order or counted or witnesses) and len(listed) <= _MAX_UNORDERED:
-        some = _in_any_order(listed, other, comma)
+    if has_orders and not keep_order:
+        ordered = [entry for entry, free in zip(listed, is_free, strict=True) if not free]
+        some = _with_free_keys(ordered, list(compress(listed, is_free)), other, comma)
     else:
-        if unordered:
+        if has_orders:
             notes.append("key_order: some objects take their keys only in the order of the schema")
-        if witnesses and members.ordered:
+        elif witnesses:
             notes.append("an additional key that the schema demands comes before the other additional keys")
+        counted = _is_counted(members)
         some = _counted(listed, other, comma, members, notes) if counted else _in_order(listed, other, comma)
-    none = plain[members.empty] if members.min == required == 0 else ir.NOTHING
+    may_be_empty = members.min == 0 and not any(is_required for _, is_required in listed)
+    none = plain[members.empty] if may_be_empty else ir.NOTHING
     return alt([seq([plain[members.open], some, plain[members.close]]), none])
 
 
-def _in_order(listed: Sequence[tuple[ir.Node, bool]], other: ir.Node, comma: ir.Node) -> ir.Node:
+def _in_order(listed: _Listed, other: ir.Node, comma: ir.Node) -> ir.Node:
     """One member or more. Each is written at most twice, so that a regex stays linear."""
     more = repeat(seq([comma, other]), 0, None)
     first = next((index for index, (_, required) in enumerate(listed) if required), None)
@@ -65,23 +84,47 @@ def _in_order(listed: Sequence[tuple[ir.Node, bool]], other: ir.Node, comma: ir.
     )
 
 
-def _in_any_order(listed: Sequence[tuple[ir.Node, bool]], other: ir.Node, comma: ir.Node) -> ir.Node:
-    @cache
-    def one_of(unused: frozenset[int]) -> ir.Node:
-        return alt(seq([listed[index][0], rest(unused - {index})]) for index in sorted(unused))
+def _with_free_keys(ordered: _Listed, free: _Listed, other: ir.Node, comma: ir.Node) -> ir.Node:
+    """One member or more. A rule stands for a place among `ordered` and for the `free` ones still unused."""
+
+    def is_settled(place: int) -> bool:
+        return not any(is_required for _, is_required in ordered[place:])
 
     @cache
-    def rest(unused: frozenset[int]) -> ir.Node:
-        may_stop = not any(listed[index][1] for index in unused)
-        named = repeat(seq([comma, one_of(unused)]), 0 if may_stop else 1, 1)
-        return ir.Rule("members", seq([repeat(seq([comma, other]), 0, None), named]))
+    def next_named(place: int, unused: frozenset[int]) -> ir.Node:
+        ways = []
+        for after, (member, is_required) in enumerate(ordered[place:], place + 1):
+            ways.append(seq([member, rests[after, unused]]))
+            if is_required:
+                break
+        return alt(
+            [*ways, *(seq([free[index][0], rests[place, unused - {index}]]) for index in sorted(unused))]
+        )
 
-    everything = frozenset(range(len(listed)))
-    return alt([one_of(everything), seq([other, rest(everything)])])
+    def next_member(place: int, unused: frozenset[int]) -> ir.Node:
+        further = seq([other, rests[len(ordered), unused]]) if is_settled(place) else ir.NOTHING
+        return alt([next_named(place, unused), further])
+
+    subsets = [
+        frozenset(one) for size in range(len(free) + 1) for one in combinations(range(len(free)), size)
+    ]
+    rests = {
+        (place, unused): ir.Rule("members", ir.NOTHING)
+        for place in range(len(ordered) + 1)
+        for unused in subsets
+    }
+    for (place, unused), rule in rests.items():
+        least = int(not is_settled(place) or any(free[index][1] for index in unused))
+        if place < len(ordered):
+            rule.body = repeat(seq([comma, next_member(place, unused)]), least, 1)
+        else:
+            named = repeat(seq([comma, next_named(place, unused)]), least, 1)
+            rule.body = seq([repeat(seq([comma, other]), 0, None), named])
+    return next_member(0, subsets[-1])
 
 
 def _counted(
-    listed: Sequence[tuple[ir.Node, bool]],
+    listed: _Listed,
     other: ir.Node,
     comma: ir.Node,
     members: ir.Members,

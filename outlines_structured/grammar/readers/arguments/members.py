@@ -94,7 +94,7 @@ class ArgumentWriter:
         if (member.value, closer) not in self._values:
             value = self._tagged(by_type(member.value), closer)
             self._values[member.value, closer] = as_symbol(value, "value")
-        return ir.Member(as_key(key), self._values[member.value, closer], member.required)
+        return replace(member, key=as_key(key), value=self._values[member.value, closer])
 
     def _key(self, key: ir.Node) -> ir.Node:
         style, spelling = self._style, self._spelling

@@ -114,7 +114,7 @@ class Json:
             return self.copy(body)
         named, others = (
             [
-                ir.Member(self._key(one.key), as_symbol(self.copy(one.value), "value"), one.required)
+                replace(one, key=self._key(one.key), value=as_symbol(self.copy(one.value), "value"))
                 for one in group
             ]
             for group in (body.named, body.others)

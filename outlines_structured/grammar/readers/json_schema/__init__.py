@@ -27,6 +27,7 @@ from .writing.writer import Writer
 
 _DEFAULT = JsonSchema({"type": "object"})
 """Any object, and the default options."""
+_IN_SCHEMA_ORDER = JsonSchema({"type": "object"}, key_order="schema")
 _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
@@ -45,8 +46,9 @@ def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
 
 
 def _write(schema: JsonSchema, logic: Logic, root: Term) -> ir.Grammar:
-    ordered = schema.key_order == "schema"
-    writer = Writer(logic, ordered=ordered, whitespace=schema.whitespace, max_digits=schema.max_digits)
+    writer = Writer(
+        logic, key_order=schema.key_order, whitespace=schema.whitespace, max_digits=schema.max_digits
+    )
     return writer.grammar(root)
 
 
@@ -80,8 +82,10 @@ class _Terms:
     def _inside_string(self, top: Target) -> ir.Grammar:
         if any(top.raw is around.raw for around in self.tops):
             raise InsideItself
-        with _Terms(_DEFAULT, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (logic, root):
-            return _write(_DEFAULT, logic, root)
+        # Saved grammars that name another order have the schema's order inside their strings.
+        options = _DEFAULT if self.options.key_order == "required" else _IN_SCHEMA_ORDER
+        with _Terms(options, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (logic, root):
+            return _write(options, logic, root)
 
 
 def _has_dynamic_references(text: str) -> bool:

@@ -110,7 +110,7 @@ class _Reader:
             raise ConstraintError("of x-guidance, only whitespace_flexible is supported")
         is_flexible = options.get("whitespace_flexible", True)
         node, notes = self._reading.part(
-            JsonSchema(text, whitespace="flexible" if is_flexible else "compact")
+            JsonSchema(text, key_order="schema", whitespace="flexible" if is_flexible else "compact")
         )
         self.notes |= dict.fromkeys(f"in a %json, {note}" for note in notes)
         return with_few_escapes(node, self._meter)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from json.encoder import encode_basestring
@@ -31,10 +31,11 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
     regions = regions_of(writer.context, shape)
     if not shape.witnesses:
         members = members_of(writer, shape, regions, depth)
-        if not (shape.restated and writer.ordered):
+        if not shape.restated:
             return members
-        leading = shape.declared[: len(shape.restated)]
-        if leading == shape.restated or set(leading) != set(shape.restated):
+        leading, ordered = shape.declared[: len(shape.restated)], _ordered_names(writer, shape).__contains__
+        is_same = list(filter(ordered, leading)) == list(filter(ordered, shape.restated))
+        if is_same or set(leading) != set(shape.restated):
             return members
         reordered = replace(shape, declared=shape.restated + shape.declared[len(leading) :])
         return ir.Alt(
@@ -52,6 +53,13 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
     return alt(ir.Rule(name, members_of(writer, piece, regions, depth, demands)) for piece, demands in kept)
 
 
+def _ordered_names(writer: Writer, shape: Objects) -> Container[str]:
+    """The names that keep their order. One that only a dependency or a negation demands stays free."""
+    if writer.key_order == "required":
+        return shape.required.intersection(shape.listed)
+    return shape.properties if writer.key_order == "schema" else ()
+
+
 def members_of(
     writer: Writer, shape: Objects, regions: Sequence[Region], depth: int, demands: _Demands = ()
 ) -> ir.Members:
@@ -60,9 +68,9 @@ def members_of(
     writer.context.charge((30 + 5 * len(regions)) * len(properties) + 100 * len(regions) + letters)
     placed: Iterable[str] = properties
     others = []
-    if writer.ordered and len(shape.declared) == len(properties):
+    if writer.key_order != "any" and len(shape.declared) == len(properties):
         placed = shape.declared
-    elif writer.ordered:
+    elif writer.key_order != "any":
         placed = dict.fromkeys(shape.declared + shape.listed)
         for name, term in properties.items():
             if name not in placed and term is not FALSE:
@@ -70,16 +78,16 @@ def members_of(
                     ir.Text(name), ir.Encoding.JSON_STRING, encode_basestring(name), distinct=True
                 )
                 others.append(ir.Member(key, writer.symbol(term, inside, name), name in required))
-    symbol = writer.symbol
+    symbol, ordered = writer.symbol, _ordered_names(writer, shape)
     named = []
     for name in placed:
         if (term := properties[name]) is not FALSE:
             text = ir.Text(encode_basestring(name))
-            named.append(ir.Member(text, symbol(term, inside, name), name in required))
+            named.append(ir.Member(text, symbol(term, inside, name), name in required, name in ordered))
     marks = writer.punctuation(depth)
     empty, opening, closing = marks.object
     members = ir.Members(
-        named, others, writer.ordered, empty, opening, marks.colon, marks.comma, closing, shape.min, shape.max
+        named, others, empty, opening, marks.colon, marks.comma, closing, shape.min, shape.max
     )
     writer.record(shape, members)
     may_run_out = shape.min > len(required) + len(demands)

@@ -30,7 +30,7 @@ def shared_symbols(whitespace: str | int, max_digits: int | None) -> dict[Form |
     value = ir.Rule("value", ir.NOTHING)
     items = ir.Seq((arrays.open, value, ir.Repeat(ir.Seq((comma, value))), arrays.close))
     member = ir.Member(ANY_KEY, value)
-    members = ir.Members((), (member,), True, objects.empty, objects.open, colon, comma, objects.close)
+    members = ir.Members((), (member,), objects.empty, objects.open, colon, comma, objects.close)
     symbols[ARRAYS,] = ir.Rule("array", ir.Alt((arrays.empty, items)))
     symbols[OBJECTS,] = ir.Rule("object", members)
     value.body = ir.Alt([symbols[shape,] for shape in EVERYTHING])

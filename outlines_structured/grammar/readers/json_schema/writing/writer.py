@@ -28,10 +28,10 @@ from .unique import unique_array_body
 
 class Writer:
     def __init__(
-        self, context: Context, *, ordered: bool, whitespace: str | int, max_digits: int | None
+        self, context: Context, *, key_order: str, whitespace: str | int, max_digits: int | None
     ) -> None:
         self.context = context
-        self.ordered = ordered
+        self.key_order = key_order
         self.max_digits = max_digits
         self.supplies: Supplies = {}
         self._whitespace = whitespace
