@@ -208,9 +208,9 @@ def test_xgrammar_keeps_long_strings_within_their_bounds(least, most):
     bounds = {"minLength": least} | ({"maxLength": most} if most else {})
     compiled = compile_on("xgrammar", ost.JsonSchema({"type": "string", **bounds}))
     for length in {max(least - 1, 0), least, most or 500, (most or 500) + 1}:
-        fits = least <= length <= (most or length)
-        assert fits(compiled, json.dumps("é" * length, ensure_ascii=False)) == fits
-        assert fits or not fits(compiled, json.dumps("\n" * length))
+        is_valid = least <= length <= (most or length)
+        assert fits(compiled, json.dumps("é" * length, ensure_ascii=False)) == is_valid
+        assert is_valid or not fits(compiled, json.dumps("\n" * length))
     assert "maxLength" in compiled.notes[-1]
 
 
