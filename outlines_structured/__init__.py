@@ -27,6 +27,7 @@ from .convert import to_gbnf
 from .errors import (
     BackendError,
     ConstraintError,
+    ConstraintWarning,
     Error,
     GenerationError,
     LimitError,
@@ -54,6 +55,7 @@ __all__ = [
     "Concat",
     "Constraint",
     "ConstraintError",
+    "ConstraintWarning",
     "Error",
     "FreeText",
     "Gbnf",

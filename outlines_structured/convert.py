@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from importlib import import_module
+from typing import Any
 
 from .constraints import Constraint, JsonSchema
-from .constraints.foreign import adopt
+from .constraints.foreign import as_constraint
 from .limits import Limits
 from .vocabulary import Vocabulary
 
 
-def to_gbnf(constraint: Constraint, *, limits: Limits | None = None) -> str:
+def to_gbnf(constraint: Any, *, limits: Limits | None = None) -> str:
     """A GBNF grammar for llama.cpp that allows no text that the constraint forbids.
 
     What GBNF cannot say is narrowed, with a `# note:` comment at the top, or refused with a
     `ConstraintError`. For a `JsonSchema` with `strict=False`, additional keys may repeat.
     """
-    return gbnf_with_notes(adopt(constraint), limits or Limits())[0]
+    return gbnf_with_notes(as_constraint(constraint), limits or Limits())[0]
 
 
 def gbnf_with_notes(

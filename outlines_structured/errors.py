@@ -1,6 +1,8 @@
-"""Every error that the library raises on purpose."""
+"""Every error that the library raises on purpose, and its warning."""
 
 from __future__ import annotations
+
+from typing import Any, Self
 
 _EXCERPT_WIDTH = 100
 
@@ -12,12 +14,45 @@ class Error(Exception):
 class ConstraintError(Error, ValueError):
     """The constraint is malformed, unsupported, unsatisfiable or past a limit.
 
-    The place is in the message, and in `pointer` for a schema or `line` and `column` (from 1) for a text.
+    The message gives the place and then the `cause`. The place is also in `pointer` for a schema, or in
+    `line` and `column` (from 1) for a text. `part` names the tool, file or part that those are in.
     """
 
-    pointer: str | None = None
-    line: int | None = None
-    column: int | None = None
+    def __init__(
+        self,
+        cause: str = "",
+        *,
+        part: str = "",
+        pointer: str | None = None,
+        line: int | None = None,
+        column: int | None = None,
+        excerpt: str = "",
+    ) -> None:
+        self.cause, self.part, self.pointer = cause, part, pointer
+        self.line, self.column, self.excerpt = line, column, excerpt
+        places = [part, pointer is not None and f"at #{pointer}", line and f"line {line}, column {column}"]
+        super().__init__("".join(f"{it}: " for it in places if it) + cause + (excerpt and f"\n{excerpt}"))
+
+    def inside(self, part: str) -> Self:
+        """The same error, for the whole of which its constraint is that part, such as "the tool 'f'"."""
+        return self._with(part=": ".join(filter(None, (part, self.part))))
+
+    def below(self, pointer: str) -> Self:
+        """The same error, for the JSON document in which its constraint stands at that pointer."""
+        return self._with(pointer=pointer + (self.pointer or ""))
+
+    def in_text(self, text: str, offset: int) -> Self:
+        """The same error, at a character offset into a text."""
+        line, column, excerpt = locate(text, offset)
+        return self._with(line=line, column=column, excerpt=excerpt)
+
+    def _with(self, **changes: Any) -> Self:
+        names = ("cause", "part", "pointer", "line", "column", "excerpt")
+        return type(self)(**{name: getattr(self, name) for name in names} | changes)
+
+
+class NoTokenizerError(ConstraintError):
+    """The constraint names a token, and is read without a tokenizer."""
 
 
 class LimitError(ConstraintError):
@@ -48,19 +83,13 @@ class GenerationError(Error, RuntimeError):
     """A model could not be loaded, or could not finish a text that fits."""
 
 
-def error_at_pointer(pointer: str, cause: str) -> ConstraintError:
-    """An error at a JSON pointer into a schema, such as `/properties/age/maximum`."""
-    error = ConstraintError(f"at #{pointer}: {cause}")
-    error.pointer = pointer
-    return error
+class ConstraintWarning(UserWarning):
+    """Something written in a constraint has no effect, such as a misspelt keyword of a schema."""
 
 
 def error_in_text(text: str, offset: int, cause: str) -> ConstraintError:
     """An error at a character offset into a regex, a grammar or JSON text."""
-    line, column, excerpt = locate(text, offset)
-    error = ConstraintError(f"line {line}, column {column}: {cause}\n{excerpt}")
-    error.line, error.column = line, column
-    return error
+    return ConstraintError(cause).in_text(text, offset)
 
 
 def locate(text: str, offset: int) -> tuple[int, int, str]:

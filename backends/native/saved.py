@@ -24,6 +24,7 @@ from outlines_structured.constraints import Constraint, Lark
 from outlines_structured.constraints.codec import from_json, objects_in
 from outlines_structured.constraints.composition import may_name_tokens
 from outlines_structured.constraints.kinds import to_json
+from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.errors import SavedGrammarError
 from outlines_structured.vocabulary import Vocabulary
 
@@ -69,6 +70,7 @@ def vocabulary_digest(vocabulary: Vocabulary) -> str:
 def encode(constraint: Constraint, notes: tuple[str, ...], vocabulary_digest: str, tables: bytes) -> bytes:
     tokens, _, special_tokens = vocabulary_digest.partition("-")
     values = {"constraint": to_json(constraint), "notes": notes, "vocabulary": tokens}
+    values["no_effect"] = [number for number, note in enumerate(notes) if isinstance(note, NoEffect)]
     if may_name_tokens(constraint):
         values["special_tokens"] = special_tokens
     header = json.dumps(values | {"build": build_name()}).encode()
@@ -89,7 +91,8 @@ def decode(data: bytes, origin: str) -> SavedGrammar:
         header = json.loads(content[_START.size : _START.size + header_length])
         is_usable = header["build"] == build_name()
         tables = _decompress(content[_START.size + header_length :]) if is_usable else None
-        notes = tuple(map(str, header["notes"]))
+        no_effect = set(header.get("no_effect", ()))
+        notes = tuple((NoEffect if at in no_effect else str)(note) for at, note in enumerate(header["notes"]))
         constraint = from_json(header["constraint"])
         constraint.source_text()  # fails if a part is not what its place needs
         needed = NeededVocabulary(header["vocabulary"], header.get("special_tokens"))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..constraints import Constraint, JsonSchema, Shorthand
+from ..constraints import Constraint, Shorthand
 from ..constraints.base import require_count
+from ..constraints.foreign import as_constraint
 from ..errors import ConstraintError
 from .binding import abilities, named_format, tokenizer_format
 from .declarations import Tool, read_tool
@@ -83,7 +84,7 @@ class Tools(Shorthand):
             tools=tuple(named.values()),
             choice=choice,
             parallel=parallel,
-            answer=answer if answer is None or isinstance(answer, Constraint) else JsonSchema(answer),
+            answer=None if answer is None else as_constraint(answer),
             allowed=tuple(dict.fromkeys(names)),
             reasoning=None if reasoning is True else int(reasoning),
             _format=None

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..constraints import Constraint
 from ..constraints.composition import may_name_tokens
-from ..errors import ConstraintError, locate
+from ..errors import NoTokenizerError, locate
 from ..grammar import ir
 from ..grammar.analysis.graph import between_terminals, reachable
 from ..grammar.readers.constraint import read_constraint
@@ -93,10 +93,8 @@ def _require_no_tokens(constraint: Constraint) -> None:
         grammar = read_constraint(
             constraint, import_module("..backends.native", __package__).solver(Limits())
         )
-    except ConstraintError as error:
-        if "without a tokenizer" in str(error):
-            error.args = (f"{error}\ngive one with --model",)
-        raise
+    except NoTokenizerError as error:
+        raise NoTokenizerError(f"{error}\ngive one with --model") from None
     for node in reachable(grammar.start, between_terminals):
         if isinstance(node, ir.Terminal) and node.encoding is ir.Encoding.TOKEN:
             raise UsageError(f"the constraint names the token {node.name}; give its tokenizer with --model")

@@ -55,8 +55,7 @@ def read_schema(path: str) -> str:
             return yaml_to_json(text)
         _check_json(text)
     except ConstraintError as error:
-        error.args = (f"{path}: {error}",)
-        raise
+        raise error.inside(path) from None
     return text
 
 

@@ -25,7 +25,7 @@ _NO_SYNTAX = {
 
 
 def as_part(value: Any) -> Part:
-    return value if isinstance(value, Constraint | str) else as_constraint(value)
+    return value if isinstance(value, str) else as_constraint(value)
 
 
 def parts_of(part: Part) -> tuple[Part, ...]:

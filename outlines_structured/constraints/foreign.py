@@ -1,4 +1,4 @@
-"""What stands for a constraint without being one: a function, or an object of Outlines.
+"""What stands for a constraint without being one: a schema, a function, or an object of Outlines.
 
 Outlines' classes are known by their names, so that it is never imported.
 """
@@ -6,6 +6,7 @@ Outlines' classes are known by their names, so that it is never imported.
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,10 +28,16 @@ class _Signature(JsonSchema):
         return value if self._type is None else keyword_arguments(value)
 
 
-def adopt(value: Any) -> Any:
-    """Our constraint for a function or a term of Outlines. Anything else comes back as it is."""
+def as_constraint(value: Any, from_text: Callable[[str], Constraint] = JsonSchema) -> Constraint:
+    """The one rule for what is taken as a constraint, wherever the library asks for one.
+
+    That is a constraint itself, a function for its arguments, a term of Outlines, or a schema as `JsonSchema`
+    takes it: a dict, a Python type or JSON text. `from_text` is for a place where a str is something else.
+    """
     if isinstance(value, Constraint):
         return value
+    if isinstance(value, str):
+        return from_text(value)
     if inspect.isroutine(value) or isinstance(value, partial):
         import_extra("pydantic", "pydantic")
         from .python_types.functions import arguments_model
@@ -38,7 +45,7 @@ def adopt(value: Any) -> Any:
         return _Signature(arguments_model(value))
     match outlines_class(value):
         case None:
-            return value
+            return JsonSchema(value)
         case "Regex":
             return Regex(value.pattern)
         case "CFG":
@@ -52,11 +59,6 @@ def adopt(value: Any) -> Any:
                 f"of Outlines' types, only Regex, CFG, JsonSchema and Choice are taken, not {other}; "
                 "outlines.types.dsl.to_regex gives a pattern for Regex"
             )
-
-
-def as_constraint(value: Any) -> Constraint:
-    value = adopt(value)
-    return value if isinstance(value, Constraint) else JsonSchema(value)
 
 
 def outlines_class(value: object) -> str | None:

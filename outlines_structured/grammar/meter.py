@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from ..errors import LimitError, locate
+from ..errors import LimitError
 from ..limits import Limits
 
 NODE_COST = 20
@@ -49,13 +49,10 @@ class Meter:
     def check_depth(self, depth: int, text: str, offset: int) -> None:
         """For the bracket at `offset`, which opens level `depth`."""
         if depth > self.limits.nesting:
-            line, column, excerpt = locate(text, offset)
-            error = LimitError(
-                f"line {line}, column {column}: brackets nest more than {self.limits.nesting} deep; "
-                f"flatten them or raise Limits.nesting\n{excerpt}"
+            cause = (
+                f"brackets nest more than {self.limits.nesting} deep; flatten them or raise Limits.nesting"
             )
-            error.line, error.column = line, column
-            raise error
+            raise LimitError(cause).in_text(text, offset)
 
 
 class stack_as_limit:

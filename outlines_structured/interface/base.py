@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import wraps
 from inspect import isfunction
 from typing import Any
 
-from ..constraints import Constraint, JsonSchema, Regex
+from ..constraints import Constraint, Regex
 from ..constraints.dialect import grammar_constraint
-from ..constraints.foreign import adopt
+from ..constraints.foreign import as_constraint
+from ..constraints.notes import warn_of
 from ..lazy import lazy
 from ..limits import Limits
 from ..processor import LogitsProcessor
@@ -42,8 +43,7 @@ class BaseBackend(ABC):
 
         @wraps(own)
         def compile_(self: BaseBackend, constraint: Any, *args: Any, **keywords: Any) -> Any:
-            known = constraint if isinstance(constraint, Constraint) else adopt(constraint)
-            return own(self, known, *args, **keywords)
+            return own(self, as_constraint(constraint), *args, **keywords)
 
         cls.compile = compile_  # type: ignore[method-assign]
 
@@ -64,30 +64,34 @@ class BaseBackend(ABC):
         """
         if isinstance(constraint, str) or not isinstance(constraint, Sequence):
             whole = self.compile_output(constraint, start_after, max_reasoning_tokens)
+            warn_of(whole.notes)
             return LogitsProcessor(whole, self.vocabulary)
         distinct = {id(one): one for one in constraint if one is not None}
         compiled = {
             key: self.compile_output(one, start_after, max_reasoning_tokens) for key, one in distinct.items()
         }
+        warn_of(note for one in compiled.values() for note in one.notes)
         return LogitsProcessor([compiled.get(id(one)) for one in constraint], self.vocabulary)
 
     def get_json_schema_logits_processor(
         self, json_schema: Any, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a schema given as JSON text, a dict or a Python type."""
-        return self._processor_for(_or_own(json_schema, JsonSchema), start_after, max_reasoning_tokens)
+        return self._processor_for(as_constraint(json_schema), start_after, max_reasoning_tokens)
 
     def get_regex_logits_processor(
         self, regex: str, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a regex in Python's syntax."""
-        return self._processor_for(_or_own(regex, Regex), start_after, max_reasoning_tokens)
+        return self._processor_for(as_constraint(regex, Regex), start_after, max_reasoning_tokens)
 
     def get_cfg_logits_processor(
         self, grammar: str, *, start_after: str | None = None, max_reasoning_tokens: int | None = None
     ) -> LogitsProcessor:
         """A processor for a Lark or GBNF grammar; the text shows which."""
-        return self._processor_for(_or_own(grammar, grammar_constraint), start_after, max_reasoning_tokens)
+        return self._processor_for(
+            as_constraint(grammar, grammar_constraint), start_after, max_reasoning_tokens
+        )
 
     def _processor_for(
         self, constraint: Constraint, marker: str | None, budget: int | None
@@ -101,7 +105,7 @@ class BaseBackend(ABC):
     ) -> CompiledGrammar:
         """The grammar of a whole output: any reasoning with its marker, and then the constraint. Cached."""
         check_reasoning(start_after, max_reasoning_tokens)
-        constraint = constraint if isinstance(constraint, Constraint) else adopt(constraint)
+        constraint = as_constraint(constraint)
 
         def build() -> CompiledGrammar:
             if start_after is None:
@@ -121,8 +125,3 @@ class BaseBackend(ABC):
     def _recent_grammars(self) -> CompileCache[CompiledGrammar]:
         """Made on first use, since a subclass need not call `__init__`."""
         return CompileCache(getattr(self, "limits", Limits()))
-
-
-def _or_own(value: Any, make: Callable[[Any], Constraint]) -> Constraint:
-    adopted: Any = value if isinstance(value, str | dict) else adopt(value)
-    return make(value) if adopted is value else adopted

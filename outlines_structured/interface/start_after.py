@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
 from ..constraints.base import require_count
+from ..constraints.notes import reworded
 from ..errors import ConstraintError
 from ..vocabulary import Vocabulary
 from .compiled import CompiledGrammar
@@ -44,7 +45,7 @@ def check_reasoning(marker: object, max_tokens: object) -> None:
 
 class _AfterReasoning(CompiledGrammar):
     def __init__(self, grammar: CompiledGrammar) -> None:
-        self.notes = tuple(note.removeprefix(_PLACE_OF_THE_ANSWER) for note in grammar.notes)
+        self.notes = tuple(reworded(note, note.removeprefix(_PLACE_OF_THE_ANSWER)) for note in grammar.notes)
         self._grammar = grammar
 
     def matcher(self) -> Matcher:

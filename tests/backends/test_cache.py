@@ -61,7 +61,7 @@ def test_an_imported_file_is_read_again(byte_vocabulary, tmp_path, name, around)
         assert backend.compile(around(grammar)).matcher().accept_token(ord(letter))
 
 
-@pytest.mark.parametrize("wrong", [{"type": "integer"}, "a", None])
+@pytest.mark.parametrize("wrong", [5, "a", None])
 def test_what_is_no_constraint_is_refused(byte_vocabulary, wrong):
-    with pytest.raises(ost.ConstraintError, match="expected a constraint"):
+    with pytest.raises(ost.ConstraintError, match="JSON"):
         ost.get_backend("native", byte_vocabulary).get_logits_processor(wrong, start_after="!")

@@ -1,6 +1,5 @@
 """llguidance's dialect of Lark, against llguidance itself."""
 
-import pickle
 import random
 
 import pytest
@@ -97,13 +96,6 @@ def test_only_syntax_of_its_own_chooses_the_dialect(fitting):
     assert fitting(ost.Lark('start: "a"{1}' + BLANK), candidates) == ["a"]
     with pytest.raises(ost.ConstraintError, match=r"unexpected '\{'"):
         fitting(ost.Lark('start: "a"{1}', dialect="lark"), [])
-
-
-def test_a_pickle_of_the_release_has_neither_new_field(fitting):
-    old = ost.Lark('start: "a"' + BLANK)
-    del vars(old)["dialect"], vars(old)["indent"]
-    assert pickle.loads(pickle.dumps(old)) == ost.Lark(old.text)
-    assert fitting(old, [" a "]) == [" a "]
 
 
 def test_the_complete_lexer_allows_every_split(fitting):

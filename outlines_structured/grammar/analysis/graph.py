@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.errors import ConstraintError
 
 from .. import ir
@@ -155,4 +156,4 @@ def check_finishing(start: ir.Rule, error_at: Callable[[ir.Rule, str], Constrain
     notes = [f"the rule {rule.name!r} can never finish, so it is never used" for rule in stuck[:_MOST_NAMED]]
     if len(stuck) > _MOST_NAMED:
         notes.append(f"{len(stuck) - _MOST_NAMED} more rules can never finish")
-    return notes
+    return list(map(NoEffect, notes))

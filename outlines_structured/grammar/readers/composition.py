@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...constraints import Concat, Constraint, FreeText, OneOf, Repeat, Shorthand, Token
 from ...constraints.composition import Part
+from ...constraints.notes import prefixed
 from ...errors import ConstraintError, LimitError
 from .. import ir
 from ..build import alt, repeat, seq
@@ -55,8 +56,7 @@ class _Reader:
                 return self._leaf(part, path)
             expansion = part.expand()
         except ConstraintError as error:
-            error.args = (_placed(path, str(error)),) if path else error.args
-            raise
+            raise error.inside(path and f"in {path}") from None
         return self.node(expansion, path, depth, is_expanded=True)
 
     def _leaf(self, part: Part, path: str) -> ir.Node:
@@ -72,12 +72,8 @@ class _Reader:
                 return markers.text_until(until, excludes, max_tokens)
         node, notes = self._reading.part(part)
         self._reading.meter.charge(sum(map(len, notes)) + len(notes) * len(path))
-        self.notes |= dict.fromkeys(_placed(path, note) for note in notes)
+        self.notes |= dict.fromkeys(prefixed(path and f"in {path}: ", notes))
         return node
-
-
-def _placed(path: str, message: str) -> str:
-    return f"in {path}: {message}" if path else message
 
 
 def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -> ir.Node:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ...errors import ConstraintError
+from ...errors import ConstraintError, NoTokenizerError
 from ...vocabulary import Vocabulary
 from .. import ir
 from ..build import alt, seq
@@ -33,7 +33,7 @@ class Markers:
         """Of a special token or an ordinary one, by its name or its id."""
         if self.vocabulary is None:
             if isinstance(token, str):
-                raise ConstraintError(f"the id of the token {token!r} cannot be known without a tokenizer")
+                raise NoTokenizerError(f"the id of the token {token!r} cannot be known without a tokenizer")
             return token
         return self.vocabulary.token_id(token)
 
@@ -56,7 +56,7 @@ class Markers:
     def tokens_but(self, ranges: Iterable[tuple[int, int]], name: str) -> ir.Node:
         """Any token, special ones too, but these and those that end the sequence."""
         if self.vocabulary is None:
-            raise ConstraintError(f"the tokens of {name} cannot be known without a tokenizer")
+            raise NoTokenizerError(f"the tokens of {name} cannot be known without a tokenizer")
         ranges = [(self.token_id(first), self.token_id(last)) for first, last in ranges]
         left = _without(self.vocabulary.used_ranges, [*ranges, *((id_, id_) for id_ in self._ends)])
         self._meter.charge(len(ranges) + len(left))

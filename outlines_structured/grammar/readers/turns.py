@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...constraints.notes import prefixed
 from ...constraints.turns import Prose, ToolInput
 from ...errors import ConstraintError
 from .. import ir
@@ -33,7 +34,6 @@ def read_tool_input(tool: ToolInput, reading: Reading) -> ir.Grammar:
     try:
         node, notes = reading.part(tool.arguments)
     except ConstraintError as error:
-        error.args = (f"the tool {tool.name!r}: {error}",)
-        raise
+        raise error.inside(f"the tool {tool.name!r}") from None
     rule = ir.Rule(tool.name[: ir.LONGEST_NAME], ir.Seq([node]), ir.Scope.NONE)
-    return ir.Grammar(rule, notes=[f"the tool {tool.name!r}: {note}" for note in notes])
+    return ir.Grammar(rule, notes=prefixed(f"the tool {tool.name!r}: ", notes))

@@ -13,6 +13,7 @@ import re
 from functools import cached_property
 
 from outlines_structured.characters import charset
+from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.errors import ConstraintError, LimitError, error_in_text
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -114,9 +115,9 @@ class Parser:
             raise self._error(f"expected '::=' after {rule.name!r}", start + len(rule.name))
         self._at += 3
         if rule in self.defined:
-            self.notes[f"the rule {rule.name!r} is defined again; as in llama.cpp, the last one counts"] = (
-                None
-            )
+            self.notes[
+                NoEffect(f"the rule {rule.name!r} is defined again; as in llama.cpp, the last one counts")
+            ] = None
         self.defined[rule] = start
         rule.body = self._alternatives(0)
         if self._text.startswith("(=", self._at):
@@ -214,7 +215,7 @@ class Parser:
         except ConstraintError as error:
             if isinstance(error, LimitError):
                 raise
-            raise self._error(str(error), start) from None
+            raise error.in_text(self._text, start) from None
 
     def _group(self, opening: str, depth: int) -> ir.Node:
         start = self._at

@@ -12,6 +12,7 @@ from typing import Any
 
 from outlines_structured.constraints import Concat, Constraint, FreeText, OneOf, Repeat
 from outlines_structured.constraints.codec import from_json
+from outlines_structured.constraints.notes import prefixed
 from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
@@ -97,8 +98,8 @@ class Contents:
         return Strings(patterns=(pattern,), name=_NAME), STRINGS
 
     def _note(self, location: Location, notes: Sequence[str]) -> None:
-        for note in notes:
-            self._context.note(location, f"inside the string, {note}")
+        for note in prefixed("inside the string, ", notes):
+            self._context.note(location, note)
 
 
 class _Sentences(Sentences):

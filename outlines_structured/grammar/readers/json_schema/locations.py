@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from outlines_structured.errors import ConstraintError, LimitError, error_at_pointer
+from outlines_structured.constraints.notes import reworded
+from outlines_structured.errors import ConstraintError, LimitError
 
 Location: TypeAlias = "str | tuple[Location, str | int]"
 """The URI of a document ("" for the schema itself), or a parent with a key or an index."""
@@ -26,17 +27,17 @@ def _locate(location: Location | None) -> tuple[str, str]:
     return document, "".join(["/" + step.replace("~", "~0").replace("/", "~1") for step in steps])
 
 
-def describe(location: Location | None, text: str) -> str:
+def describe(location: Location | None, note: str) -> str:
     document, pointer = _locate(location)
-    return f"at {document}#{pointer}: {text}"
+    return reworded(note, f"at {document}#{pointer}: {note}")
 
 
-def error_at(location: Location | None, cause: str) -> ConstraintError:
+def error_at(
+    location: Location | None, cause: str, kind: type[ConstraintError] = ConstraintError
+) -> ConstraintError:
     document, pointer = _locate(location)
-    return error_at_pointer(pointer, f"in {document}, {cause}" if document else cause)
+    return kind(f"in {document}, {cause}" if document else cause, pointer=pointer)
 
 
-def limit_at(location: Location | None, cause: str) -> LimitError:
-    error = LimitError(describe(location, cause))
-    error.pointer = _locate(location)[1]
-    return error
+def limit_at(location: Location | None, cause: str) -> ConstraintError:
+    return error_at(location, cause, LimitError)

@@ -6,6 +6,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.constraints.schema_keywords import KEYWORDS, PYDANTIC_BOUNDS
 
 from .context import Context
@@ -42,7 +43,7 @@ def repaired(context: Context, keyword: str, value: Any, location: Location) -> 
         context.note(location, f"{keyword} is a string, and taken as a number")
         return Decimal(value)
     elif keyword in PYDANTIC_BOUNDS and type(value) not in (int, Decimal):
-        context.note(location, f"{keyword} is not a number, and only an annotation")
+        context.note(location, NoEffect(f"{keyword} is not a number, and only an annotation"))
         return None
     return value
 

@@ -11,6 +11,7 @@ from enum import IntEnum, auto
 from functools import cache
 from typing import Any, NamedTuple, TypeGuard
 
+from outlines_structured.constraints.notes import NoEffect, prefixed
 from outlines_structured.constraints.schema_keywords import DRAFT_4, DRAFT_2020, KEYWORDS
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
@@ -51,6 +52,11 @@ _COMMON = ANNOTATIONS | (ASSERTIONS & DRAFT_4 & DRAFT_2020) | {"$id", "id", "$sc
 _ONLY_TYPE = ANNOTATIONS | {"$id", "id", "type"}
 _ONLY_REFERENCE = ANNOTATIONS | {"$ref"}
 _STRING_FORMAT = frozenset({"type", "format"})
+_DESCRIPTIVE_FORMATS = frozenset(
+    {"binary", "byte", "double", "enum", "float", "int32", "int64", "password", "uint32", "uint64"}
+    | {"base64", "base64url", "color", "directory-path", "file-path", "json-string", "path", "regex"}
+)
+"""What OpenAPI, Gemini and Pydantic write to describe a type. Nobody expects these to restrict it."""
 _FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
 _STANDARD = _FAMILIAR | {"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "x-notes"}
 _STANDARD |= {"contentEncoding", "contentMediaType", "contentSchema"}
@@ -135,15 +141,15 @@ class Subschemas:
                 self.context.meter.take_notes()  # they do not hold for a pattern that is dropped
                 self.drop(location, f"in the pattern, {error}")
                 return None
-            for note in self.context.meter.take_notes():
-                self.context.note(location, f"in the pattern, {note}")
+            for note in prefixed("in the pattern, ", self.context.meter.take_notes()):
+                self.context.note(location, note)
         return self._patterns[source]
 
     def drop(self, location: Location, cause: str) -> None:
         """Refuse what cannot be enforced or, with strict=False, list it."""
         if self.strict:
             raise error_at(location, f"{cause}\nWith strict=False it is dropped.")
-        self.context.note(location, f"dropped: {cause.splitlines()[0]}")
+        self.context.note(location, NoEffect(f"dropped: {cause.splitlines()[0]}"))
 
 
 def _boolean_schema(raw: Any, location: Location) -> Term:
@@ -273,7 +279,9 @@ class Subschema(Term):
     def _note_unknown_top(self) -> None:
         if unknown := [repr(key[:40]) for key in self.raw if key not in _STANDARD]:
             listed = ", ".join(unknown[:5])
-            self.context.note(self.location, f"no keyword stands beside {listed}, so any JSON value fits")
+            self.context.note(
+                self.location, NoEffect(f"no keyword stands beside {listed}, so any JSON value fits")
+            )
 
     def _allow_null(self, raw: Mapping[str, Any]) -> None:
         hiding = [key for key in _HIDING_NULL if key in raw and not (key == "enum" and None in raw[key])]
@@ -331,7 +339,9 @@ class Subschema(Term):
                     in_force[key] = value
             elif key in KEYWORDS:
                 where = "beside $ref in" if key in dialect.keywords else "in"
-                reader.context.note((self.location, key), f"{key} has no effect {where} {dialect.name}")
+                reader.context.note(
+                    (self.location, key), NoEffect(f"{key} has no effect {where} {dialect.name}")
+                )
             elif key == "x-notes" and type(value) is list:
                 for note in value:
                     if type(note) is str:
@@ -350,7 +360,7 @@ class Subschema(Term):
         if names_a_type and (self.location == ROOT or (key.isalpha() and KEYWORDS.isdisjoint(self.raw))):
             self._reader.drop((self.location, key), cause)
         else:
-            self.context.note((self.location, key), cause)
+            self.context.note((self.location, key), NoEffect(cause))
 
     def _applicator(self, raw: Mapping[str, Any], keyword: str) -> list[Term]:
         """The operands that a keyword adds."""
@@ -417,7 +427,8 @@ class Subschema(Term):
         name, location = expect(raw, "format", str, self.location), (self.location, "format")
         known = read_format(name)
         if known is None:
-            self.context.note(location, f"format {name!r} is unknown, and only an annotation")
+            note = f"format {name!r} is unknown, and only an annotation"
+            self.context.note(location, note if name in _DESCRIPTIVE_FORMATS else NoEffect(note))
         elif known.narrowed:
             self.context.note(location, f"narrowed: format {name!r} {known.narrowed}")
         return _string_forms((known.inner, known.outer) if known else (STRINGS, STRINGS), only_strings)

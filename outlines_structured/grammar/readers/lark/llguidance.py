@@ -9,6 +9,7 @@ from typing import Any
 
 from outlines_structured.characters import charset
 from outlines_structured.constraints import JsonSchema, Lark
+from outlines_structured.constraints.notes import prefixed
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -112,7 +113,7 @@ class _Reader:
         node, notes = self._reading.part(
             JsonSchema(text, key_order="schema", whitespace="flexible" if is_flexible else "compact")
         )
-        self.notes |= dict.fromkeys(f"in a %json, {note}" for note in notes)
+        self.notes |= dict.fromkeys(prefixed("in a %json, ", notes))
         return with_few_escapes(node, self._meter)
 
     def _token(self, text: str) -> ir.Node:

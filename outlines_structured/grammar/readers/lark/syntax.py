@@ -14,7 +14,7 @@ from itertools import islice
 from string import ascii_letters
 from typing import Literal, NoReturn, TypeAlias
 
-from outlines_structured.errors import ConstraintError, error_in_text
+from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 Kind: TypeAlias = Literal[
@@ -59,15 +59,15 @@ class Source:
         self.text = text
         self.path = path
 
-    def error(self, offset: int, cause: str) -> ConstraintError:
+    def error(
+        self, offset: int, cause: str, kind: type[ConstraintError] = ConstraintError
+    ) -> ConstraintError:
         cause = f"in {self.path}: {cause}" if self.path else cause
-        return error_in_text(self.text, min(offset, len(self.text)), cause)
+        return kind(cause).in_text(self.text, min(offset, len(self.text)))
 
     def placed(self, error: ConstraintError, offset: int, within: str = "") -> ConstraintError:
         """The error of another reader, moved to this offset. It keeps its type."""
-        moved = self.error(offset, within + str(error).splitlines()[0])
-        error.args, error.line, error.column = moved.args, moved.line, moved.column
-        return error
+        return self.error(offset, within + str(error).splitlines()[0], type(error))
 
 
 class Expression:

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from outlines_structured.errors import ConstraintError, error_at_pointer
+from outlines_structured.errors import ConstraintError
 
 from ..json_schema.values import json_type
 
 MOST = 2**31 - 1
-_AT = "at #"
 
 
 @dataclass(slots=True)
@@ -23,7 +22,7 @@ class Field:
     pointer: str = ""
 
     def error(self, cause: str) -> ConstraintError:
-        return error_at_pointer(self.pointer, cause)
+        return ConstraintError(cause, pointer=self.pointer)
 
     def __getitem__(self, key: str) -> Field:
         if key not in self.members():
@@ -81,20 +80,12 @@ class Field:
             raise self.error(f"{json.dumps(name[:100])} is unknown; {hint}")
         return name
 
-    def located(self, message: str) -> str:
-        """An error or a note about this value's own content, with the pointer from the top of the tag."""
-        if message.startswith(_AT):
-            return f"{_AT}{self.pointer}{message.removeprefix(_AT)}"
-        return f"{_AT}{self.pointer}: {message}"
-
     @contextmanager
     def locating(self) -> Iterator[None]:
         try:
             yield
         except ConstraintError as error:
-            error.args = (self.located(str(error)),)
-            error.pointer = self.pointer + (error.pointer or "")
-            raise
+            raise error.below(self.pointer) from None
 
     def _expect(self, kind: type, name: str) -> Any:
         if type(self.value) is not kind:

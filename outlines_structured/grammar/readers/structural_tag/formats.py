@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from outlines_structured.constraints import Constraint, Gbnf, JsonSchema, Lark
 from outlines_structured.constraints.arguments import STYLES, Arguments
+from outlines_structured.constraints.notes import NoEffect, below
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -87,13 +88,13 @@ class FormatReader:
             fitting = (name for name, fields in _FIELDS.items() if fields.split()[0] in members)
             type_ = only or next(fitting, "") or field["type"].text()
         for key in sorted(members.keys() - {"type", *_FIELDS[type_].split()}):
-            self._note(field, f"{type_} has no field {key[: ir.LONGEST_NAME]!r}, so it is ignored")
+            self._note(field, NoEffect(f"{type_} has no field {key[: ir.LONGEST_NAME]!r}, so it is ignored"))
         read: Callable[[Field, _Around], ir.Node] = getattr(self, f"_read_{type_}")
         return read(field, around._replace(depth=around.depth + 1))
 
     def _note(self, field: Field, note: str) -> None:
         self._reading.meter.charge(len(field.pointer) + len(note))
-        self.notes.append(field.located(note))
+        self.notes.append(below(field.pointer, note))
 
     def _part(self, field: Field, constraint: Callable[[], Constraint]) -> ir.Node:
         with field.locating():
