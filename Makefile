@@ -3,13 +3,14 @@ SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES := $(shell find backends outlines_structured tests -name '*.cpp' -o -name '*.h')
+LOCK := requirements.lock
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CXX_FILES)
 # Byte code is written for the modules that are imported, which is quicker than compiling all or none.
 unexport PYTHONDONTWRITEBYTECODE
-PIP := $(BIN)/pip install --quiet --no-compile
+PIP := $(BIN)/pip install --quiet --no-compile --constraint $(LOCK)
 INSTALL := $(PIP) --no-build-isolation
 
-.PHONY: demo test lint docs sanitize quick-asan quick-tsan asan tsan fuzz aarch64 installs versions
+.PHONY: demo test lint docs sanitize quick-asan quick-tsan asan tsan fuzz aarch64 macos installs versions lock
 
 demo: .venv/demo.done
 	$(BIN)/python examples/demo.py
@@ -45,16 +46,33 @@ fuzz: .venv/dev.done
 aarch64: .venv/dev.done
 	tests/emulate
 
+# Compiles every source that needs no Python headers, since those of macOS are not at hand.
+macos: .venv/tools.done
+	$(PIP) ziglang
+	mkdir -p build/macos
+	find backends/native/engine outlines_structured/tensors/kernel/mask.cpp -name '*.cpp' \
+		| xargs -P2 -I{} sh -c '$(BIN)/python -m ziglang c++ -target aarch64-macos -std=c++20 -Wall -Wextra -Werror \
+			-Ibackends/native/engine -c {} -o build/macos/$$(echo {} | tr / _).o'
+
 installs:
 	PYTHON=$(PYTHON) tests/installs/run
 
 versions:
 	PYTHON=$(PYTHON) tests/installs/versions
 
-# torch comes first and by name, so that a local CPU build of it is used where there is one.
-.venv/tools.done:
+# It keeps the versions that are locked; `make lock UPGRADE=--upgrade` takes the newest. CUDA's packages are left
+# out, since only torch asks for them, and its CPU build does not.
+lock:
 	$(PYTHON) -m venv .venv
-	$(PIP) torch==2.13.0
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' \
+		pyproject.toml --extra dev --group tools --output-file $(LOCK) $(UPGRADE)
+	sed -i.all -E '/^(nvidia|cuda)-/d' $(LOCK) && rm $(LOCK).all
+
+# torch comes first and alone, so that a local CPU build of it is used where there is one.
+.venv/tools.done: $(LOCK)
+	$(PYTHON) -m venv .venv
+	$(PIP) torch
 	$(PIP) scikit-build-core nanobind cmake ninja
 	touch $@
 
