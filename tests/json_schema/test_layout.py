@@ -56,16 +56,15 @@ def test_required_keys_may_follow_the_branch_or_the_later_properties(language):
     assert orders_in(compiled, "xyz") == ["xyz", "zxy"]
 
 
-@pytest.mark.parametrize(("key_order", "fits"), [("required", True), ("schema", False)])
-def test_json_inside_a_string_follows_the_order_around_it(language, key_order, fits):
+def test_json_inside_a_string_keeps_the_order_of_its_schema(language):
     inner = {
         "type": "object",
         "properties": {key: {"const": 1} for key in "xy"},
         "additionalProperties": False,
     }
-    compiled = language({"type": "string", "x-outlines": {"json": inner}}, key_order=key_order)
+    compiled = language({"type": "string", "x-outlines": {"json": inner}})
     assert compiled.has('{"x":1,"y":1}')
-    assert compiled.has('{"y":1,"x":1}') == fits
+    assert not compiled.has('{"y":1,"x":1}')
 
 
 def test_tags_and_lark_keep_the_order_of_their_own_engines(byte_vocabulary):

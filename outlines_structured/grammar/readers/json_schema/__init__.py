@@ -27,7 +27,8 @@ from .writing.writer import Writer
 
 _DEFAULT = JsonSchema({"type": "object"})
 """Any object, and the default options."""
-_IN_SCHEMA_ORDER = JsonSchema({"type": "object"}, key_order="schema")
+_IN_STRING = JsonSchema({"type": "object"}, key_order="schema")
+"""The options of JSON inside a string. It becomes a regex, in which every other order is exponential."""
 _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 
 
@@ -82,10 +83,11 @@ class _Terms:
     def _inside_string(self, top: Target) -> ir.Grammar:
         if any(top.raw is around.raw for around in self.tops):
             raise InsideItself
-        # Saved grammars that name another order have the schema's order inside their strings.
-        options = _DEFAULT if self.options.key_order == "required" else _IN_SCHEMA_ORDER
-        with _Terms(options, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (logic, root):
-            return _write(options, logic, root)
+        with _Terms(_IN_STRING, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (
+            logic,
+            root,
+        ):
+            return _write(_IN_STRING, logic, root)
 
 
 def _has_dynamic_references(text: str) -> bool:
