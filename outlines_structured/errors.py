@@ -83,6 +83,14 @@ class GenerationError(Error, RuntimeError):
     """A model could not be loaded, or could not finish a text that fits."""
 
 
+class RequestError(GenerationError, ValueError):
+    """A prompt or an option is wrong. `option` names which."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class ConstraintWarning(UserWarning):
     """Something written in a constraint has no effect, such as a misspelt keyword of a schema."""
 

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
-from ..errors import GenerationError
+from ..errors import RequestError as RequestError
 
 _MOST_BEAMS = 64
 _MOST_LOGPROBS = 1000
@@ -19,14 +19,6 @@ _NOT_FOR_TEMPLATES = {
     *("tokenize", "padding", "truncation", "max_length", "tokenizer_kwargs"),
     *("return_tensors", "return_dict", "return_assistant_tokens_mask"),
 }
-
-
-class RequestError(GenerationError, ValueError):
-    """A prompt or an option is wrong. `option` names which."""
-
-    def __init__(self, message: str, option: str | None = None) -> None:
-        super().__init__(message)
-        self.option = option
 
 
 class UnknownOptionError(RequestError, TypeError):

@@ -6,12 +6,14 @@ the documents searched for `$id` and anchors, only when some reference asks for 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from outlines_structured.constraints.schema_text import load_json
+from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
+from outlines_structured.limits import Limits
 
 from .dialects import ANY_DRAFT, Dialect, dialect_named
 from .locations import ROOT, Location, error_at, path_to
@@ -26,6 +28,7 @@ _SUBSCHEMAS = frozenset(
     {"additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "else", "if", "items", "not"}
     | {"oneOf", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties"}
 )
+_MOST_INLINED = 2000  # subschemas
 
 
 class Resource:
@@ -198,6 +201,53 @@ class Resolver:
             return urljoin(base, address) if base else address
         except ValueError:
             return address
+
+
+def map_subschemas(schema: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """A copy of a schema, in which each subschema directly under it has been changed."""
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _SUBSCHEMA_MAPS and isinstance(value, dict):
+            copy[keyword] = {name: change(child) for name, child in value.items()}
+        elif keyword in _SUBSCHEMAS:
+            copy[keyword] = list(map(change, value)) if isinstance(value, list) else change(value)
+    return copy
+
+
+def inline_references(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema for a reader who follows no `$ref`. It is for telling, and may allow more than the original.
+
+    A reference to a schema around it becomes a description. Raises `ConstraintError` if it grows too large.
+    """
+    resolver = Resolver(schema, {}, Meter(Limits(compile_work=1 << 30)))
+    left = _MOST_INLINED
+
+    def inlined(raw: Any, resource: Resource, around: tuple[int, ...]) -> Any:
+        nonlocal left
+        if not isinstance(raw, dict):
+            return raw
+        left -= 1
+        if left < 0 or len(around) > Limits.nesting:
+            raise ConstraintError("the schema is too large to be written without references")
+        resource, around = resolver.enter(raw, ROOT, resource), (*around, id(raw))
+        own = {key: value for key, value in raw.items() if key not in ("$ref", "$defs", "definitions")}
+        own = map_subschemas(own, lambda child: inlined(child, resource, around))
+        if not isinstance(reference := raw.get("$ref"), str):
+            return own
+        try:
+            target = resolver.resolve(reference, resource)
+        except Unresolved as error:
+            raise ConstraintError(str(error)) from None
+        if id(target.raw) in around:
+            name = reference.rpartition("/")[2].lstrip("#") or "value like the whole"
+            return {"type": target.raw.get("type", "object"), "description": f"Another {name}."} | own
+        found = inlined(target.raw, target.resource, around)
+        if not isinstance(found, dict):
+            return own
+        return {"allOf": [found, own]} if "properties" in found and "properties" in own else found | own
+
+    whole: dict[str, Any] = inlined(schema, resolver.root, ())
+    return whole
 
 
 def _steps(pointer: str) -> list[str]:
