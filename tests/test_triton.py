@@ -120,6 +120,6 @@ def test_a_triton_that_cannot_run_gives_way_with_one_warning():
     adapter, bitmask = TorchAdapter(), np.array([[2]], np.int32)
     logits = torch.ones((1, 2)).as_subclass(OnNoGpu)
     with pytest.warns(UserWarning, match="Triton failed") as caught:
-        assert adapter._overwrite(logits[0], bitmask)
+        assert adapter.mask_in_place(logits[0], bitmask)
         assert adapter.apply_bitmask(logits + 1, bitmask).tolist() == [[-np.inf, 2]]
     assert logits.tolist() == [[-np.inf, 1]] and len(caught) == 1

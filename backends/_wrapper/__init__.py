@@ -5,7 +5,7 @@ goes through our readers, and the engine sees only literals, classes, sequences,
 """
 
 from .alphabet import is_wide
-from .backend import WrapperBackend, read_plain
+from .backend import WrapperBackend, WrapperGrammar, read_plain
 from .matcher import WrapperMatcher
 
-__all__ = ["WrapperBackend", "WrapperMatcher", "is_wide", "read_plain"]
+__all__ = ["WrapperBackend", "WrapperGrammar", "WrapperMatcher", "is_wide", "read_plain"]

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any, ClassVar
 
 from outlines_structured.constraints import DEFAULT_MAX_DIGITS, Constraint, JsonSchema
+from outlines_structured.constraints.foreign import as_constraint
 from outlines_structured.constraints.schema_text import load_json, unwrapped
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.export.plain import InexpressibleError, to_plain
 from outlines_structured.grammar.readers.constraint import read_constraint
 from outlines_structured.grammar.readers.json_schema.writing.numerals import BARE
-from outlines_structured.interface import BaseBackend, CompiledGrammar
+from outlines_structured.interface import BaseBackend, CompiledGrammar, Matcher
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -51,16 +52,34 @@ def read_plain(
     return ir.Grammar(restrict_to_vocabulary(plain.start, vocabulary), notes=plain.notes)
 
 
+class WrapperGrammar(CompiledGrammar):
+    compile_again: Callable[[], CompiledGrammar]
+    """Pickled in its place, since an engine's own objects cannot be."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+
+    def matcher(self) -> Matcher:
+        return self.text_matcher(self.vocabulary)
+
+    @abstractmethod
+    def continuation_matcher(self) -> Matcher: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.compile_again, ()
+
+
 class WrapperBackend(BaseBackend):
     _name: ClassVar[str]
 
-    def compile(self, constraint: Constraint) -> CompiledGrammar:
+    def compile(self, constraint: Any) -> WrapperGrammar:
+        constraint = as_constraint(constraint)
         return self._recent_grammars.get_or_build(constraint, lambda: self._compile_anew(constraint))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), limits=self.limits), (self.vocabulary,)
 
-    def _compile_anew(self, constraint: Constraint) -> CompiledGrammar:
+    def _compile_anew(self, constraint: Constraint) -> WrapperGrammar:
         try:
             compiled = self._compile_as_given(constraint)
         except (InexpressibleError, LimitError) as error:
@@ -71,17 +90,17 @@ class WrapperBackend(BaseBackend):
             else:
                 refusal = f"the {self._name} backend cannot enforce this constraint: {error}"
                 raise ConstraintError(f"{refusal}; use the native backend") from None
-        compiled._compile_again = partial(self.compile, constraint)
+        compiled.compile_again = partial(self.compile, constraint)
         return compiled
 
-    def _compile_as_given(self, constraint: Constraint) -> CompiledGrammar:
+    def _compile_as_given(self, constraint: Constraint) -> WrapperGrammar:
         if isinstance(constraint, JsonSchema) and not constraint.strict:
             compiled = self._hand_over(constraint)
             if compiled is not None:
                 return compiled
         return self._compile_plain(self._read(constraint))
 
-    def _compile_with_other_digits(self, schema: Constraint) -> CompiledGrammar | None:
+    def _compile_with_other_digits(self, schema: Constraint) -> WrapperGrammar | None:
         """The default bound on digits must not cost a user the schema. One that they chose is kept to."""
         if not isinstance(schema, JsonSchema) or schema.max_digits != DEFAULT_MAX_DIGITS:
             return None
@@ -94,7 +113,7 @@ class WrapperBackend(BaseBackend):
                 return compiled
         return None
 
-    def _hand_over(self, schema: JsonSchema) -> CompiledGrammar | None:
+    def _hand_over(self, schema: JsonSchema) -> WrapperGrammar | None:
         """The schema as the engine itself reads it. None if it will not."""
         with suppress(InexpressibleError):
             self._read(schema)  # what is malformed or past a limit never reaches the engine
@@ -118,11 +137,11 @@ class WrapperBackend(BaseBackend):
         return read_plain(constraint, self.vocabulary, self.limits)
 
     @abstractmethod
-    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+    def _compile_plain(self, grammar: ir.Grammar) -> WrapperGrammar:
         """Raises `InexpressibleError` for what the engine cannot take."""
 
     @abstractmethod
-    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+    def _compile_unchecked(self, schema: JsonSchema) -> WrapperGrammar:
         """With the engine's own schema reader. Raises `InexpressibleError` if that refuses."""
 
 

@@ -65,8 +65,12 @@ class WrapperMatcher(Matcher):
 
     def fork(self) -> Self:
         twin = copy(self)
-        twin._history = self._history.copy()
+        twin.unshare()
         return twin
+
+    def unshare(self) -> None:
+        """Gives a shallow copy its own state."""
+        self._history = self._history.copy()
 
     def reset(self) -> None:
         self.rollback(len(self._history) + self._ends)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from outlines_structured.constraints import Constraint
+from outlines_structured.constraints.foreign import as_constraint
 from outlines_structured.interface.base import BaseBackend
 from outlines_structured.interface.cache import is_self_contained
 from outlines_structured.limits import Limits
@@ -32,7 +34,8 @@ class NativeBackend(BaseBackend):
         self._compiler = Compiler(vocabulary, self.limits)
         self._cache_dir = None if cache_dir is None else Path(cache_dir).expanduser()
 
-    def compile(self, constraint: Constraint) -> NativeGrammar:
+    def compile(self, constraint: Any) -> NativeGrammar:
+        constraint = as_constraint(constraint)
         return self._recent_grammars.get_or_build(constraint, lambda: self._compile_anew(constraint))
 
     def load(self, path: str | PathLike[str]) -> NativeGrammar:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.nodes import CycleError, Tokens
-from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.interface import Bitmask
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
-from .._wrapper import WrapperBackend, WrapperMatcher, read_plain
+from .._wrapper import WrapperBackend, WrapperGrammar, WrapperMatcher, read_plain
 from .cost import check_cost
 from .text import write_regex
 
@@ -57,7 +57,7 @@ class RegexBackend(WrapperBackend):
             raise InexpressibleError("JSON mode nests without bound")
         return grammar
 
-    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+    def _compile_plain(self, grammar: ir.Grammar) -> WrapperGrammar:
         for node in reachable(grammar.start):
             if isinstance(node, Tokens):
                 raise InexpressibleError(f"it matches only text, and not the token {node.name}")
@@ -74,7 +74,7 @@ class RegexBackend(WrapperBackend):
             raise InexpressibleError(f"outlines-core says: {str(error)[:300]}") from error
         return _Grammar(self.vocabulary, index, tuple(grammar.notes))
 
-    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+    def _compile_unchecked(self, schema: JsonSchema) -> WrapperGrammar:
         blanks = "" if schema.whitespace == "compact" else None
         try:
             regex = Regex(f"(?a){self._core.json_schema.build_regex_from_schema(schema.text, blanks)}")
@@ -84,49 +84,45 @@ class RegexBackend(WrapperBackend):
         return self._compile_plain(grammar)
 
 
-class _Grammar(CompiledGrammar):
+class _Grammar(WrapperGrammar):
     def __init__(self, vocabulary: Vocabulary, index: Any, notes: tuple[str, ...]) -> None:
         self.notes = notes
-        self._vocabulary = vocabulary
-        self._index = index
+        super().__init__(vocabulary)
+        self.index = index
         self._masks: dict[int, Bitmask] = {}
 
-    def matcher(self) -> Matcher:
-        return self.text_matcher(self._vocabulary)
-
     def continuation_matcher(self) -> _Matcher:
-        start = self._index.get_next_state(self._index.get_initial_state(), self._vocabulary.vocab_size)
+        start = self.index.get_next_state(self.index.get_initial_state(), self.vocabulary.vocab_size)
         return _Matcher(self, start)
 
-    def _mask(self, state: int) -> Bitmask:
+    def mask(self, state: int) -> Bitmask:
         if state not in self._masks:
-            words = (self._vocabulary.vocab_size + 31) // 32
+            words = (self.vocabulary.vocab_size + 31) // 32
             allowed = np.zeros(32 * (words + 1), dtype=np.bool_)
-            allowed[self._index.get_allowed_tokens(state) or []] = True
+            allowed[self.index.get_allowed_tokens(state) or []] = True
             self._masks[state] = np.packbits(allowed, bitorder="little").view(np.int32)[:words]
         return self._masks[state]
 
 
 class _Matcher(WrapperMatcher):
     def __init__(self, grammar: _Grammar, start: int) -> None:
-        super().__init__(grammar._vocabulary)
+        super().__init__(grammar.vocabulary)
         self._grammar = grammar
         self._states = [start]
 
-    def fork(self) -> Self:
-        twin = super().fork()
-        twin._states = self._states.copy()
-        return twin
+    def unshare(self) -> None:
+        super().unshare()
+        self._states = self._states.copy()
 
     @property
     def is_complete(self) -> bool:
-        return bool(self._grammar._index.is_final_state(self._states[-1]))
+        return bool(self._grammar.index.is_final_state(self._states[-1]))
 
     def _fill(self, bitmask: Bitmask, row: int) -> None:
-        bitmask[row] = self._grammar._mask(self._states[-1])
+        bitmask[row] = self._grammar.mask(self._states[-1])
 
     def _advance(self, token_id: int) -> bool:
-        state = self._grammar._index.get_next_state(self._states[-1], token_id)
+        state = self._grammar.index.get_next_state(self._states[-1], token_id)
         if state is not None:
             self._states.append(state)
         return state is not None

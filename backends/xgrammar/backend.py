@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from outlines_structured.constraints import JsonSchema
 from outlines_structured.extras import import_extra
@@ -13,11 +13,11 @@ from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.ebnf import write_ebnf
 from outlines_structured.grammar.export.plain.nodes import Tokens
-from outlines_structured.interface.base import Bitmask, CompiledGrammar, Matcher
+from outlines_structured.interface import Bitmask
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
-from .._wrapper import WrapperBackend, WrapperMatcher
+from .._wrapper import WrapperBackend, WrapperGrammar, WrapperMatcher
 from .loops import with_cacheable_loops
 
 _MAX_COUNT = 2**31 - 1
@@ -47,7 +47,7 @@ class XGrammarBackend(WrapperBackend):
             info, max_threads=1, cache_limit_bytes=self.limits.cache_bytes, enable_dynamic_compilation=True
         )
 
-    def _compile_plain(self, grammar: ir.Grammar) -> CompiledGrammar:
+    def _compile_plain(self, grammar: ir.Grammar) -> WrapperGrammar:
         names_tokens = False
         for node in reachable(grammar.start):
             names_tokens |= isinstance(node, Tokens)
@@ -68,7 +68,7 @@ class XGrammarBackend(WrapperBackend):
             raise InexpressibleError(f"it names the end-of-sequence token {tokens.name}")
         return f"Token({', '.join(map(str, ids))})"
 
-    def _compile_unchecked(self, schema: JsonSchema) -> CompiledGrammar:
+    def _compile_unchecked(self, schema: JsonSchema) -> WrapperGrammar:
         spacing: dict[str, Any] = {"max_whitespace_cnt": _MAX_BLANKS}
         if schema.whitespace == "compact":
             spacing = {"any_whitespace": False, "separators": (",", ":")}
@@ -87,18 +87,15 @@ class XGrammarBackend(WrapperBackend):
         return _Grammar(self.vocabulary, self._xgrammar.GrammarMatcher(compiled))
 
 
-class _Grammar(CompiledGrammar):
+class _Grammar(WrapperGrammar):
     names_tokens = False
 
     def __init__(self, vocabulary: Vocabulary, at_start: Any) -> None:
-        self._vocabulary = vocabulary
+        super().__init__(vocabulary)
         self._at_start = at_start
 
-    def matcher(self) -> Matcher:
-        return self.text_matcher(self._vocabulary)
-
     def continuation_matcher(self) -> _Matcher:
-        return (_TokenMatcher if self.names_tokens else _Matcher)(self._vocabulary, self._at_start.fork())
+        return (_TokenMatcher if self.names_tokens else _Matcher)(self.vocabulary, self._at_start.fork())
 
 
 class _Matcher(WrapperMatcher):
@@ -106,10 +103,9 @@ class _Matcher(WrapperMatcher):
         super().__init__(vocabulary)
         self._engine = engine
 
-    def fork(self) -> Self:
-        twin = super().fork()
-        twin._engine = self._engine.fork()
-        return twin
+    def unshare(self) -> None:
+        super().unshare()
+        self._engine = self._engine.fork()
 
     @property
     def is_complete(self) -> bool:
@@ -117,9 +113,9 @@ class _Matcher(WrapperMatcher):
 
     def forced_tokens(self) -> list[int]:
         forced = b"" if self.is_complete else self._engine.find_jump_forward_string().encode()
-        return self._vocabulary.forced_tokens(self._history[-_HISTORY_FOR_SPLIT:], forced, self.can_continue)
+        return self._vocabulary.forced_tokens(self._history[-_HISTORY_FOR_SPLIT:], forced, self._can_continue)
 
-    def can_continue(self, data: bytes) -> bool:
+    def _can_continue(self, data: bytes) -> bool:
         if not self._engine.accept_string(data):
             return False
         self._engine.rollback(1)

@@ -22,7 +22,7 @@ from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.grammar.readers.arguments.compact import compact_schema
 from outlines_structured.grammar.readers.arguments.notations import PYTHON_WORDS
 from outlines_structured.grammar.readers.arguments.spelling import CLOSERS, WHITESPACE
-from outlines_structured.interface.base import BaseBackend, CompiledGrammar
+from outlines_structured.interface import BaseBackend, CompiledGrammar
 from outlines_structured.interface.registry import backend_class
 from outlines_structured.vocabulary import Vocabulary
 

@@ -15,7 +15,7 @@ from ..errors import NoTokenizerError, locate
 from ..grammar import ir
 from ..grammar.analysis.graph import between_terminals, reachable
 from ..grammar.readers.constraint import read_constraint
-from ..interface.base import CompiledGrammar
+from ..interface import CompiledGrammar
 from ..interface.registry import get_backend
 from ..limits import Limits
 from ..vocabulary import Vocabulary

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, SupportsIndex
 
 from ..vocabulary import Vocabulary
 from .first_token import FirstTokenMatcher
@@ -16,9 +14,6 @@ class CompiledGrammar(ABC):
 
     notes: tuple[str, ...] = ()
     """Where the compiled language differs from the constraint, and what was only an annotation."""
-
-    _compile_again: Callable[[], CompiledGrammar] | None = None
-    """Pickled in place of a grammar whose engine cannot be."""
 
     @abstractmethod
     def matcher(self) -> Matcher:
@@ -42,6 +37,3 @@ class CompiledGrammar(ABC):
     def fixed_bytes(self) -> int | None:
         """The memory that it holds beyond what its constraint's length suggests. None if it cannot tell."""
         return None
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return super().__reduce_ex__(protocol) if self._compile_again is None else (self._compile_again, ())

@@ -12,7 +12,6 @@ import copy
 import operator
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -32,14 +31,15 @@ class FirstTokenMatcher(Matcher):
         self.inner = literal
         self._vocabulary = vocabulary
         self._first_mask = first_mask
-        self._tokens = 0
+        self.accepted = 0
+        """How many tokens."""
 
     @property
     def has_started(self) -> bool:
-        return self._tokens > 0
+        return self.accepted > 0
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
-        if self._tokens:
+        if self.accepted:
             return self.inner.fill_bitmask(bitmask, row)
         with suppress(MatcherError):  # all that fits may be tokens with a space
             self.inner.fill_bitmask(bitmask, row)  # for its checks of the arguments
@@ -48,30 +48,30 @@ class FirstTokenMatcher(Matcher):
         np.asarray(bitmask)[row, : len(self._first_mask[0])] = self._first_mask[0]
 
     def accept_token(self, token_id: int) -> bool:
-        text = None if self._tokens else self._vocabulary.first_texts.get(operator.index(token_id))
+        text = None if self.accepted else self._vocabulary.first_texts.get(operator.index(token_id))
         if text is None or self._is_named(token_id):
             accepted = self.inner.accept_token(token_id)
         else:
             accepted = accept_text(self.inner, self._vocabulary, text)
-        self._tokens += accepted
+        self.accepted += accepted
         return accepted
 
     def validate_tokens(self, token_ids: Iterable[int]) -> int:
-        return self.inner.validate_tokens(token_ids) if self._tokens else super().validate_tokens(token_ids)
+        return self.inner.validate_tokens(token_ids) if self.accepted else super().validate_tokens(token_ids)
 
     def fill_draft_bitmasks(self, bitmask: Bitmask, token_ids: Iterable[int], parents: Iterable[int]) -> None:
-        fill = self.inner.fill_draft_bitmasks if self._tokens else super().fill_draft_bitmasks
+        fill = self.inner.fill_draft_bitmasks if self.accepted else super().fill_draft_bitmasks
         fill(bitmask, token_ids, parents)
 
     def rollback(self, count: int) -> None:
         count = operator.index(count)
-        if not 0 <= count <= self._tokens:
-            raise ValueError(f"cannot roll back {count} tokens; {self._tokens} were accepted")
-        if count == self._tokens:  # the first token may have been any number of steps
+        if not 0 <= count <= self.accepted:
+            raise ValueError(f"cannot roll back {count} tokens; {self.accepted} were accepted")
+        if count == self.accepted:  # the first token may have been any number of steps
             self.inner.reset()
         else:
             self.inner.rollback(count)
-        self._tokens -= count
+        self.accepted -= count
 
     def fork(self) -> FirstTokenMatcher:
         fork = copy.copy(self)
@@ -79,7 +79,7 @@ class FirstTokenMatcher(Matcher):
         return fork
 
     def reset(self) -> None:
-        self.rollback(self._tokens)
+        self.rollback(self.accepted)
 
     @property
     def is_complete(self) -> bool:
@@ -92,7 +92,7 @@ class FirstTokenMatcher(Matcher):
     def forced_tokens(self) -> list[int]:
         forced = self.inner.forced_tokens()
         vocabulary = self._vocabulary
-        if self._tokens or not forced or not vocabulary.tokens[forced[0]] or self._is_named(forced[0]):
+        if self.accepted or not forced or not vocabulary.tokens[forced[0]] or self._is_named(forced[0]):
             return forced
         text = b"".join(takewhile(bool, (vocabulary.tokens[id_] for id_ in forced)))
         forced = vocabulary.forced_tokens(
@@ -106,12 +106,12 @@ class FirstTokenMatcher(Matcher):
     def step_rows(
         matchers: Sequence[Any], token_ids: Sequence[int], bitmask: Bitmask, rows: Sequence[int]
     ) -> list[bool]:
-        inners = [matcher.inner for matcher in matchers if matcher._tokens]
+        inners = [matcher.inner for matcher in matchers if matcher.accepted]
         if len(inners) < len(matchers):
             return Matcher.step_rows(matchers, token_ids, bitmask, rows)
         accepted = step_rows(inners, token_ids, bitmask, rows)
         for matcher, token_id, moved in zip(matchers, token_ids, accepted, strict=True):
-            matcher._tokens += moved and token_id != NO_TOKEN
+            matcher.accepted += moved and token_id != NO_TOKEN
         return accepted
 
     def _is_named(self, token_id: int) -> bool:
@@ -122,13 +122,12 @@ class FirstTokenMatcher(Matcher):
         allowed = allowed_tokens(self.inner, self._vocabulary)
         ids = list(self._vocabulary.first_texts)
         named = list(filter(self._is_named, ids)) if names_a_token(self.inner) else []
-        allowed[ids] = _first_texts(self._vocabulary).that_fit(self.inner)
+        allowed[ids] = self._vocabulary.derived(_first_texts).that_fit(self.inner)
         allowed[named] = True
         if not allowed.any():
             raise MatcherError("no token of the vocabulary can begin the text")
         return as_mask(allowed)
 
 
-@lru_cache(maxsize=4)
 def _first_texts(vocabulary: Vocabulary) -> Beginnings:
     return Beginnings(vocabulary, list(vocabulary.first_texts.values()))

@@ -21,16 +21,19 @@ class Locked(ABC):
     def _recover(self) -> None:
         """Called in the child of a fork that happened while `_lock` was held."""
 
+    def after_fork(self) -> None:
+        was_held = self._lock.locked()
+        self._lock = threading.Lock()  # a waiting thread may have taken it without yet saying so
+        if was_held:
+            self._recover()
+
 
 _alive: WeakSet[Locked] = WeakSet()
 
 
 def _after_fork() -> None:
     for locked in list(_alive):
-        was_held = locked._lock.locked()
-        locked._lock = threading.Lock()  # a waiting thread may have taken it without yet saying so
-        if was_held:
-            locked._recover()
+        locked.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -18,7 +18,7 @@ from ..generation.call_or_answer import open_answer
 from ..generation.model import make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
-from ..interface.base import CompiledGrammar
+from ..interface import CompiledGrammar
 from .compile_pool import CompilePool
 from .conversation import encode_request
 from .errors import ApiError, as_api_error

@@ -55,7 +55,7 @@ class TensorAdapter(ABC):
             return self.apply_bitmask(logits[None], bitmask)[0]
         return self.apply_bitmask(logits, bitmask)
 
-    def _overwrite(self, logits: Any, bitmask: Bitmask) -> bool:
+    def mask_in_place(self, logits: Any, bitmask: Bitmask) -> bool:
         """Masks 1-D or 2-D logits in place, and says whether it could."""
         return False
 
@@ -77,7 +77,9 @@ def apply_bitmask(logits: _Logits, bitmask: Any) -> _Logits:
             "both must be 1-D or 2-D, with the same number of rows"
         )
     words = widened(np.require(words, requirements=["C", "A", "W"]), shape[-1])
-    return logits if adapter._overwrite(logits, words) else cast(_Logits, adapter.masked_copy(logits, words))
+    return (
+        logits if adapter.mask_in_place(logits, words) else cast(_Logits, adapter.masked_copy(logits, words))
+    )
 
 
 def widened(bitmask: Bitmask, width: int) -> Bitmask:

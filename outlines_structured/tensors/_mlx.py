@@ -23,7 +23,7 @@ class MlxAdapter(TensorAdapter):
         lowest = mx.array(mx.finfo(logits.dtype).min, logits.dtype)
         return _mask(logits, mx.array(bitmask.view(np.uint8)), lowest)
 
-    def _overwrite(self, logits: mx.array, bitmask: Bitmask) -> bool:
+    def mask_in_place(self, logits: mx.array, bitmask: Bitmask) -> bool:
         logits[:] = self.masked_copy(logits, bitmask)
         return True
 

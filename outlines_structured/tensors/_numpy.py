@@ -25,7 +25,7 @@ class NumpyAdapter(TensorAdapter):
     def apply_bitmask(self, logits: NDArray[Any], bitmask: Bitmask) -> NDArray[Any]:
         return _mask(logits, bitmask, in_place=False)
 
-    def _overwrite(self, logits: NDArray[Any], bitmask: Bitmask) -> bool:
+    def mask_in_place(self, logits: NDArray[Any], bitmask: Bitmask) -> bool:
         if not logits.flags.writeable or is_broadcast(logits.shape, logits.strides):
             return False
         _mask(np.atleast_2d(logits), bitmask, in_place=True)

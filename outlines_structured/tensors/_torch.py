@@ -35,7 +35,7 @@ class TorchAdapter(TensorAdapter):
         out = torch.from_numpy(_mask_on_host(logits, bitmask, in_place=False))
         return out.view(logits.dtype) if logits.dtype is torch.bfloat16 else out
 
-    def _overwrite(self, logits: torch.Tensor, bitmask: Bitmask) -> bool:
+    def mask_in_place(self, logits: torch.Tensor, bitmask: Bitmask) -> bool:
         if logits.dtype not in _MINUS_INFINITY:
             raise not_floating(logits.dtype)
         if logits.requires_grad or is_broadcast(logits.shape, logits.stride()):

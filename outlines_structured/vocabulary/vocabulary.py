@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar, cast
 
 from ..errors import ConstraintError, VocabularyError
 from ..lazy import lazy
 from .encoding import TextEncoder
 from .readers import read_model, read_tokenizer
-from .table import Encoder, TokenTable
+from .table import TokenTable
+
+_Derived = TypeVar("_Derived")
+_MOST_DERIVED = 16
 
 # For the tokenizers that do not say which of their special tokens end a sequence.
 _USUAL_EOS_NAMES = (
@@ -42,24 +46,18 @@ class Vocabulary:
     eos_token_ids: tuple[int, ...]
     vocab_size: int
 
-    special_ids: Mapping[str, int] = {}
-    _encoder: Encoder | None = None
-    first_texts: Mapping[int, bytes] = {}
+    special_ids: Mapping[str, int]
+    first_texts: Mapping[int, bytes]
     """For each token whose space the decoder drops at the start of a text, what is left of it there."""
-    _min_width: int
-    """Narrower logits belong to another model; these at most lack tokens that were added later."""
 
     def __init__(
         self,
-        tokens: Sequence[bytes | None],
-        eos_token_ids: int | Iterable[int],
+        tokens: Sequence[bytes | None] | TokenTable,
+        eos_token_ids: int | Iterable[int] | None,
         *,
         vocab_size: int | None = None,
     ) -> None:
-        for id_, token in enumerate(tokens):
-            if token is not None and not isinstance(token, bytes):
-                raise VocabularyError(f"token {id_} must be bytes or None, not {type(token).__name__}")
-        self._fill(TokenTable([token or b"" for token in tokens]), vocab_size, eos_token_ids)
+        self._fill(tokens if isinstance(tokens, TokenTable) else _table_of(tokens), vocab_size, eos_token_ids)
 
     @classmethod
     def from_tokenizer(
@@ -76,22 +74,15 @@ class Vocabulary:
         elif vocab_size is None and eos_token_ids is None:
             return known
         else:
-            table = TokenTable(
-                known.tokens,
-                known.special_ids,
-                known.eos_token_ids,
-                known._encoder,
-                known._min_width,
-                first_texts=known.first_texts,
-            )
-        return cls.__new__(cls)._fill(table, vocab_size, eos_token_ids)
+            table = known.table
+        return cls(table, eos_token_ids, vocab_size=vocab_size)
 
     @classmethod
     def from_model(cls, model: Any, tokenizer: Any) -> Vocabulary:
         """With the logits width and the end-of-sequence ids of a transformers or mlx-lm model."""
-        return cls.__new__(cls)._fill(read_model(model, tokenizer), None, None)
+        return cls(read_model(model, tokenizer), None)
 
-    def _fill(self, table: TokenTable, vocab_size: Any, eos_token_ids: Any) -> Vocabulary:
+    def _fill(self, table: TokenTable, vocab_size: Any, eos_token_ids: Any) -> None:
         vocab_size = table.vocab_size if vocab_size is None else _whole_number(vocab_size, "vocab_size")
         if eos_token_ids is not None:
             table = replace(table, eos_token_ids=_token_ids(eos_token_ids))
@@ -123,15 +114,34 @@ class Vocabulary:
         self.first_texts = {
             id_: text for id_, text in table.first_texts.items() if id_ < len(tokens) and tokens[id_]
         }
-        return self
+
+    @property
+    def table(self) -> TokenTable:
+        return TokenTable(
+            self.tokens,
+            self.special_ids,
+            self.eos_token_ids,
+            self._encoder,
+            self._min_width,
+            first_texts=self.first_texts,
+        )
+
+    def derived(self, make: Callable[..., _Derived], *arguments: Hashable) -> _Derived:
+        """`make(self, *arguments)`, for what reads every token. The vocabulary keeps the latest few."""
+        return cast(_Derived, self._derived(make, *arguments))
+
+    @lazy
+    def _derived(self) -> Callable[..., Any]:
+        return lru_cache(_MOST_DERIVED)(lambda make, *arguments: make(self, *arguments))
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {self.vocab_size} tokens, eos_token_ids={self.eos_token_ids}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "text_encoder"}
+        return {name: value for name, value in vars(self).items() if name not in ("text_encoder", "_derived")}
 
     def check_width(self, width: int) -> None:
+        """Logits may lack only tokens that were added later. Narrower ones belong to another model."""
         if width < self._min_width:
             raise VocabularyError(
                 f"the tokenizer needs at least {self._min_width} logits, and there are {width}; "
@@ -191,6 +201,13 @@ class Vocabulary:
         `can_continue` says whether the grammar allows some bytes, counted from the start of `forced`.
         """
         return self.text_encoder.split_forced(forced, history, can_continue) if forced else []
+
+
+def _table_of(tokens: Sequence[bytes | None]) -> TokenTable:
+    for id_, token in enumerate(tokens):
+        if token is not None and not isinstance(token, bytes):
+            raise VocabularyError(f"token {id_} must be bytes or None, not {type(token).__name__}")
+    return TokenTable([token or b"" for token in tokens])
 
 
 def _token_ids(value: Any) -> tuple[int, ...]:

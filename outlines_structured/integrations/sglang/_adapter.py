@@ -68,60 +68,61 @@ class Grammar:
     def __init__(self, compiled: CompiledGrammar, vocabulary: Vocabulary) -> None:
         super().__init__()
         self._compiled = compiled
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         # SGLang decodes an answer after its prompt, and so keeps the first token's space.
-        self._matcher = compiled.continuation_matcher()
+        self.matcher = compiled.continuation_matcher()
         self.current_token: int | None = None
 
     def copy(self) -> Self:
         """At the empty text, whatever this one has accepted."""
-        return type(self)(self._compiled, self._vocabulary)
+        return type(self)(self._compiled, self.vocabulary)
 
     def accept_token(self, token: int) -> None:
-        if self._matcher.is_terminated:
+        if self.matcher.is_terminated:
             return
         if not self._accept(token):
             raise ValueError(f"the grammar does not allow token {token} here")  # SGLang catches only this
         self.current_token = token
 
     def try_accept_tokens(self, tokens: list[int]) -> bool:
-        if self._matcher.is_terminated:
+        if self.matcher.is_terminated:
             return False
         for count, token in enumerate(tokens):
             if not self._accept(token):
-                self._matcher.rollback(count)
+                self.matcher.rollback(count)
                 return False
         if tokens:
             self.current_token = tokens[-1]
         return True
 
     def rollback(self, k: int) -> None:
-        self._matcher.rollback(k)
+        self.matcher.rollback(k)
 
     def is_terminated(self) -> bool:
-        return self._matcher.is_terminated
+        return self.matcher.is_terminated
 
     def fill_vocab_mask(self, vocab_mask: Any, idx: int) -> None:
-        self._fill(vocab_mask.numpy(), idx)
+        _fill(self, vocab_mask.numpy(), idx)
 
     @staticmethod
     def fill_vocab_mask_batched(entries: Iterable[tuple[int, Any]], vocab_mask: Any) -> None:
         rows = vocab_mask.numpy()
         for row, grammar in entries:
             if isinstance(grammar, Grammar):
-                grammar._fill(rows, row)
+                _fill(grammar, rows, row)
             else:  # inside SGLang's reasoning wrapper
                 grammar.fill_vocab_mask(vocab_mask, row)
 
-    def _fill(self, rows: Any, row: int) -> None:
-        try:
-            self._matcher.fill_bitmask(rows, row)
-        except MatcherError as error:
-            fill_dead_end(rows[row], self._vocabulary.eos_token_ids[0], error)
-
     def _accept(self, token: int) -> bool:
         try:
-            return 0 <= token < self._vocabulary.vocab_size and self._matcher.accept_token(token)
+            return 0 <= token < self.vocabulary.vocab_size and self.matcher.accept_token(token)
         except MatcherError as error:
             log_dead_end(error)
             return False
+
+
+def _fill(grammar: Grammar, rows: Any, row: int) -> None:
+    try:
+        grammar.matcher.fill_bitmask(rows, row)
+    except MatcherError as error:
+        fill_dead_end(rows[row], grammar.vocabulary.eos_token_ids[0], error)

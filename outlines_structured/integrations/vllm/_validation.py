@@ -57,7 +57,7 @@ def validator(
             put_off.append(compile_)
             if kind.name == "JSON":  # as text, no unchecked schema can upset the decoder of vLLM's engine
                 request.json = spec
-        request._backend = "xgrammar"
+        request._backend = "xgrammar"  # noqa: SLF001
 
     return validate
 
