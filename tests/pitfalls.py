@@ -5,7 +5,13 @@ from pathlib import Path
 
 import outlines_structured as ost
 
-KINDS = {"json_schema": ost.JsonSchema, "regex": ost.Regex, "lark": ost.Lark, "gbnf": ost.Gbnf}
+KINDS = {
+    "json_schema": ost.JsonSchema,
+    "regex": ost.Regex,
+    "lark": ost.Lark,
+    "gbnf": ost.Gbnf,
+    "structural_tag": ost.StructuralTag,
+}
 
 
 def read_cases(data):

@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 
 from outlines_structured.constraints import DEFAULT_MAX_DIGITS, Constraint, JsonSchema
 from outlines_structured.constraints.foreign import as_constraint
-from outlines_structured.constraints.schema_text import load_json, unwrapped
+from outlines_structured.constraints.schema_text import load_json
+from outlines_structured.constraints.schema_wrappers import unwrapped
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.export.plain import InexpressibleError, to_plain

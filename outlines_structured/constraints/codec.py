@@ -12,14 +12,19 @@ from .composition import Concat, FreeText, OneOf, Repeat, Token
 from .json_schema import JsonObject, JsonSchema
 from .kinds import KINDS, NO_FILES, REQUIRED
 from .quote import Quote
+from .schema_text import Verbatim
 from .structural_tag import StructuralTag
 from .texts import Choice, Gbnf, Lark, Regex
 from .turns import Prose, ToolInput
 
 
 def _json_schema(text: str, closed_objects: bool, **options: Any) -> JsonSchema:
-    schema = JsonSchema(text, **options)
+    schema = JsonSchema(Verbatim(text), **options)
     return schema.with_closed_objects() if closed_objects else schema
+
+
+def _structural_tag(text: str, verbatim: bool) -> StructuralTag:
+    return StructuralTag(Verbatim(text) if verbatim else text)
 
 
 _BUILDERS: dict[str, Callable[..., object]] = {
@@ -35,7 +40,7 @@ _BUILDERS: dict[str, Callable[..., object]] = {
     "Token": Token,
     "JsonObject": JsonObject,
     "JsonSchema": _json_schema,
-    "StructuralTag": lambda text: StructuralTag(text),
+    "StructuralTag": _structural_tag,
     "Prose": Prose,
     "ToolInput": ToolInput,
     "Arguments": Arguments,

@@ -72,7 +72,7 @@ KINDS = {
         },
         attributes={"_closed": "closed_objects"},
     ),
-    "StructuralTag": Kind({"text": REQUIRED}),
+    "StructuralTag": Kind({"text": REQUIRED, "verbatim": True}),
     # The rest are what `Tools` expands to.
     "Prose": Kind({"stops": REQUIRED, "excludes": (), "false_starts": (), "max_tokens": None}),
     "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED}),

@@ -11,14 +11,25 @@ from typing import Any
 
 from ..errors import ConstraintError, LimitError, error_in_text
 from ..limits import Limits
+from .loose_schemas import is_sketch, may_need_rewriting, standard_schema
 from .schema_wrappers import unwrapped
 
-__all__ = ["document_text", "load_json", "load_schema", "schema_text", "unwrapped"]
-
-_SCHEMA_KEY = re.compile(r'chema"(?<!\$schema")\s*:')
+_PLAINLY_A_SCHEMA = re.compile(
+    r"""\s*+\{ (?:\s*+"[^"\\]*+"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*+"|\w++)\s*+,)*?
+    \s*+"(?:\$(?:schema|id|ref|defs)" | (?:properties|definitions)"\s*+:\s*+\{
+            | type"\s*+:\s*+"(?:object|array)")""",
+    re.VERBOSE,
+)
+"""A text whose first keys show that it is neither a wrapper nor a sketch."""
 _TOO_DEEP = "the schema nests too deeply to read; flatten it with $ref"
 
 _decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
+
+
+class Verbatim(str):
+    """JSON text that `JsonSchema` keeps as it is: what was saved must mean what it meant then."""
+
+    __slots__ = ()
 
 
 def load_json(text: str) -> Any:
@@ -34,8 +45,9 @@ def load_json(text: str) -> Any:
 
 
 def load_schema(text: str) -> Any:
-    """Takes off a wrapper that `schema_text` did not look for."""
-    return unwrapped(load_json(text))
+    """For the text of a `JsonSchema`, which may be too large to have been rewritten yet."""
+    value = load_json(text)
+    return _rewritten(value) if len(text) > Limits.source_bytes else unwrapped(value)
 
 
 def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
@@ -50,14 +62,32 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
 
 
 def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
-    """The JSON text of a schema, less any byte-order mark and any wrapper."""
-    if not isinstance(schema, (str, bytes)):
-        return _dump(unwrapped(schema))
-    text = document_text(schema)
-    # Parsing can wait for the reader unless there may be a wrapper. A huge text must wait for its limits.
-    if len(text) <= Limits.source_bytes and (_SCHEMA_KEY.search(text) or '"parameters"' in text):
-        return _unwrapped_text(text)
-    return text
+    """The JSON text of a schema in its standard spelling, less any byte-order mark and any wrapper."""
+    if isinstance(schema, Verbatim):
+        return str(schema)
+    is_text = isinstance(schema, str | bytes)
+    try:
+        value = schema if is_text else unwrapped(schema, loosely=True)
+        text = document_text(value)
+        # Parsing can mostly wait for the reader, and a huge text must wait for its limits.
+        may_be_other = not _PLAINLY_A_SCHEMA.match(text) if is_text else is_sketch(value)
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
+    if len(text) > Limits.source_bytes or not (may_be_other or may_need_rewriting(text)):
+        return text
+    try:
+        value = load_json(text)
+    except ConstraintError:
+        return text
+    standard = _rewritten(value)
+    return text if standard == value else _dump(standard)
+
+
+def _rewritten(value: Any) -> Any:
+    try:
+        return standard_schema(unwrapped(value, loosely=True))
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
 
 
 def document_text(document: str | bytes | Mapping[str, Any] | bool) -> str:
@@ -68,15 +98,6 @@ def document_text(document: str | bytes | Mapping[str, Any] | bool) -> str:
         except UnicodeDecodeError as error:
             raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
     return document.removeprefix("\ufeff") if isinstance(document, str) else _dump(document)
-
-
-def _unwrapped_text(text: str) -> str:
-    try:
-        value = load_json(text)
-    except ConstraintError:
-        return text
-    inner = unwrapped(value)
-    return text if inner is value else _dump(inner)
 
 
 class _Exact(Exception):

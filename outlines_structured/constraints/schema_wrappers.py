@@ -2,15 +2,20 @@
 
 Nothing with a schema keyword of its own is a wrapper. A wrapper that says what it is, by a name or a `type`,
 may have keys that we do not know, since vendors keep adding them. One that does not say may have none.
+
+Read *loosely*, a tool may also call its parameters something else, have `required` beside them, or give them
+as a sketch. Everything is read so, but for a schema that is `Verbatim`.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..errors import ConstraintError
-from .schema_keywords import KEYWORDS
+from .loose_schemas import from_sketch, is_sketch, standard_schema
+from .schema_keywords import ANNOTATIONS, KEYWORDS
 
 _SIGNS_OF_A_SCHEMA = (KEYWORDS - {"type"}) | {"$defs", "$id", "$schema", "definitions"}
 _FORMAT_TYPES = ("json_schema", "json_object")
@@ -23,6 +28,8 @@ _DETAILS = frozenset(
     | {"responseJsonSchema", "response_json_schema", "strict", "title", "type"}
 )
 _KNOWN_KEYS = _DETAILS.union(_FORMAT_HOLDERS, _TOOL_HOLDERS, _PARAMETERS)
+_LIKE_PARAMETERS = re.compile("par|arg|input", re.IGNORECASE)
+_BESIDE_PARAMETERS = ("required", "additionalProperties")
 _MOST_LAYERS = 4
 
 
@@ -34,7 +41,60 @@ class ToolDeclaration(NamedTuple):
 
 
 def tool_declaration(value: Any) -> ToolDeclaration | None:
-    """A tool as OpenAI (both APIs), Anthropic, MCP, Gemini or Bedrock declares it. None for anything else."""
+    """A tool as OpenAI (both APIs), Anthropic, MCP, Gemini or Bedrock declares it. None for anything else.
+
+    Its parameters are in their standard spelling.
+    """
+    tool = _declaration(_tidied(value))
+    return tool and tool._replace(parameters=standard_schema(tool.parameters))
+
+
+def _tidied(value: Any) -> Any:
+    """A tool with all of its schema under a known key. Anything else comes back as it is."""
+    if not isinstance(value, Mapping):
+        return value
+    beside = {key: value[key] for key in _BESIDE_PARAMETERS if key in value}
+    tool = {key: held for key, held in value.items() if key not in beside}
+    if not _may_be_wrapper(tool, _TOOL_TYPES) or _first_key(tool, _FORMAT_HOLDERS):
+        return value
+    holder = _first_key(tool, _TOOL_HOLDERS)
+    if holder is not None:
+        tool = dict(_only_tool(tool[holder], holder))
+        beside |= {key: tool.pop(key) for key in list(tool) if key in _SIGNS_OF_A_SCHEMA}
+    held = (key for key, it in tool.items() if isinstance(it, Mapping) and _LIKE_PARAMETERS.match(str(key)))
+    key = _first_key(tool, _PARAMETERS) or next(held, None)
+    if key is None and not (holder and beside):
+        return value
+    given = {} if key is None or tool[key] == [] else tool[key]
+    if key == "inputSchema" and isinstance(given, Mapping) and given.keys() == {"json"}:
+        given = given["json"]
+    if not isinstance(given, Mapping):
+        return value
+    return {"function": tool | {"parameters": _parameters(given, beside)}}
+
+
+def _parameters(given: Mapping[str, Any], beside: Mapping[str, Any]) -> Mapping[str, Any]:
+    beside = {key: value for key, value in beside.items() if value not in (None, [])}
+    schema = {**beside, **given}
+    if isinstance(given.get("required"), list) and isinstance(beside.get("required"), list):
+        schema["required"] = [*given["required"], *beside["required"]]
+    elif not given.get("required") and "required" in beside:
+        schema["required"] = beside["required"]
+    # Arguments are an object anyhow, so here a sketch may say so, and may have a field called "description".
+    fields = {key: it for key, it in schema.items() if (key, it) != ("type", "object")}
+    fields.pop("additionalProperties", None)
+    if is_sketch(fields, among_arguments=True):
+        return from_sketch(fields)
+    names = [key for key in given if key not in ANNOTATIONS and not str(key).startswith(("$", "x-"))]
+    if names and KEYWORDS.isdisjoint(names):
+        raise ConstraintError(
+            f"the parameter {names[0]!r:.60} and those beside it need a type each, as in "
+            '{"type": "object", "properties": {"city": {"type": "string"}}}'
+        )
+    return schema
+
+
+def _declaration(value: Any) -> ToolDeclaration | None:
     if not _may_be_wrapper(value, _TOOL_TYPES):
         return None
     holder = _first_key(value, _TOOL_HOLDERS)
@@ -53,17 +113,20 @@ def tool_declaration(value: Any) -> ToolDeclaration | None:
     return ToolDeclaration(value.get("name"), value.get("description"), parameters)
 
 
-def unwrapped(value: Any) -> Any:
+def unwrapped(value: Any, *, loosely: bool = False) -> Any:
     """The schema in a wrapper, or the very value if it is none."""
     for _ in range(_MOST_LAYERS):
+        value = _tidied(value) if loosely else value
         if not _may_be_wrapper(value, _FORMAT_TYPES + _TOOL_TYPES):
             break
         if (key := _first_key(value, _FORMAT_HOLDERS)) is not None:
             value = _held_schema(value, key)
         elif value.get("type") == "json_object":
             return {"type": "object"}
+        elif loosely and isinstance(value.get("name"), str) and is_sketch(value):
+            break
         else:
-            tool = tool_declaration(value)
+            tool = _declaration(value)
             return value if tool is None else tool.parameters
     return value
 

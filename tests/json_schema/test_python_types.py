@@ -12,7 +12,8 @@ from typing import Annotated, Literal, NamedTuple, NotRequired, TypedDict
 import pydantic
 import pytest
 import typing_extensions
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 import outlines_structured as ost
 
@@ -149,3 +150,55 @@ def test_a_class_is_refused_until_it_is_fully_defined(language):
 
     Early.model_rebuild()
     assert language(Early).has({"late": {"n": 1}})
+
+
+def test_a_type_of_outlines_in_a_field_is_a_whole_match(language):
+    types = pytest.importorskip("outlines.types")
+
+    class Host(BaseModel):
+        address: types.ipv4
+        pins: list[types.Regex("[0-9]{4}|none")]
+
+    compiled = language(Host)
+    texts = [
+        f'{{"address": "{a}", "pins": ["{b}"]}}' for a in ("1.2.3.4", "x1.2.3.4") for b in ("1234", "12345")
+    ]
+    assert [text in compiled for text in texts] == [True, False, False, False]
+    assert not compiled.notes
+
+
+class Corner(TypedDict):
+    x: int
+
+
+@dataclass
+class Shape:
+    corners: list[Corner]
+    name: str = ""
+
+
+@pytest.mark.parametrize("type_", [Shape, list[Shape]])
+def test_a_typed_dict_may_stand_in_a_dataclass(language, type_):
+    text, value = '{"corners": [{"x": 1}]}', Shape([{"x": 1}])
+    text, value = (text, value) if type_ is Shape else (f"[{text}]", [value])
+    assert text in language(type_) and text.replace("1", "[]") not in language(type_)
+    assert ost.JsonSchema(type_).parse(text) == value
+
+
+def test_a_hidden_field_is_written_only_if_nothing_else_can_fill_it(language):
+    class Ticket(BaseModel):
+        owner: SkipJsonSchema[str]
+        tags: list[SkipJsonSchema[int]]
+        size: int | SkipJsonSchema[None]
+        seen: SkipJsonSchema[bool] = False
+
+    class Filled(Ticket):
+        @model_validator(mode="before")
+        @classmethod
+        def fill(cls, data):
+            return {"owner": "me", "tags": []} | data
+
+    whole = '{"owner": "", "tags": [1], "size": 1}'
+    texts = [whole, '{"size": 1}', whole.replace("1}", "null}"), whole.replace("}", ', "seen": true}')]
+    assert [text in language(Ticket) for text in texts] == [True, False, False, False]
+    assert [text in language(Filled) for text in texts] == [False, True, False, False]

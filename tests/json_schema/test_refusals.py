@@ -22,7 +22,7 @@ def inside(schema):
         ({"minLength": -1}, "/minLength", "whole number"),
         ({"maximum": "three"}, "/maximum", "not a string"),
         ({"multipleOf": 0}, "/multipleOf", "above 0"),
-        ({"required": True}, "/required", "array of names"),
+        ({"required": "a"}, "/required", "must be an array"),
         ({"required": [1]}, "/required", "array of strings"),
         ({"properties": {"a/b": "string"}}, "/properties/a~1b", "object or a boolean"),
         ({"anyOf": {}}, "/anyOf", "must be an array"),

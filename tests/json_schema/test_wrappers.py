@@ -66,7 +66,7 @@ def test_a_reference_is_never_unwrapped(language, spell):
 
 @pytest.mark.parametrize(
     "schema",
-    [{"name": "string"}, {"swagger": "2.0", "parameters": {}}, {"name": "f", "parameters": {"n": {}}}],
+    [{"name": "a name"}, {"swagger": "2.0", "parameters": {}}, {"n": {}}],
 )
 def test_a_top_level_of_unknown_keys_is_noted(language, schema):
     assert "at #: no keyword stands beside" in language(schema).notes

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
+from ..schema_keywords import IN_STRING
 from . import fields, formats, members, numbers, strings, times, validators
 from .schemas import Config, Core, Schema, all_of, holding_json, noted, nothing
 
@@ -28,6 +29,7 @@ class Generator(GenerateJsonSchema):
         self._core_config: Config = config or {}
         self._core_definitions: dict[str, Core] = {}
         self._inside_json = False
+        self._class: Any = None
 
     @property
     def mode(self) -> JsonSchemaMode:
@@ -36,6 +38,8 @@ class Generator(GenerateJsonSchema):
 
     def generate_inner(self, schema: Core) -> Schema:
         schema = validators.inlined(schema, self._core_definitions)
+        if schema.get("shows_hidden"):
+            schema = validators.without_hiding(schema)
         generated = super().generate_inner(schema)
         if "ref" in schema and (name := self._defs_ref(generated)) in self.definitions:
             self.definitions[name] = self._finished(self.definitions[name], schema)
@@ -44,6 +48,11 @@ class Generator(GenerateJsonSchema):
 
     def _finished(self, generated: Schema, schema: Core) -> Schema:
         """This comes after a type's own hook, which may put any schema in place of ours."""
+        if "pattern" in generated and validators.is_term_of_outlines(schema):
+            return {
+                IN_STRING: {"regex": generated.pop("pattern")},
+                **generated,
+            }  # its validator matches all of it
         if validators.has_hook(schema) and validators.is_constrained(schema):
             generated = self._with_constraints(generated, schema)
         notes = [*schema.get("notes", ()), *validators.function_notes(schema)]
@@ -203,11 +212,13 @@ class Generator(GenerateJsonSchema):
     def _class_schema(self, generate: Callable[[Core], Schema], schema: Core) -> Schema:
         if "cls" in schema:
             self.classes.append(schema["cls"])
-        outer, self._core_config = self._core_config, schema.get("config", self._core_config)
+        outer = self._core_config, self._class
+        self._core_config = schema.get("config", self._core_config)
+        self._class = schema
         try:
             generated = generate(schema)
         finally:
-            self._core_config = outer
+            self._core_config, self._class = outer
         # A class that throws further keys away allows none, since a model would fill them with rubbish.
         if "properties" in generated and not schema.get("root_model"):
             generated.setdefault("additionalProperties", False)
@@ -240,6 +251,20 @@ class Generator(GenerateJsonSchema):
     def _named_required_fields_schema(
         self, named_required_fields: Sequence[tuple[str, bool, Core]]
     ) -> Schema:
+        """A required field that is hidden is written all the same, or nothing would validate."""
+        generated = self._fields_schema(named_required_fields)
+        needed = [field for field in named_required_fields if field[1]]
+        if len(generated.get("required", ())) >= len(needed) or validators.may_fill_fields(self._class):
+            return generated
+        generate = super()._named_required_fields_schema
+        hidden = {field[0] for field in needed if not generate([field])["properties"]}
+        shown = [
+            (name, required, field | {"shows_hidden": True} if name in hidden else field)
+            for name, required, field in named_required_fields
+        ]
+        return self._fields_schema(shown) if hidden else generated
+
+    def _fields_schema(self, named_required_fields: Sequence[tuple[str, bool, Core]]) -> Schema:
         generate = super()._named_required_fields_schema
         if not any("validation_alias" in field for _, _, field in named_required_fields):
             return generate(named_required_fields)

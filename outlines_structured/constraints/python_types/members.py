@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError, to_json
 
-from .schemas import NOTES, Core, Schema, all_of, holding_json, noted, nothing, string
+from ..schema_keywords import NOTES
+from .schemas import Core, Schema, all_of, holding_json, noted, nothing, string
 from .validators import MAPPINGS, leaves
 
 SCALARS = {"type": ["string", "number", "boolean", "null"]}

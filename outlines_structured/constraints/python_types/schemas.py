@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from ..schema_keywords import IN_STRING
+from ..schema_keywords import IN_STRING, NOTES
 
 Schema: TypeAlias = dict[str, Any]
 """A JSON schema."""
 Core: TypeAlias = Any
 """A core schema: the dict from which Pydantic builds a validator."""
 Config: TypeAlias = Mapping[str, Any]
-
-NOTES = "x-notes"
 
 
 def noted(schema: Schema, *notes: str) -> Schema:

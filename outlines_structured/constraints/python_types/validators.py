@@ -5,7 +5,8 @@ the schema in a function instead, and its JSON schema then misnames or loses the
 moves such a constraint down to the types that it applies to. Any other function gets a note.
 
 The result is for `Generator` alone, and has keys of our own: `notes`; `later_patterns` on a string;
-`encoding` and `is_text` on bytes; `constrained` on whatever a constraint was moved into or through.
+`encoding` and `is_text` on bytes; `constrained` on whatever a constraint was moved into or through;
+`shows_hidden` on a field.
 """
 
 from __future__ import annotations
@@ -17,10 +18,12 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from fractions import Fraction
 from functools import partial
+from itertools import filterfalse
 from numbers import Number
 from typing import Any
 
 from pydantic import types
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 from pydantic_core import SchemaValidator
 
 from .numbers import BOUNDS, exact, is_binary
@@ -43,6 +46,8 @@ _TIGHTER: dict[str, Callable[[Any, Any], Any]] = {
 _INNER = {"json-or-python": "json_schema", "lax-or-strict": "lax_schema"} | dict.fromkeys(
     ("default", "custom-error", "nullable", "missing-sentinel", "json", *_WRAPPERS), "schema"
 )
+_HOOKS = ("pydantic_js_functions", "pydantic_js_annotation_functions")
+_PARTS = ("schema", "items_schema", "keys_schema", "values_schema", "choices")
 _ENCODINGS = {types.Base64Encoder: "base64", types.Base64UrlEncoder: "base64url"}
 _ANY = [{"type": kind} for kind in ("float", "str", "list", "dict")]
 _BYTE_SIZE = r"^[0-9]{1,9}(\.[0-9]{1,6})? ?([KMGTP]i?B|kB|B)?$"
@@ -75,10 +80,43 @@ def function_notes(core: Core) -> list[str]:
     return [f"the validator {name.rpartition('.')[2]} runs only when the text is parsed"]
 
 
+def _hooks(core: Core) -> list[Any]:
+    metadata = core.get("metadata") or {}
+    return [hook for key in _HOOKS for hook in metadata.get(key, ())]
+
+
 def has_hook(core: Core) -> bool:
     """Whether the type, or an annotation on it, writes its own JSON schema."""
-    metadata = core.get("metadata") or {}
-    return bool(metadata.get("pydantic_js_functions") or metadata.get("pydantic_js_annotation_functions"))
+    return bool(_hooks(core))
+
+
+def is_term_of_outlines(core: Core) -> bool:
+    return any(_name(hook).startswith("outlines.") for hook in _hooks(core))
+
+
+def _hides(hook: Any) -> bool:
+    owner = getattr(hook, "__self__", None)
+    is_empty = isinstance(owner, WithJsonSchema) and owner.json_schema is None
+    return is_empty or type(owner) is SkipJsonSchema
+
+
+def without_hiding(core: Any) -> Any:
+    """A field without `SkipJsonSchema`, at any depth short of another class."""
+    if isinstance(core, list | tuple):
+        return type(core)(map(without_hiding, core))
+    if not isinstance(core, dict):
+        return core
+    deeper = {key: without_hiding(core[key]) for key in _PARTS if key in core and "cls" not in core}
+    metadata = dict(core.get("metadata") or {})
+    metadata |= {key: list(filterfalse(_hides, metadata[key])) for key in _HOOKS if key in metadata}
+    return core | deeper | {"metadata": metadata}
+
+
+def may_fill_fields(core: Core) -> bool:
+    """Whether a class runs code of its own before its fields are validated."""
+    decorators = getattr((core or {}).get("cls"), "__pydantic_decorators__", None)
+    modes = {one.info.mode for one in decorators.model_validators.values()} if decorators else set()
+    return bool(modes - {"after"} or (core or {}).get("custom_init"))
 
 
 def is_constrained(core: Core) -> bool:

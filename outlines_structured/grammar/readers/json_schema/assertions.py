@@ -7,7 +7,8 @@ from decimal import Decimal
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from outlines_structured.constraints.schema_keywords import PYDANTIC_BOUNDS
+from outlines_structured.constraints.notes import NoEffect
+from outlines_structured.constraints.schema_keywords import ORDERED, PYDANTIC_BOUNDS
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST
 
@@ -54,11 +55,13 @@ _OF_ARRAYS = frozenset(
 )
 _OF_OBJECTS = frozenset(
     {"additionalProperties", "maxProperties", "minProperties", "patternProperties", "properties", "required"}
+    | {ORDERED}
 )
 _LOWER_BOUNDS = {"minimum": False, "ge": False, "exclusiveMinimum": True, "gt": True}
 _UPPER_BOUNDS = {"maximum": False, "le": False, "exclusiveMaximum": True, "lt": True}
 """Each with whether it is open."""
 _DRAFT_4_FLAGS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
+_MISPLACED_REQUIRED = "required must be an array of names, in the schema of the enclosing object"
 _NO_NAMES: frozenset[str] = frozenset()
 _BRANCHING = frozenset({"anyOf", "if", "oneOf"})
 ASSERTIONS = _OF_NUMBERS | _OF_STRINGS | _OF_ARRAYS | _OF_OBJECTS | {"const", "enum", "nullable", "type"}
@@ -190,7 +193,10 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
         check_names(children, inside)
         for name, child in children.items():
             properties[name] = schema.child(child, (inside, name))
+            if type(child) is dict and child.get("required") is True:
+                context.note(((inside, name), "required"), NoEffect(_MISPLACED_REQUIRED))
     shape = Objects(properties, _NO_NAMES, (), tuple(properties), location=location)
+    shape.ordered = raw.get(ORDERED) is True
     if properties and not _BRANCHING.isdisjoint(raw):
         before = takewhile(lambda keyword: keyword != "properties", raw)
         shape.restated = () if _BRANCHING.isdisjoint(before) else shape.declared
@@ -245,10 +251,7 @@ def _add_pattern_families(
 
 def _required(raw: Mapping[str, Any], location: Location) -> tuple[str, ...]:
     if type(raw["required"]) is bool:
-        raise error_at(
-            (location, "required"),
-            "required must be an array of names, in the schema of the enclosing object",
-        )
+        raise error_at((location, "required"), _MISPLACED_REQUIRED)
     names = expect(raw, "required", list, location)
     check_names(names, (location, "required"))
     return tuple(dict.fromkeys(names))

@@ -14,12 +14,6 @@ from outlines_structured.constraints.schema_keywords import (
     KEYWORDS,
 )
 
-ANNOTATIONS = frozenset(
-    {"$comment", "$defs", "default", "definitions", "deprecated", "description", "example", "examples"}
-    | {"readOnly", "title", "writeOnly"}
-)
-"""The common keywords that have no say in any dialect."""
-
 
 @dataclass(frozen=True, slots=True)
 class Dialect:

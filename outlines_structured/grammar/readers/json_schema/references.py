@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
+from outlines_structured.constraints.schema_keywords import SUBSCHEMA_MAPS, SUBSCHEMAS
 from outlines_structured.constraints.schema_text import load_json
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
@@ -21,13 +22,6 @@ from .locations import ROOT, Location, error_at, path_to
 RECURSIVE_ANCHOR = "#"
 """The name under which `"$recursiveAnchor": true` is a dynamic anchor. No real anchor has it."""
 
-_SUBSCHEMA_MAPS = frozenset(
-    {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
-)
-_SUBSCHEMAS = frozenset(
-    {"additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "else", "if", "items", "not"}
-    | {"oneOf", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties"}
-)
 _MOST_INLINED = 2000  # subschemas
 
 
@@ -207,9 +201,9 @@ def map_subschemas(schema: Mapping[str, Any], change: Callable[[Any], Any]) -> d
     """A copy of a schema, in which each subschema directly under it has been changed."""
     copy = dict(schema)
     for keyword, value in schema.items():
-        if keyword in _SUBSCHEMA_MAPS and isinstance(value, dict):
+        if keyword in SUBSCHEMA_MAPS and isinstance(value, dict):
             copy[keyword] = {name: change(child) for name, child in value.items()}
-        elif keyword in _SUBSCHEMAS:
+        elif keyword in SUBSCHEMAS:
             copy[keyword] = list(map(change, value)) if isinstance(value, list) else change(value)
     return copy
 
@@ -257,11 +251,11 @@ def _steps(pointer: str) -> list[str]:
 
 def _children(raw: Mapping[str, Any], location: Location) -> Iterator[tuple[Any, Location]]:
     for keyword, value in raw.items():
-        if keyword in _SUBSCHEMA_MAPS and isinstance(value, dict):
+        if keyword in SUBSCHEMA_MAPS and isinstance(value, dict):
             yield from ((child, ((location, keyword), name)) for name, child in value.items())
-        elif keyword in _SUBSCHEMAS and isinstance(value, list):
+        elif keyword in SUBSCHEMAS and isinstance(value, list):
             yield from ((child, ((location, keyword), index)) for index, child in enumerate(value))
-        elif keyword in _SUBSCHEMAS:
+        elif keyword in SUBSCHEMAS:
             yield value, (location, keyword)
 
 

@@ -7,28 +7,15 @@ from decimal import Decimal
 from typing import Any
 
 from outlines_structured.constraints.notes import NoEffect
-from outlines_structured.constraints.schema_keywords import KEYWORDS, PYDANTIC_BOUNDS
+from outlines_structured.constraints.schema_keywords import KEYWORDS, PYDANTIC_BOUNDS, TYPE_SPELLINGS
 
 from .context import Context
 from .locations import Location
-from .shapes import TYPES
 
 NUMERIC = PYDANTIC_BOUNDS | {key for key in KEYWORDS if key.startswith(("min", "max", "exclusive", "mul"))}
 
 _NUMERAL = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?\s*")
 _ANY = "any"
-_TYPE_NAMES = {name: name for name in (*TYPES, _ANY)} | {
-    "bool": "boolean",
-    "dict": "object",
-    "double": "number",
-    "float": "number",
-    "int": "integer",
-    "list": "array",
-    "none": "null",
-    "nonetype": "null",
-    "str": "string",
-    "tuple": "array",
-}
 
 
 def repaired(context: Context, keyword: str, value: Any, location: Location) -> Any:
@@ -49,7 +36,7 @@ def repaired(context: Context, keyword: str, value: Any, location: Location) -> 
 
 
 def _type_name(context: Context, name: Any, location: Location) -> Any:
-    meant = "null" if name is None else _TYPE_NAMES.get(name.lower()) if type(name) is str else None
+    meant = "null" if name is None else TYPE_SPELLINGS.get(name.lower()) if type(name) is str else None
     if meant is not None and (meant != name or meant == _ANY):
         taken = "any value" if meant == _ANY else repr(meant)
         context.note(location, f"the type {'null' if name is None else repr(name)} is taken as {taken}")

@@ -229,6 +229,8 @@ class Objects:
     offered: tuple[str | ir.Node, ...] = ()
     closes: bool = False
     """Whether the schema lists its keys. One that does not, such as that of a plain dict, stays open."""
+    ordered: bool = False
+    """Whether all the names keep their order, whatever `key_order` says."""
 
     def copy(self) -> Objects:
         """Many times quicker than `dataclasses.replace`."""

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeGuard
 
 from outlines_structured.constraints.notes import NoEffect, prefixed
-from outlines_structured.constraints.schema_keywords import DRAFT_4, DRAFT_2020, KEYWORDS
+from outlines_structured.constraints.schema_keywords import ANNOTATIONS, DRAFT_4, DRAFT_2020, KEYWORDS, NOTES
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 
@@ -20,7 +20,7 @@ from ..regex import read_ecma_pattern
 from .assertions import ASSERTIONS, own_form, type_shapes
 from .contents import Contents
 from .context import Context
-from .dialects import ANNOTATIONS, ANY_DRAFT
+from .dialects import ANY_DRAFT
 from .formats import read_format
 from .locations import ROOT, Location, error_at, limit_at
 from .references import RECURSIVE_ANCHOR, Resolver, Resource, Target, Unresolved
@@ -58,7 +58,7 @@ _DESCRIPTIVE_FORMATS = frozenset(
 )
 """What OpenAPI, Gemini and Pydantic write to describe a type. Nobody expects these to restrict it."""
 _FAMILIAR = KEYWORDS | ANNOTATIONS | {"$id", "id", "$schema"}
-_STANDARD = _FAMILIAR | {"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "x-notes"}
+_STANDARD = _FAMILIAR | {"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", NOTES}
 _STANDARD |= {"contentEncoding", "contentMediaType", "contentSchema"}
 _HIDING_NULL = ("$ref", "allOf", "anyOf", "oneOf", "enum", "const")
 """By the letter of OpenAPI, `nullable` only widens `type`, and these still rule null out."""
@@ -342,10 +342,13 @@ class Subschema(Term):
                 reader.context.note(
                     (self.location, key), NoEffect(f"{key} has no effect {where} {dialect.name}")
                 )
-            elif key == "x-notes" and type(value) is list:
+            elif key == NOTES and type(value) is list:
                 for note in value:
                     if type(note) is str:
                         reader.context.note(self.location, note)
+            elif key == "propertyOrdering" and value:
+                note = "propertyOrdering has no effect here, or names what properties does not"
+                reader.context.note((self.location, key), NoEffect(note))
             elif key not in _FAMILIAR and (meant := meant_keyword(key)) and meant not in raw:
                 self._misspelt(key, meant)
             elif key == "$schema" and dialect is ANY_DRAFT:

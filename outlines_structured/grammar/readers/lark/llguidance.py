@@ -10,6 +10,7 @@ from typing import Any
 from outlines_structured.characters import charset
 from outlines_structured.constraints import JsonSchema, Lark
 from outlines_structured.constraints.notes import prefixed
+from outlines_structured.constraints.schema_text import Verbatim
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -111,7 +112,9 @@ class _Reader:
             raise ConstraintError("of x-guidance, only whitespace_flexible is supported")
         is_flexible = options.get("whitespace_flexible", True)
         node, notes = self._reading.part(
-            JsonSchema(text, key_order="schema", whitespace="flexible" if is_flexible else "compact")
+            JsonSchema(
+                Verbatim(text), key_order="schema", whitespace="flexible" if is_flexible else "compact"
+            )
         )
         self.notes |= dict.fromkeys(prefixed("in a %json, ", notes))
         return with_few_escapes(node, self._meter)

@@ -12,6 +12,6 @@ from .formats import FormatReader
 
 
 def read_structural_tag(constraint: StructuralTag, reading: Reading) -> ir.Grammar:
-    reader = FormatReader(reading)
+    reader = FormatReader(reading, verbatim=constraint.verbatim)
     body = reader.whole(Field(load_json(constraint.text)))
     return ir.Grammar(ir.Rule("root", ir.Seq([body]), ir.Scope.NONE), notes=reader.notes)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from outlines_structured.constraints import Constraint, Gbnf, JsonSchema, Lark
 from outlines_structured.constraints.arguments import STYLES, Arguments
 from outlines_structured.constraints.notes import NoEffect, below
+from outlines_structured.constraints.schema_text import Verbatim, document_text
 from outlines_structured.errors import LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -62,8 +63,9 @@ class _Around(NamedTuple):
 
 
 class FormatReader:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, *, verbatim: bool) -> None:
         self.notes: list[str] = []
+        self._verbatim = verbatim
         self._reading, self._markers = reading, reading.markers
 
     def whole(self, tag: Field) -> ir.Node:
@@ -145,9 +147,8 @@ class FormatReader:
         max_whitespace = options.get("max_whitespace_cnt", None).bound()
 
         def constraint() -> Constraint:
-            closed = JsonSchema(
-                schema.value, key_order="any" if any_order else "schema"
-            ).with_closed_objects()
+            given = Verbatim(document_text(schema.value)) if self._verbatim else schema.value
+            closed = JsonSchema(given, key_order="any" if any_order else "schema").with_closed_objects()
             if style == "json" and not excludes and max_whitespace is None:
                 return closed
             return Arguments(closed, STYLES[style], excludes, max_whitespace)

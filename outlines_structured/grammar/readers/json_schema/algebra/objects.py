@@ -63,6 +63,7 @@ def meet_objects(context: Context, first: Objects, second: Objects) -> Objects |
         first.restated or second.restated,
         _merged(first.offered, second.offered),
         first.closes or second.closes,
+        first.ordered or second.ordered,
     )
     return shape if has_room(shape) else None
 

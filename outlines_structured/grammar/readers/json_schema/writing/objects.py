@@ -55,9 +55,9 @@ def object_body(writer: Writer, shape: Objects, depth: int, name: str) -> ir.Nod
 
 def _ordered_names(writer: Writer, shape: Objects) -> Container[str]:
     """The names that keep their order. One that only a dependency or a negation demands stays free."""
-    if writer.key_order == "required":
-        return shape.required.intersection(shape.listed)
-    return shape.properties if writer.key_order == "schema" else ()
+    if shape.ordered or writer.key_order == "schema":
+        return shape.properties
+    return shape.required.intersection(shape.listed) if writer.key_order == "required" else ()
 
 
 def members_of(
