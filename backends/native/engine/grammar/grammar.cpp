@@ -17,17 +17,10 @@ enum Trait : uint8_t {
   kNoBody = 16,   // It cannot stand within the body of a rule.
 };
 
-bool is_anything(const Grammar& grammar, Node node) {
-  const Ids args = grammar.args(node);
-  return grammar.kind(node) == Grammar::kRepeat && args[1] == 0 && args[2] == kUnbounded &&
-         std::ranges::equal(grammar.nodes[grammar.child(node)],
-                            std::array<Id, 3>{Grammar::kChars, 0, kCharCount - 1});
-}
-
 // "Any text but a few", as nearly every object has for its other keys.
 bool is_cofinite(const Grammar& grammar, const std::vector<uint8_t>& traits, Node node) {
   const auto leaves_most = [&](Node part) {
-    return is_anything(grammar, part) ||
+    return grammar.is_anything(part) ||
            (grammar.kind(part) == Grammar::kNot && !(traits[grammar.args(part)[0]] & (kInfinite | kAsserts)));
   };
   return grammar.kind(node) == Grammar::kAnd ? std::ranges::all_of(grammar.children(node), leaves_most)
@@ -48,6 +41,11 @@ IdList<Node> Grammar::children(Node node) const {
     case kTerminal: return {args(node).first(1)};
     default: return {};
   }
+}
+
+bool Grammar::is_anything(Node node) const {
+  return kind(node) == kRepeat && args(node)[1] == 0 && args(node)[2] == kUnbounded &&
+         std::ranges::equal(nodes[child(node)], std::array<Id, 3>{kChars, 0, kCharCount - 1});
 }
 
 std::string Grammar::name(Node terminal) const {

@@ -46,6 +46,8 @@ class Grammar {
   Node child(Node node) const { return Node(args(node)[0]); }
   Node body(Node rule) const { return bodies[args(rule)[0]]; }
   bool is_terminal(Node node) const { return kind(node) == kText || kind(node) == kTerminal; }
+  // Whether it is the plain pattern for any text.
+  bool is_anything(Node node) const;
   bool is_distinct(Node node) const { return kind(node) == kTerminal && args(node)[2]; }
   bool is_token(Node node) const { return kind(node) == kTerminal && encoding(node) == Encoding::kToken; }
   bool runs_on(Node node) const { return kind(node) == kTerminal && args(node)[3]; }

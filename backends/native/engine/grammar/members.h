@@ -53,6 +53,9 @@ class Members {
   bool is_named(Id member) const { return member < args_[kNamedCount]; }
 
   bool is_required(Id member) const { return args_[kFieldCount + 3 * member + 2]; }
+  uint32_t min() const { return args_[kMin]; }
+  uint32_t max() const { return args_[kMax]; }
+  uint32_t supply() const { return args_[kSupply]; }
   bool is_bounded() const { return args_[kMin] > 0 || args_[kMax] != kUnbounded; }
 
   bool is_made_of_symbols() const;

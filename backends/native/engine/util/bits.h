@@ -48,6 +48,11 @@ struct Bits {
     for (uint64_t word : words) total += std::popcount(word);
     return total;
   }
+  unsigned count_below(unsigned bit) const {
+    unsigned total = std::popcount(words[bit >> 6] & ((uint64_t{1} << (bit & 63)) - 1));
+    for (unsigned word = 0; word < bit >> 6; ++word) total += std::popcount(words[word]);
+    return total;
+  }
   template <class Visit>
   void for_each(Visit visit) const {
     for (unsigned i = 0; i < kWords; ++i) {

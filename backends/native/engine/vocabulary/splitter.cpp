@@ -65,8 +65,27 @@ Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
     trie_fingerprints_.push_back(fingerprint.add(kMergedTrie));
     trie_bytes_ += merged.bytes();
   }
+  suffixes.has_one_head_a_label = suffixes.heads.size() == suffixes.first_bytes.count();
   leftovers_.push_back(suffixes);
   return leftover;
+}
+
+Ids Splitter::heads(Leftover leftover, uint8_t label) const {
+  const Suffixes& suffixes = leftovers_[leftover];
+  if (!suffixes.first_bytes.has(label)) return {};
+  if (suffixes.has_one_head_a_label)
+    return suffixes.heads.subspan(suffixes.first_bytes.count_below(label), 1);
+  const std::vector<uint8_t>& labels = tries_[suffixes.trie]->label;
+  return std::ranges::equal_range(suffixes.heads, label, {}, [&](Id head) { return labels[head]; });
+}
+
+Leftover Splitter::below(Leftover leftover, Id node) {
+  const Id trie = leftovers_[leftover].trie;
+  return below_memo_.memo({trie, node}, [&] {
+    std::vector<Id> children(tries_[trie]->nodes[node].child_count);
+    std::iota(children.begin(), children.end(), tries_[trie]->nodes[node].first_child);
+    return intern_leftover(trie, children);
+  });
 }
 
 Id Splitter::intern_split(TokenSet stay, bool finishes, std::span<const Exit> exits) {
@@ -79,13 +98,10 @@ Id Splitter::intern_split(TokenSet stay, bool finishes, std::span<const Exit> ex
 
 // kNone if several heads begin the literal.
 Id Splitter::split_literal(Leftover leftover, LexerState start) {
-  const Suffixes& suffixes = leftovers_[leftover];
-  const Trie& trie = *tries_[suffixes.trie];
+  const Trie& trie = this->trie(leftover);
   Edge edge = lexer_.edges(start)[0];
-  if (!suffixes.first_bytes.has(edge.first)) return kEmptySplit;
-  const auto heads =
-      std::ranges::equal_range(suffixes.heads, edge.first, {}, [&](Id head) { return trie.label[head]; });
-  if (heads.size() > 1) return kNone;
+  const Ids heads = this->heads(leftover, edge.first);
+  if (heads.size() != 1) return heads.empty() ? kEmptySplit : kNone;
   Id id = heads[0], last_token = kNone;
   for (; lexer_.is_literal(edge.target);) {
     const Trie::Node& node = trie.nodes[id];
@@ -286,10 +302,14 @@ Id Splitter::subtract(Leftover leftover, LexerState state, LexerState base) {
         compare(child, from, base_next);
     }
   }
-  if (removed.empty()) return whole;
   sort_unique(removed);
-  return removal_memo_.memo({leftover, whole, removals_.intern(removed)},
-                            [&] { return remove_subtrees(leftover, whole, removed); });
+  return without(leftover, whole, removed);
+}
+
+Id Splitter::without(Leftover leftover, Id split, Ids nodes) {
+  if (nodes.empty()) return split;
+  return removal_memo_.memo({leftover, split, removals_.intern(nodes)},
+                            [&] { return remove_subtrees(leftover, split, nodes); });
 }
 
 Id Splitter::remove_subtrees(Leftover leftover, Id split, Ids nodes) {
@@ -323,7 +343,7 @@ size_t Splitter::bytes() const {
   return trie_bytes_ + leftover_keys_.bytes() + split_keys_.bytes() + removals_.bytes() +
          bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + memo_.bytes() +
          literal_memo_.bytes() + run_keys_.bytes() + run_memo_.bytes() + removal_memo_.bytes() +
-         loop_memo_.bytes() + near_end_memo_.bytes() + pool_.bytes();
+         loop_memo_.bytes() + near_end_memo_.bytes() + below_memo_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

@@ -39,9 +39,20 @@ class Splitter {
 
   // Ending the terminal before the first byte is the caller's business.
   Split split(Leftover leftover, LexerState state) { return splits_[split_id(leftover, state)]; }
+  // The same, without the tokens under these nodes of the leftover's trie, which come in order.
+  Split split_without(Leftover leftover, LexerState state, Ids nodes) {
+    return splits_[without(leftover, split_id(leftover, state), nodes)];
+  }
   // The whole tokens that stay in the terminal, and after which it can end within so many bytes.
   TokenSet stay_near_end(LexerState state, uint32_t bytes);
   const ByteSet& first_bytes(Leftover leftover) const { return leftovers_[leftover].first_bytes; }
+  // The suffixes of a leftover are the subtrees of its *heads* in a trie, each with the head's label in
+  // front.
+  const Trie& trie(Leftover leftover) const { return *tries_[leftovers_[leftover].trie]; }
+  Ids heads(Leftover leftover) const { return leftovers_[leftover].heads; }
+  Ids heads(Leftover leftover, uint8_t label) const;
+  // What is left of the suffixes that go on past a node of the leftover's trie.
+  Leftover below(Leftover leftover, Id node);
   uint64_t fingerprint(Leftover leftover) const { return leftovers_[leftover].fingerprint; }
   std::vector<Trie::Entry> entries(Leftover leftover) const { return entries(leftovers_[leftover]); }
   size_t bytes() const;
@@ -49,12 +60,12 @@ class Splitter {
  private:
   static constexpr Id kEmptySplit = 0;
 
-  // The suffixes are the subtrees of `heads`, each with the head's own label in front.
   struct Suffixes {
     Id trie;
     Ids heads;  // In the order of their labels.
     ByteSet first_bytes;
     uint64_t fingerprint;
+    bool has_one_head_a_label = false;
   };
   struct Visit {
     Id node;
@@ -68,6 +79,7 @@ class Splitter {
   Id split_literal(Leftover leftover, LexerState state);
   Id walk(Leftover leftover, LexerState state);
   Id subtract(Leftover leftover, LexerState state, LexerState base);
+  Id without(Leftover leftover, Id split, Ids nodes);
   Id remove_subtrees(Leftover leftover, Id split, Ids nodes);
 
   std::vector<Trie::Entry> entries(const Suffixes& suffixes) const;
@@ -91,7 +103,7 @@ class Splitter {
   std::vector<Suffixes> leftovers_;
   std::vector<Split> splits_;
   std::vector<Digest> loop_digests_;
-  IdMap memo_, literal_memo_, run_memo_, removal_memo_, loop_memo_, near_end_memo_;
+  IdMap memo_, literal_memo_, run_memo_, removal_memo_, loop_memo_, near_end_memo_, below_memo_;
   Pool pool_;
   // Scratch.
   std::vector<Visit> pending_;
