@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
-from ..constraints import Constraint, JsonSchema, Lark, Regex
+from ..constraints import Constraint, JsonSchema, Lark
 from ..constraints.arguments import Arguments, ArgumentStyle
 from ..constraints.kinds import to_json
 from ..constraints.schema_keywords import IN_STRING
@@ -19,6 +19,7 @@ from ..constraints.schema_wrappers import tool_declaration
 from ..constraints.turns import ToolInput
 from ..errors import ConstraintError
 from ..extras import import_extra
+from ..grammar.readers.json_schema.references import map_subschemas
 
 CUSTOM_INPUT = "input"
 """The one argument of a custom tool."""
@@ -48,10 +49,14 @@ class Tool:
         return {"type": "function", "function": function}
 
 
+def is_python_tool(value: Any) -> bool:
+    return isinstance(value, type | partial) or inspect.isroutine(value)
+
+
 def read_tool(value: Any, number: int) -> Tool:
     if isinstance(value, Tool):
         return value
-    if isinstance(value, type) or inspect.isroutine(value) or isinstance(value, partial):
+    if is_python_tool(value):
         return _python_tool(value)
     if hasattr(value, "model_dump"):  # as the clients of MCP and OpenAI give them
         value = value.model_dump(by_alias=True, exclude_none=True)
@@ -62,8 +67,21 @@ def read_tool(value: Any, number: int) -> Tool:
     except ConstraintError as error:
         held = value.get("function") or value.get("custom") or value
         name = held.get("name") if isinstance(held, Mapping) else None
-        error.args = (f"{f'the tool {name!r:.80}' if name else f'tool {number}'}: {error}",)
-        raise
+        raise error.inside(f"the tool {name!r:.80}" if name else f"tool {number}") from None
+
+
+def run_tool(source: Any, arguments: Mapping[str, Any]) -> Any:
+    """What the function returns, or the instance of the class. `source` is what the tool was read from."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from ..constraints.python_types.functions import arguments_model, call_with
+
+    model = source if isinstance(source, type) else arguments_model(source)
+    try:
+        instance: Any = TypeAdapter(model).validate_json(json.dumps(arguments))
+    except ValidationError as error:
+        raise ConstraintError(f"the arguments do not fit the tool {model.__name__!r}: {error}") from error
+    return instance if model is source else call_with(source, instance)
 
 
 def _python_tool(value: Any) -> Tool:
@@ -74,8 +92,7 @@ def _python_tool(value: Any) -> Tool:
     try:
         return _typed_tool(model, JsonSchema(model).text)
     except ConstraintError as error:
-        error.args = (f"the tool {model.__name__!r}: {error}",)
-        raise
+        raise error.inside(f"the tool {model.__name__!r}") from None
 
 
 @lru_cache(maxsize=1024)
@@ -110,7 +127,24 @@ def _declared_tool(text: str) -> Tool:
     if declared.parameters is False:
         raise ConstraintError("no arguments can fit its schema")
     parameters = {} if declared.parameters is True else dict(declared.parameters)
-    return _tool(declared.name, declared.description, parameters, parameters)
+    return _tool(
+        declared.name, declared.description, map_subschemas(parameters, _opened), _as_shown(parameters)
+    )
+
+
+def _opened(schema: Any) -> Any:
+    """An object that lists keys takes no others. An empty `properties` inside the arguments lists none."""
+    if not isinstance(schema, dict):
+        return schema
+    inner = map_subschemas(schema, _opened)
+    return {key: value for key, value in inner.items() if key != "properties" or value != {}}
+
+
+def _as_shown(schema: Any) -> Any:
+    """Without our own keywords, which mean nothing to a model."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: it for key, it in map_subschemas(schema, _as_shown).items() if not key.startswith(IN_STRING)}
 
 
 def _custom_tool(declared: Any) -> Tool:
@@ -127,9 +161,8 @@ def _custom_tool(declared: Any) -> Tool:
         )
         if syntax not in ("lark", "regex") or not isinstance(text, str):
             raise ConstraintError("its grammar needs a 'definition', and the 'syntax' 'lark' or 'regex'")
-        enforced[IN_STRING] = to_json(
-            Lark(text, dialect="llguidance") if syntax == "lark" else Regex(text), in_string=True
-        )
+        source = text if syntax == "lark" else f"start: /{_between_slashes(text)}/"
+        enforced[IN_STRING] = to_json(Lark(source, dialect="llguidance"), in_string=True)
         hint = f"A text that matches this {'Lark grammar' if syntax == 'lark' else 'regex'}:\n{text}"
     schemas = (
         {"type": "object", "properties": {CUSTOM_INPUT: one}, "required": [CUSTOM_INPUT]}
@@ -138,6 +171,11 @@ def _custom_tool(declared: Any) -> Tool:
     return _tool(
         declared.get("name"), declared.get("description"), next(schemas), next(schemas), is_custom=True
     )
+
+
+def _between_slashes(pattern: str) -> str:
+    """A custom tool's regex is in Rust's dialect, as are those of llguidance's grammars."""
+    return re.sub(r"\\.|/", lambda found: found[0] if found[0] != "/" else r"\/", pattern, flags=re.DOTALL)
 
 
 def _tool(

@@ -12,12 +12,12 @@ from ..constraints.base import require_count
 from ..constraints.foreign import as_constraint
 from ..errors import ConstraintError
 from .binding import abilities, named_format, tokenizer_format
-from .declarations import Tool, read_tool
+from .declarations import Tool, is_python_tool, read_tool, run_tool
 from .formats import Format
 from .grammar import turn_constraint
 from .messages import for_template, normal_messages, with_calls_as_text, with_tools_as_text
 from .named import FALLBACK, NAMED
-from .parsing import Reply, ReplyParser
+from .parsing import Reply, ReplyParser, ToolCall
 from .templates import Message, template_of
 from .turn import Turn, turn_for
 
@@ -31,7 +31,7 @@ class Tools(Shorthand):
     Args:
         tools: Typed functions, Pydantic classes, or dicts as OpenAI, Anthropic or MCP write them.
         format: A tokenizer with its chat template, or the name of a format. `Model.generate` needs none.
-        choice: "auto", "required", "none", or the name of the tool to call once.
+        choice: "auto", "required", "none", or the tool to call once: its name, or the tool as it is declared.
         parallel: Whether a turn may have several calls, where the format can.
         answer: A constraint or a schema for the content of a turn without calls.
         allowed: The names of the tools that may be called. The model is still told of all.
@@ -46,13 +46,14 @@ class Tools(Shorthand):
     reasoning: int | None
     _format: Format | None = field(repr=False)
     _format_name: str | None = field(repr=False)
+    _sources: Mapping[str, Any] = field(repr=False, compare=False)
 
     def __init__(
         self,
         tools: Iterable[Any],
         format: Any = None,
         *,
-        choice: str = "auto",
+        choice: Any = "auto",
         parallel: bool = True,
         answer: Any = None,
         allowed: Iterable[str] | None = None,
@@ -61,22 +62,29 @@ class Tools(Shorthand):
         if isinstance(tools, str | bytes | Mapping | type) or not isinstance(tools, Iterable):
             raise ConstraintError(f"Tools takes a list of tools, not {tools!r:.60}")
         named: dict[str, Tool] = {}
+        sources: dict[str, Any] = {}
         for number, given in enumerate(tools):
             tool = read_tool(given, number)
             if tool.name in named:
                 raise ConstraintError(f"two tools have the name {tool.name!r}")
             named[tool.name] = tool
+            sources |= {tool.name: given} if is_python_tool(given) else {}
         names = list(named) if allowed is None else [allowed] if isinstance(allowed, str) else list(allowed)
         for name in names:
             if not isinstance(name, str) or name not in named:
                 raise ConstraintError(f"the allowed tool {name!r:.80} is not among the tools")
+        if not isinstance(parallel, bool):
+            raise ConstraintError(f"parallel must be True or False, not {parallel!r:.60}")
+        if isinstance(choice, Mapping) or is_python_tool(choice):  # its name may be one of the three words
+            chosen = read_tool(choice, 0).name
+            if chosen not in names:
+                raise ConstraintError(f"the chosen tool {chosen!r} is not among those that may be called")
+            choice, names, parallel = "required", [chosen], False
         if not isinstance(choice, str) or choice not in (*_CHOICES, *names):
             options = ", ".join(map(repr, (*_CHOICES, *names)))
             raise ConstraintError(f"the choice {choice!r:.80} is none of {options:.400}")
         if choice == "required" and not names:
             raise ConstraintError("the choice 'required' needs at least one tool")
-        if not isinstance(parallel, bool):
-            raise ConstraintError(f"parallel must be True or False, not {parallel!r:.60}")
         if not isinstance(reasoning, bool):
             require_count(reasoning, "reasoning, if not True or False,")
         is_name = isinstance(format, str)
@@ -93,7 +101,17 @@ class Tools(Shorthand):
             if is_name
             else tokenizer_format(format, {}),
             _format_name=format if is_name else None,
+            _sources=sources,
         )
+
+    def run(self, call: ToolCall) -> Any:
+        """Calls the tool's function, with the arguments turned into its own types, and returns what it does.
+
+        A class gives its instance. Raises `ConstraintError` if the arguments do not fit those types.
+        """
+        if call.name not in self._sources:
+            raise ConstraintError(f"no tool {call.name!r:.80} was given as a function or a class to run")
+        return run_tool(self._sources[call.name], call.arguments)
 
     def parse(self, text: str) -> Reply:
         """The turn in a text as it was generated: special tokens kept, without the end-of-sequence token.
@@ -146,11 +164,13 @@ class Tools(Shorthand):
         format = self._format if self._format_name else tokenizer_format(tokenizer, options)
         assert format is not None
         bound = object.__new__(Tools)
-        vars(bound).update(self.__getstate__(), _format=format.after(prompt))
+        vars(bound).update(self.__getstate__(), _format=format.after(prompt), _sources=self._sources)
         return bound
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+        """A worker process needs only the constraint, and a function may not be one that pickle can find."""
+        state = {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+        return state | {"_sources": {}}
 
     @cached_property
     def _turn(self) -> Turn:

@@ -10,8 +10,11 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
+from pydantic_core import PydanticUndefined
 
 from outlines_structured.errors import ConstraintError
+
+from .typed_dicts import portable
 
 
 def is_function(value: Any) -> bool:
@@ -40,14 +43,17 @@ def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
             continue
         if key not in hints:
             raise ConstraintError(f"the parameter {key!r} of the function {name!r} needs a type annotation")
-        hint, default = hints[key], parameter.default
+        hint, default = portable(hints[key]), parameter.default
         hint, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         description = described.get(key) or next((one for one in extras if isinstance(one, str)), None)
         if isinstance(default, FieldInfo):
             extras, default = [*extras, default], parameter.empty
         own = [Field(description=description)] if description else []
         annotation: Any = Annotated[hint, *own, *extras, Field(alias=key)]
-        fields[f"field{len(fields)}"] = (annotation, ... if default is parameter.empty else default)
+        fields[f"field{len(fields)}"] = (
+            annotation,
+            PydanticUndefined if default is parameter.empty else default,
+        )
     summary = "\n\n".join(filter(None, (docstring.short_description, docstring.long_description)))
     try:
         model: type[BaseModel] = create_model(
@@ -63,3 +69,19 @@ def keyword_arguments(instance: BaseModel) -> dict[str, Any]:
     fields = type(instance).model_fields
     given = instance.model_fields_set
     return {str(field.alias): getattr(instance, key) for key, field in fields.items() if key in given}
+
+
+def call_with(function: Callable[..., Any], instance: BaseModel) -> Any:
+    """Calls the function with an instance of its `arguments_model`."""
+    values = {str(field.alias): getattr(instance, key) for key, field in type(instance).model_fields.items()}
+    given = keyword_arguments(instance)
+    positional, named = [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        has_own_default = parameter.default is not parameter.empty and not isinstance(
+            parameter.default, FieldInfo
+        )
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(values[name])
+        elif name in values and (name in given or not has_own_default):
+            named[name] = values[name]
+    return function(*positional, **named)
