@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from outlines_structured.constraints import Constraint, Lark, OneOf
+from outlines_structured.constraints import Constraint, JsonSchema, Lark, OneOf
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
@@ -19,6 +19,7 @@ from outlines_structured.vocabulary.encoding import split_references
 
 from . import _engine, saved
 from .compiled import NativeGrammar
+from .skeletons import SkeletonReaders, notes_of
 
 _ALL_BYTES = [bytes([byte]) for byte in range(256)]
 _MOST_PARTS = 4096
@@ -59,12 +60,25 @@ class Compiler:
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)
         self._parts: CompileCache[ReadPart] = CompileCache(limits, _MOST_PARTS)
+        self._skeletons = SkeletonReaders(self._engine, limits)
 
     @lazy
     def digest(self) -> str:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
+        return self.compile_skeleton(constraint) or self.compile_in_full(constraint)
+
+    def compile_skeleton(self, constraint: Constraint) -> NativeGrammar | None:
+        """With the schema reader in C++. None for what that reader declines."""
+        read = self._skeletons.compile(constraint) if isinstance(constraint, JsonSchema) else None
+        if read is None:
+            return None
+        compiled, notes = read
+        return NativeGrammar(self, compiled, constraint, notes_of(notes) if notes else ())
+
+    def compile_in_full(self, constraint: Constraint) -> NativeGrammar:
+        """With the readers in Python, which take every constraint."""
         patterns = solver(self._limits)
         grammar = read_constraint(constraint, patterns, self.vocabulary, self._parts)
         compiled = self._engine.compile(grammar, patterns.meter.work_left)

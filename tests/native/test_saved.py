@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from outlines_structured.backends.native import saved
+from outlines_structured.backends.native.build_name import build_name
 
 import outlines_structured as ost
 from outlines_structured.cli import main
@@ -206,6 +207,18 @@ def test_a_cache_dir_drops_what_was_used_longest_ago(tmp_path):
     assert set(tmp_path.iterdir()) == {own, a, c}
     compile_anew("d", cache_dir_bytes=0)
     assert set(tmp_path.iterdir()) == {own}
+
+
+@pytest.mark.parametrize("changed", ["constraints/texts.py", "characters/unicode.py", "_engine."])
+def test_a_cache_dir_serves_nothing_that_other_code_compiled(tmp_path, monkeypatch, changed):
+    read_bytes = Path.read_bytes
+    new_backend(cache_dir=tmp_path).compile(ost.Regex("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", lambda file: read_bytes(file) + b"#" * (changed in str(file)))
+        build_name.cache_clear()
+        new_backend(cache_dir=tmp_path).compile(ost.Regex("a"))
+    build_name.cache_clear()
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_an_unwritable_cache_dir_only_warns(path):

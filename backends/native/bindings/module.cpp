@@ -63,8 +63,7 @@ std::shared_ptr<CompiledGrammar> share(std::unique_ptr<CompiledGrammar> compiled
 std::shared_ptr<CompiledGrammar> compile(Engine& engine, nb::handle ir, uint64_t work) {
   Grammar grammar;
   IrReader(grammar).read_grammar(ir);
-  PythonHost host;
-  return share(engine.compile(std::move(grammar), nullptr, work, host));
+  return compile_grammar(engine, std::move(grammar), work);
 }
 
 std::shared_ptr<CompiledGrammar> load(Engine& engine, const nb::bytes& data) {
@@ -106,6 +105,12 @@ std::tuple<size_t, size_t, bool> run_precompute(CompiledGrammar& compiled, doubl
 }
 
 }  // namespace
+
+std::shared_ptr<CompiledGrammar> compile_grammar(Engine& engine, Grammar grammar, uint64_t work) {
+  PythonHost host;
+  return share(engine.compile(std::move(grammar), nullptr, work, host));
+}
+
 }  // namespace ost
 
 NB_MODULE(_engine, module) {
@@ -117,6 +122,7 @@ NB_MODULE(_engine, module) {
       .def("stats", stats)
       .def("dump", dump)
       .def("precompute", run_precompute);
+  bind_reader(module);
   bind_matcher(module);
   bind_solver(module);
 }

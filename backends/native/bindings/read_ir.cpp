@@ -111,11 +111,6 @@ Node IrReader::intern_token_ids(nb::handle object) {
   return grammar_.nodes.intern(key_);
 }
 
-Node IrReader::add_rule(Scope scope) {
-  grammar_.bodies.push_back(kNone);
-  return grammar_.nodes.intern({Grammar::kRule, Id(grammar_.bodies.size() - 1), Id(scope)});
-}
-
 void IrReader::list_children(nb::handle object, Grammar::Kind kind) {
   const auto add = [&](nb::handle owner, PyObject* name) { children_.push_back(field(owner, name).ptr()); };
   switch (kind) {
@@ -150,7 +145,7 @@ void IrReader::enter(PyObject* object) {
     return done_.push_back(known_.put(address(object), intern_leaf(object, kind)));
   }
   if (kind == Grammar::kRule)
-    known_.put(address(object), add_rule(Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
+    known_.put(address(object), add_rule(grammar_, Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
   frames_.push_back({object, kind, children_.size(), done_.size()});
   list_children(object, kind);
 }
@@ -226,10 +221,13 @@ Node IrReader::read(nb::handle root) {
 }
 
 void IrReader::read_grammar(nb::handle grammar) {
-  const Node body = grammar_.nodes.intern({Grammar::kSeq, read(grammar.attr("start"))});
-  grammar_.start = add_rule(Scope::kInherited);
-  grammar_.bodies.back() = body;
+  set_start(grammar_, read(grammar.attr("start")));
   for (nb::handle terminal : grammar.attr("ignore")) grammar_.ignored.push_back(read(terminal));
+}
+
+void read_piece(nb::handle roots, Piece& piece) {
+  IrReader reader(piece.grammar);
+  for (PyObject* root : elements(roots)) piece.roots.push_back(reader.read(root));
 }
 
 }  // namespace ost

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "grammar/grammar.h"
+#include "../reader/piece.h"
 
 namespace ost {
 
@@ -27,7 +27,6 @@ class IrReader {
   void list_children(nanobind::handle object, Grammar::Kind kind);
   Node build(const Frame& frame);
   Node intern_leaf(nanobind::handle object, Grammar::Kind kind);
-  Node add_rule(Scope scope);
   Node intern_token_ids(nanobind::handle object);
   Node named(Node node, nanobind::handle object);
 
@@ -38,6 +37,9 @@ class IrReader {
   std::vector<Node> done_;
   std::vector<Id> key_;
 };
+
+// `roots` is a sequence of nodes.
+void read_piece(nanobind::handle roots, Piece& piece);
 
 // The characters of a str, or false if it holds a lone surrogate.
 bool append_chars(nanobind::handle text, std::vector<Char>& chars);

@@ -42,7 +42,7 @@ def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
     """For a `with` block, within which a writer has the logic and the term of the whole schema."""
     remote = dict(schema.references)
     resolver = Resolver(load_schema(schema.text), remote, reading.meter)
-    dynamic = _has_dynamic_references(schema.source_text() if remote else schema.text)
+    dynamic = has_dynamic_references(schema.source_text() if remote else schema.text)
     return _Terms(schema, reading, resolver, dynamic, (Target(resolver.root.raw, ROOT, resolver.root),))
 
 
@@ -90,7 +90,7 @@ class _Terms:
             return _write(_IN_STRING, logic, root)
 
 
-def _has_dynamic_references(text: str) -> bool:
+def has_dynamic_references(text: str) -> bool:
     """May err towards True. A keyword could also be spelled with escapes."""
     if "$" in text and ("$dynamicRef" in text or "$recursiveRef" in text):
         return True
