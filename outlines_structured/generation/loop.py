@@ -1,15 +1,17 @@
 """The decoding loop, for every runtime, and for `generate` and the server alike.
 
 A row reads its prompt in a separate cache, with other new rows if their prompts are about as long, and a
-chunk for each step if it is long and the runtime `can_chunk`. So prompts neither pad nor stall the rest. Then
-it joins the shared cache. What the prompt cache knows is not read, and a row waits while another reads a long
-prefix that they have in common. Both hold only among rows of one scope.
+chunk for each step if it is long. So prompts neither pad nor stall the rest. Then it joins the rows whose
+texts are about as long as its own: a cache is as wide as its longest row, so one long text stays apart from
+many short ones.
+
 One step feeds each row its unread tokens and its draft in a single forward pass; the row says how much of
 that it keeps, and the rest is dropped from the cache. At the end of the step finished rows leave, and the new
-rows of a search start as copies. Where a cache cannot copy a row, they read their whole text.
+rows of a search start as copies. A row that is left with much to read takes its copy to a cache of its own.
+Where a cache cannot copy a row or go back far enough, the row starts again.
 
 A text that is longer than the runtime's `short_context` cannot use keys that were made for a shorter one. Its
-row stays alone, and reads the whole text in one pass: at the start, or when it grows past that length.
+row stays alone, and reads the whole text in one pass: at the start, or when it crosses that length.
 
 Invariant: between steps, the cache holds the first `row.held` tokens of each row's history.
 Use a loop from one thread; only `cancel` may be called from another.
@@ -18,17 +20,23 @@ Use a loop from one thread; only `cancel` may be called from another.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from .passes import LONGEST_REPLAY, PASS_COST, decode, stragglers
 from .prompt_cache import common_length
 from .row import Row, Search
-from .runtimes.base import Cache, Runtime
-from .runtimes.key_values import KeyValueCache, States
+from .runtimes.base import Runtime
+from .runtimes.cache import Cache
+from .runtimes.row_cache import Prefix, RowCache
+from .sharing import Sharing
 
-_PROMPT_CHUNK = 512
-# The fixed cost of a forward pass, in tokens: about what a CPU shows. It is higher on a GPU.
-_PASS_COST = 48
+# Rows share a cache while its padding is within one of these: a share of their tokens, a number of tokens, or
+# a share of the weights, which a pass of their own would have to read once more.
+_PADDING_SHARE = 1 / 5
+_PADDING_TOKENS = 256
+_PADDING_WEIGHTS = 1 / 16
 
 Task = TypeVar("Task", bound=Row | Search)
 
@@ -38,188 +46,201 @@ class _Group:
     """Rows that share a cache, in its order."""
 
     rows: list[Row]
+    may_merge: bool
+    prefixes: dict[Row, Prefix] = field(default_factory=dict)
+    """What the rows start from, until there is a cache to put it in."""
     cache: Cache | None = None
-    may_merge: bool = True
-    known: dict[int, list[States]] | None = None
-    """What the prompt cache has for the rows, until there is a cache to put it in."""
 
 
 class Loop(Generic[Task]):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._prompts = runtime.prompts_for_a_call()
-        self._tasks: dict[Task, Hashable | None] = {}  # each with its scope
-        self._scopes: dict[Row | Search, Hashable] = {}  # of those that have begun, with the weights' version
+        self._sharing = Sharing(runtime)
+        self._tasks: list[Task] = []
         self._groups: list[_Group] = []
         self._new: list[Row] = []
+        self._working: ExitStack | None = None
 
     def __len__(self) -> int:
         return len(self._tasks)
 
     def add(self, task: Task, scope: Hashable | None = "") -> None:
         """Tasks share what they have read only if their `scope` is equal. With None, one shares nothing."""
-        self._tasks[task] = scope
+        self._tasks.append(task)
+        self._sharing.add(task, scope)
         for row in task.rows if isinstance(task, Search) else [task]:
             assert isinstance(row, Row)
             self._start(row)
 
     def step(self) -> list[Task]:
         """Move every row on by one forward pass. Returns the tasks that left: ended, failed or cancelled."""
+        if self._working is None:
+            self._working = ExitStack()
+            self._working.enter_context(self._runtime.working())
+        self._advance_all()
+        staying = {row.search or row for row in self._new + self._running}
+        left = [task for task in self._tasks if task not in staying]
+        self._tasks = [task for task in self._tasks if task in staying]
+        if not self._tasks:
+            self._working.close()
+            self._working = None
+        return left
+
+    @property
+    def _running(self) -> list[Row]:
+        return [row for group in self._groups for row in group.rows]
+
+    def _advance_all(self) -> None:
         groups = self._groups + self._group_new_rows()
         self._groups = []
-        shared: _Group | None = None
+        most_unread = LONGEST_REPLAY if self._runtime.is_recurrent else 1
+        ready: list[_Group] = []
         for group in groups:
             try:
-                self._advance(group)
+                has_decoded = self._advance(group)
             except Exception as error:
                 self._recover(group.rows, error)
                 continue
             if not group.rows:
                 continue
-            if not group.may_merge or any(len(row.unread) > 1 for row in group.rows):
-                self._groups.append(group)
-            elif shared is None:
-                shared = group
-            else:
-                shared = self._merge(shared, group)
-        if shared:
-            self._groups.insert(0, shared)
-        rows = self._new + [row for group in self._groups for row in group.rows]
-        staying = {row.search or row for row in rows}
-        left = [task for task in self._tasks if task not in staying]
-        for task in left:
-            del self._tasks[task]
-            self._scopes.pop(task, None)
-        return left
+            is_ready = has_decoded and all(len(row.unread) <= most_unread for row in group.rows)
+            (ready if is_ready and group.may_merge else self._groups).append(group)
+        self._groups = self._merge(ready) + self._groups
 
     def _group_new_rows(self) -> list[_Group]:
-        """Prompts share a pass while padding costs less than a pass of their own, and they fit one chunk."""
-        known = self._look_up_new_rows()
+        new = [row for row in self._new if not row.is_done]
+        prefixes = self._sharing.admit(new, self._running)
+        self._new = [row for row in new if row not in prefixes]
+        for row, prefix in prefixes.items():
+            row.held = len(prefix.tokens)
+            if not row.work.forward_passes:
+                row.work.cached_tokens = row.held
         groups: list[_Group] = []
-        for row in sorted(known, key=lambda row: -len(row.unread)):
-            peers = groups[-1].rows if groups and self._runtime.can_batch else []
-            width = len(peers[0].unread) if peers else 0
-            padding = width - len(row.unread)
-            if (
-                peers
-                and padding < min(_PASS_COST, self._short_room(row))
-                and width * len(peers) + width <= _PROMPT_CHUNK
-            ):
-                peers.append(row)
-            else:
-                groups.append(_Group([row], may_merge=self._runtime.can_batch))
-        for group in groups:
-            group.known = {number: known[row] for number, row in enumerate(group.rows) if known[row]}
+        for row in sorted(prefixes, key=lambda row: (-len(row.unread), row.held)):
+            if not (groups and self._may_start_together(groups[-1].rows, row)):
+                groups.append(_Group([], self._runtime.can_batch))
+            groups[-1].rows.append(row)
+            groups[-1].prefixes[row] = prefixes[row]
         return groups
 
-    def _look_up_new_rows(self) -> dict[Row, list[States]]:
-        """The rows that start now, with what the prompt cache has of each. The others stay in `_new`."""
-        new, self._new = [row for row in self._new if not row.is_done], []
-        prompts = self._prompts
-        if not new or prompts is None:
-            return {row: [] for row in new}
-        version = prompts.check_weights()
-        for task, given in self._tasks.items():
-            if given is not None:
-                self._scopes.setdefault(task, (version, given))
-        readers = [row for group in self._groups for row in group.rows if row.held < len(row.prompt)]
-        known: dict[Row, list[States]] = {}
-        for row in new:
-            if (scope := self._scope(row)) is None:
-                known[row] = []
-                continue
-            count, states = prompts.find(scope, row.history[:-1])  # the last token is read for its logits
-            end = count + _PASS_COST
-            if end < len(row.history) and any(
-                self._scope(other) == scope and other.held < end and other.history[:end] == row.history[:end]
-                for other in readers
-            ):
-                self._new.append(row)
-                continue
-            row.held, known[row] = count, states
-            readers.append(row)
-            if not row.work.forward_passes:
-                row.work.cached_tokens = count
-        return known
+    def _may_start_together(self, peers: list[Row], row: Row) -> bool:
+        """Prompts share a pass while padding costs less than a pass of their own, and they fit one chunk."""
+        runtime, first = self._runtime, peers[0]
+        width = len(first.unread)
+        padding = width - len(row.unread)
+        if not runtime.can_batch or self._pause(first) or self._pause(row):
+            return False
+        if runtime.is_recurrent and (padding or row.held != first.held):
+            return False
+        lengths = [it.held + width for it in (*peers, row)]
+        return (
+            padding < min(PASS_COST, self._short_room(row))
+            and width * len(lengths) <= (runtime.chunk_size or 0)
+            and _is_little_padding(lengths, _PADDING_TOKENS)
+        )
 
-    def _scope(self, row: Row) -> Hashable | None:
-        return self._scopes.get(row.search or row)
+    def _pause(self, row: Row) -> int | None:
+        """The length at which the row's next pass has to stop, short of the end of its text."""
+        chunk_size = self._runtime.chunk_size
+        if chunk_size is None or self._short_room(row) < 0:
+            return None
+        end = min(row.held + chunk_size, self._sharing.next_pause(row) or len(row.history))
+        return end if end < len(row.history) else None
 
-    def _advance(self, group: _Group) -> None:
-        self._arrange(group, [row for row in group.rows if row.is_done], {})
-        rows = group.rows
+    def _advance(self, group: _Group) -> bool:
+        """False if the pass only read a part of a prompt."""
+        self._arrange(group, {row: row for row in group.rows if not row.is_done})
+        rows, runtime = group.rows, self._runtime
         if not rows:
-            return
+            return False
         if group.cache is None:
-            group.cache = self._runtime.new_cache([row.prompt for row in rows])
-            if group.known and isinstance(group.cache, KeyValueCache):
-                group.cache.restore(group.known)
-            group.known = None
+            prefixes = [group.prefixes.get(row, Prefix()) for row in rows]
+            group.cache, group.prefixes = runtime.new_cache([row.prompt for row in rows], prefixes), {}
+        cache = group.cache
         for work in {row.work for row in rows}:
             work.forward_passes += 1
         is_short = min(map(self._short_room, rows)) >= 0
-        readers = [row for row in rows if row.held < len(row.prompt)]
-        if is_short and self._runtime.can_chunk and len(rows) == 1 and len(rows[0].unread) > _PROMPT_CHUNK:
-            group.cache.step([rows[0].unread[:_PROMPT_CHUNK]], 1)
-            rows[0].held += _PROMPT_CHUNK
-            self._remember(group, readers)
-            return
-        _decode(rows, group.cache, [self._short_room(row) if is_short else row.context_room for row in rows])
-        if is_short:
-            self._remember(group, [row for row in rows if row in readers or (row.is_done and not row.search)])
-        parents = self._branch(rows)
-        leaving = [row for row in rows if row.is_done or (is_short and self._short_room(row) < 0)]
-        self._arrange(group, leaving, parents)
-        for row in leaving:
-            self._start_alone(row)
+        pause = self._pause(rows[0]) if len(rows) == 1 else None
+        if pause:
+            cache.step([rows[0].history[rows[0].held : pause]], 0)
+            rows[0].held = pause
+            self._store(group, rows)
+        else:
+            # A recurrent state after the whole prompt is of little use: the next turn may differ at its end.
+            readers = [row for row in rows if row.held < len(row.prompt) and not runtime.is_recurrent]
+            rooms = [self._short_room(row) if is_short else row.context_room for row in rows]
+            decode(rows, cache, rooms, is_recurrent=runtime.is_recurrent)
+            for number, row in enumerate(rows):
+                row.held = cache.reach(number, row.held)
+            if is_short:
+                self._store(
+                    group, [row for row in rows if row in readers or (row.is_done and not row.search)]
+                )
+            self._arrange(group, self._next_rows(group, is_short))
+        if group.rows:
+            cache.settle([len(row.prompt) if row.search else row.settled for row in group.rows])
+        return not pause
 
-    def _remember(self, group: _Group, rows: list[Row]) -> None:
-        prompts = self._prompts
-        if prompts is not None and isinstance(group.cache, KeyValueCache):
+    def _store(self, group: _Group, rows: list[Row]) -> None:
+        if isinstance(group.cache, RowCache):
             for row in rows:
-                if row.error is None and (scope := self._scope(row)) is not None:
-                    prompts.store(scope, row.history[: row.held], group.cache, group.rows.index(row))
+                self._sharing.store(row, group.cache, group.rows.index(row))
 
-    def _branch(self, rows: list[Row]) -> dict[Row, Row]:
+    def _next_rows(self, group: _Group, is_short: bool) -> dict[Row, Row]:
+        """The rows that go on in this cache, each with the row whose tokens it takes. Starts the others."""
+        parents = self._branch(group, may_copy=is_short)
+        sources = {row: row for row in group.rows if not row.is_done} | parents
+        for row in list(sources):
+            is_stuck = len(row.unread) > 1 and self._runtime.chunk_size is None
+            if is_stuck or not row.held or is_short != (self._short_room(row) >= 0):
+                del sources[row]
+                self._start(row)
+        if len(sources) > 1:
+            assert isinstance(group.cache, RowCache)
+            apart = [row for row in sources if len(row.unread) > 1 and self._pause(row)]
+            rest = [row for row in sources if row not in apart]
+            if rest:
+                rooms = list(map(self._short_room, rest))
+                apart += stragglers(rest, rooms) if self._runtime.can_batch else rest[1:]
+            for row in apart:
+                prefix = group.cache.prefix(group.rows.index(sources.pop(row)), row.history[: row.held])
+                self._groups.append(_Group([row], group.may_merge, {row: prefix}))
+        return sources
+
+    def _branch(self, group: _Group, *, may_copy: bool) -> dict[Row, Row]:
         """Lets the searches go on. Returns the new rows that start as copies, each with its parent."""
         parents: dict[Row, Row] = {}
-        may_copy = self._runtime.can_batch and min(map(self._short_room, rows)) >= 0
-        most_unread = min(_PASS_COST, *map(self._short_room, rows))  # more would pad the others too much
-        for search in dict.fromkeys(row.search for row in rows if row.search):
+        cache = group.cache
+        for search in dict.fromkeys(row.search for row in group.rows if row.search):
             for new in search.advance():
                 shared = {
-                    row: min(row.held, common_length(row.history, new.history[:-1]))
-                    for row in rows
-                    if row.search is search and row.error is None
+                    row: cache.reach(number, min(row.held, common_length(row.history, new.history[:-1])))
+                    for number, row in enumerate(group.rows)
+                    if may_copy and isinstance(cache, RowCache) and row.search is search and row.error is None
                 }
-                new.held = max(shared.values(), default=0)
-                if may_copy and shared and len(new.unread) <= most_unread <= self._short_room(new):
+                if shared:
                     parents[new] = max(shared, key=shared.__getitem__)
+                    new.held = shared[parents[new]]
                 else:
                     self._start(new)
         return parents
 
-    def _arrange(self, group: _Group, leaving: list[Row], parents: dict[Row, Row]) -> None:
-        """Rows leave and copies join. A row keeps its place if it can, since to move it is to copy it."""
-        if not leaving and not parents:
-            return
-        old = group.rows
-        rows = [row for row in old if row not in leaving] + list(parents)
-        places = {at: row for at, row in enumerate(old[: len(rows)]) if row not in leaving}
-        for row, parent in parents.items():
-            if (at := old.index(parent)) < len(rows):
-                places.setdefault(at, row)
-        others = (row for row in rows if row not in places.values())
-        group.rows = [places.get(at) or next(others) for at in range(len(rows))]
-        sources = [parents.get(row, row) for row in group.rows]
-        if group.known:
-            known = {old[at]: states for at, states in group.known.items()}
-            group.known = {at: known[row] for at, row in enumerate(group.rows) if row in known}
-        if group.cache and rows:
-            group.cache.keep([old.index(source) for source in sources])
-            surplus = [source.held - row.held for source, row in zip(sources, group.rows, strict=True)]
+    def _arrange(self, group: _Group, sources: dict[Row, Row]) -> None:
+        """Go on with these rows. A row keeps its source's place if it can, since to move it is to copy it."""
+        old, cache = group.rows, group.cache
+        if sources.keys() != set(old):
+            places: dict[int, Row] = {}
+            for row, source in sources.items():
+                if (at := old.index(source)) < len(sources):
+                    places.setdefault(at, row)
+            others = (row for row in sources if row not in places.values())
+            group.rows = [places.get(at) or next(others) for at in range(len(sources))]
+            if isinstance(cache, RowCache) and sources:
+                cache.keep([old.index(sources[row]) for row in group.rows])
+        if cache and sources:
+            surplus = [length - row.held for length, row in zip(cache.lengths, group.rows, strict=True)]
             if any(surplus):
-                group.cache.drop(surplus)
+                cache.drop(surplus)
 
     def _short_room(self, row: Row) -> int:
         """How far the row's text is from the end of the short context; negative once it is past it."""
@@ -240,15 +261,30 @@ class Loop(Generic[Task]):
             row.held = 0
             self._groups.append(_Group([row], may_merge=False))
 
-    def _merge(self, shared: _Group, group: _Group) -> _Group | None:
-        assert shared.cache and group.cache
-        shared.rows += group.rows
-        try:
-            shared.cache.extend(group.cache)
-        except Exception as error:
-            self._recover(shared.rows, error)
-            return None
-        return shared
+    def _merge(self, groups: list[_Group]) -> list[_Group]:
+        """Join the groups whose texts are about as long."""
+        merged: list[_Group] = []
+        for group in sorted(groups, key=lambda group: max(row.held for row in group.rows)):
+            if not (merged and self._may_merge(merged[-1], group)):
+                merged.append(group)
+                continue
+            smaller, larger = sorted((merged.pop(), group), key=lambda it: sum(row.held for row in it.rows))
+            assert isinstance(larger.cache, RowCache) and isinstance(smaller.cache, RowCache)
+            larger.rows += smaller.rows
+            try:
+                larger.cache.extend(smaller.cache)
+                merged.append(larger)
+            except Exception as error:
+                self._recover(larger.rows, error)
+            smaller.cache = None  # its memory is free before the next is copied
+        return merged
+
+    def _may_merge(self, one: _Group, other: _Group) -> bool:
+        assert isinstance(one.cache, RowCache)
+        if not (token_bytes := one.cache.token_bytes):
+            return True
+        free = max(_PADDING_TOKENS, self._runtime.weight_bytes * _PADDING_WEIGHTS / token_bytes)
+        return _is_little_padding([row.held for row in one.rows + other.rows], free)
 
     def _recover(self, rows: list[Row], error: Exception) -> None:
         """A cache is lost. If it was shared, each row goes on alone, so that only the one at fault fails."""
@@ -256,39 +292,11 @@ class Loop(Generic[Task]):
             rows[0].fail(error)
         for search in dict.fromkeys(row.search for row in rows if row.search):
             rows = rows + search.advance()
+        elsewhere = {*self._new, *self._running}
         for row in rows:
-            self._start_alone(row)
+            if row not in elsewhere:
+                self._start_alone(row)
 
 
-def _decode(rows: list[Row], cache: Cache, rooms: list[int]) -> None:
-    """`rooms` says how many tokens, of a draft or of padding, may follow the history of each row."""
-    unread = [row.unread for row in rows]
-    fewest, most = min(map(len, unread)), max(map(len, unread))
-    room = min(len(tokens) + room for tokens, room in zip(unread, rooms, strict=True)) - most
-    drafts = [row.draft() for row in rows]
-    longest = _draft_width([len(draft) for draft in drafts], max(0, room))
-    drafts = [draft[:longest] for draft in drafts]
-    fed = [tokens + draft for tokens, draft in zip(unread, drafts, strict=True)]
-    width = max(map(len, fed))
-    logits = cache.step([tokens + [0] * (width - len(tokens)) for tokens in fed], width - fewest + 1)
-    for row in rows:
-        row.prepare()
-    surplus = []
-    for number, (row, tokens, draft) in enumerate(zip(rows, unread, drafts, strict=True)):
-        kept = len(tokens) + row.verify(draft, logits[number, len(tokens) - fewest :])
-        row.held += kept
-        surplus.append(width - kept)
-    if any(surplus):
-        cache.drop(surplus)
-
-
-def _draft_width(lengths: list[int], room: int) -> int:
-    """How many draft tokens to verify in each row: the most tokens for the work, given that rows are padded.
-
-    What is cut from a draft is proposed again in the next step.
-    """
-
-    def tokens_for_the_work(width: int) -> float:
-        return sum(1 + min(length, width) for length in lengths) / (_PASS_COST + len(lengths) * (1 + width))
-
-    return max(range(min(max(lengths), room) + 1), key=tokens_for_the_work)
+def _is_little_padding(lengths: list[int], free: float) -> bool:
+    return max(lengths) * len(lengths) - sum(lengths) <= max(free, sum(lengths) * _PADDING_SHARE)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .runtimes.base import Logits, Runtime
@@ -48,6 +49,16 @@ class Row(ABC):
     def is_done(self) -> bool:
         return self._is_over or (self.search is not None and self.search.is_cancelled)
 
+    @property
+    def settled(self) -> int:
+        """How much of `history` is unlikely to be rewritten. To go back further may mean to read it again."""
+        return len(self.history)
+
+    def rewrite(self, at: int, tokens: Sequence[int]) -> None:
+        """Replace the history from `at` on. Only `verify` may call it."""
+        self.history[at:] = tokens
+        self.held = min(self.held, at)
+
     def cancel(self) -> None:
         self._is_over = True
 
@@ -65,7 +76,8 @@ class Row(ABC):
     def verify(self, draft: list[int], logits: Logits) -> int:
         """Add to `history` the first tokens of the draft, and return how many. Unless done, add one more.
 
-        `logits[i]` follows the first `i` tokens of the draft.
+        `logits[i]` follows the first `i` tokens of the draft. The row may also add several more, or
+        `rewrite` its history; the loop then reads whatever is new.
         """
 
 

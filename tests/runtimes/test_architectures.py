@@ -15,20 +15,15 @@ import transformers
 
 import outlines_structured as ost
 from outlines_structured.generation.job import Job
-from outlines_structured.generation.loop import _PROMPT_CHUNK, Loop
+from outlines_structured.generation.loop import Loop
 from outlines_structured.generation.options import Options
 
-from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
+from .random_models import ARGUMENTS, HYBRIDS, MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
 
 STEPS = 8
-PROMPTS = [random.Random(length).choices(range(5, 200), k=length) for length in (2, 6, _PROMPT_CHUNK + 4)]
+CHUNK_SIZE = 48
+PROMPTS = [random.Random(at).choices(range(5, 200), k=k) for at, k in enumerate([2, 6, 6, CHUNK_SIZE + 40])]
 
-HYBRID = {**SIZES, "mamba_d_state": 4, "mamba_n_heads": 4, "mamba_d_head": 16, "mamba_chunk_size": 16}
-JAMBA = {
-    **HYBRID,
-    **{"attn_layer_period": 2, "attn_layer_offset": 1, "expert_layer_period": 2, "expert_layer_offset": 1},
-    **{"num_experts": 2, "num_experts_per_tok": 1, "use_mamba_kernels": False},
-}
 LONGROPE = {
     "original_max_position_embeddings": 8,
     "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 8, "long_factor": [4.0] * 8},
@@ -42,11 +37,8 @@ TRANSFORMERS = {
     "mistral": {**SIZES, **WINDOWS},
     "phi3": {**SIZES, **LONGROPE},
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 2},
-    "mamba": MAMBA,
+    **HYBRIDS,
     "falcon_mamba": MAMBA,
-    "jamba": JAMBA,
-    "bamba": {**HYBRID, "attn_layer_indices": [1]},
-    "lfm2": {**SIZES, "layer_types": ["conv", "full_attention"]},
     "rwkv": {"hidden_size": 32, "num_hidden_layers": 2},
     "recurrent_gemma": {**SIZES, "attention_window_size": 4, "block_types": ["recurrent", "attention"]},
     "prophetnet": PROPHETNET,
@@ -55,7 +47,9 @@ TRANSFORMERS = {
 MLX = {
     "gemma3_text": {**SIZES, **WINDOWS, "sliding_window_pattern": 2},
     "gpt_bigcode": {**GPT2, "layer_norm_epsilon": 1e-5},
-    "mamba": MAMBA,
+    "afm7": {"hidden_dim": 32, "num_layers": 3, "num_kv_reuse_layers": 1, "num_heads": 2, "num_kv_heads": 1},
+    "plamo3": {**ARGUMENTS, **WINDOWS, "sliding_window_pattern": 2},
+    **HYBRIDS,
 }
 
 
@@ -63,6 +57,8 @@ def check(runtime, answers, monkeypatch):
     """Runs each prompt alone, then all together. `answers` has the host's tokens and logits for each."""
     # The loop would hide an error in a shared pass, by running each job again alone.
     monkeypatch.setattr(Loop, "_recover", lambda _, jobs, error: pytest.fail(repr(error)))
+    if runtime.can_drop:
+        runtime.chunk_size = CHUNK_SIZE
     cases = list(zip(PROMPTS, answers, strict=True))
     for batch in [*([case] for case in cases), cases]:
         loop = Loop(runtime)
@@ -102,7 +98,9 @@ def test_transformers(tokenizer, kind, monkeypatch):
             return_dict_in_generate=True,
         )
         answers.append((output.sequences[0, -STEPS:].tolist(), torch.cat(output.logits).numpy()))
-    check(ost.from_transformers(model, tokenizer)._runtime, answers, monkeypatch)
+    runtime = ost.from_transformers(model, tokenizer, prompt_cache_bytes=1 << 20)._runtime
+    assert kind not in HYBRIDS or (runtime.can_drop and runtime.can_batch and runtime.prompt_cache)
+    check(runtime, answers, monkeypatch)
 
 
 @pytest.mark.parametrize("kind", MLX)
@@ -121,7 +119,9 @@ def test_mlx(tokenizer, kind, monkeypatch):
         steps = generate_step(mx.array(prompt), model, max_tokens=STEPS, logits_processors=[never_end])
         return [token for token, _ in steps], np.array(mx.stack(seen[:STEPS]))
 
-    check(ost.from_mlxlm(model, tokenizer)._runtime, list(map(answer, PROMPTS)), monkeypatch)
+    runtime = ost.from_mlxlm(model, tokenizer, prompt_cache_bytes=1 << 20)._runtime
+    assert kind not in HYBRIDS or (runtime.can_drop and runtime.can_batch and runtime.prompt_cache)
+    check(runtime, list(map(answer, PROMPTS)), monkeypatch)
 
 
 @pytest.mark.parametrize(

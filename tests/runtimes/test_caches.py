@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from outlines_structured.generation.runtimes import key_values
-from outlines_structured.generation.runtimes.transformers import TransformersRuntime
+import outlines_structured as ost
+from outlines_structured.generation.runtimes import key_values, recurrent
+from outlines_structured.generation.runtimes.row_cache import Prefix
 
-from .random_models import MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
+from .random_models import ARGUMENTS, HYBRIDS, SIZES, WINDOWS, mlx_model, transformers_model
 
 # The model type, its settings, and whether its cache can drop tokens and be shared.
 TRANSFORMERS = [
@@ -17,27 +18,29 @@ TRANSFORMERS = [
     ("gpt2", {"n_embd": 32, "n_layer": 2, "n_head": 2}, True, True),
     ("opt", {**SIZES, "ffn_dim": 32, "word_embed_proj_dim": 32}, True, True),
     ("mistral", {**SIZES, **WINDOWS}, True, True),
+    ("mistral", {**SIZES, **WINDOWS, "sliding_window": 14}, True, True),
     ("gemma3_text", {**SIZES, **WINDOWS, "layer_types": ["sliding_attention", "full_attention"]}, True, True),
     ("bloom", {"hidden_size": 32, "n_layer": 2, "n_head": 2}, True, False),
-    ("mamba", MAMBA, False, False),
-    ("lfm2", {**SIZES, "layer_types": ["conv", "full_attention"]}, False, False),
+    ("mamba", HYBRIDS["mamba"], True, True),
+    ("lfm2", HYBRIDS["lfm2"], True, True),
     ("rwkv", {"hidden_size": 32, "num_hidden_layers": 2}, False, False),
 ]
-MLX = [
-    ("llama", {**SIZES, "rms_norm_eps": 1e-5}, True),
-    ("gemma3_text", {**SIZES, **WINDOWS, "sliding_window_pattern": 2}, True),
-    ("mamba", MAMBA, False),
-]
+MLX = {
+    "llama": ARGUMENTS,
+    "gemma3_text": {**SIZES, **WINDOWS, "sliding_window_pattern": 2},
+    "falcon_h1": HYBRIDS["falcon_h1"],
+}
 
 
 @pytest.fixture(autouse=True)
 def little_room(monkeypatch):
-    """So that buffers grow, and gaps are closed, within a few steps."""
-    monkeypatch.setattr(key_values, "_SPARE_COLUMNS", 3)
+    """So that buffers grow, gaps are closed and windows forget within a few steps."""
+    monkeypatch.setattr(key_values, "_FEWEST_SPARE", 3)
+    monkeypatch.setattr(recurrent, "_SPACING", 4)
 
 
-def exercise(runtime, whole_pass):
-    rng = random.Random(0)
+def exercise(runtime, whole_pass, seed=0):
+    rng = random.Random(seed)
 
     def tokens(count):
         return [rng.randrange(5, 200) for _ in range(count)]
@@ -50,21 +53,21 @@ def exercise(runtime, whole_pass):
                 np.array(logits[number].tolist()), whole_pass(text)[-len(row) :], atol=2e-4
             )
 
-    def start():
-        prompt, text = tokens(rng.randint(1, 9)), []
-        cache = runtime.new_cache([prompt])
-        step(cache, [text], [prompt])
+    def start(prefix):
+        text = list(prefix.tokens)
+        cache = runtime.new_cache([text], [prefix])
+        step(cache, [text], [tokens(rng.randint(1, 9))])
         return cache, text
 
-    cache, text = start()
+    cache, text = start(Prefix())
     texts = [text]
-    for turn in range(10):
+    for turn in range(14):
         if runtime.can_batch and turn % 2 == 0:
-            other, text = start()
+            other, text = start(cache.prefix(0, texts[0]) if turn % 4 else Prefix())
             cache.extend(other)
             texts.append(text)
         if runtime.can_batch and turn % 3 == 2:
-            rows = sorted(rng.sample(range(len(texts)), len(texts) - 1))
+            rows = sorted(rng.sample(range(len(texts)), rng.randint(1, len(texts) - 1)))
             cache.keep(rows)
             texts = [texts[row] for row in rows]
         if runtime.can_batch and turn % 4 == 3:
@@ -72,11 +75,16 @@ def exercise(runtime, whole_pass):
             cache.keep(rows)
             texts = [list(texts[row]) for row in rows]
         width = rng.randint(1, 5) if runtime.can_drop else 1
+        before = list(map(len, texts))
         step(cache, texts, [tokens(width) for _ in texts])
-        counts = [rng.randrange(width) for _ in texts]
+        for row, text in enumerate(texts if runtime.can_drop else []):
+            assert cache.reach(row, before[row]) == before[row]
+            wanted = max(0, len(text) - rng.choice([0, 0, 0, 1, 2, width + 3]))
+            del text[cache.reach(row, wanted) or len(text) :]
+        counts = [length - len(text) for length, text in zip(cache.lengths, texts, strict=True)]
         if any(counts):
             cache.drop(counts)
-            texts = [text[: len(text) - count] for text, count in zip(texts, counts, strict=True)]
+        cache.settle([len(text) - rng.choice([0, 0, 4]) for text in texts])
 
 
 @pytest.mark.parametrize(
@@ -84,31 +92,28 @@ def exercise(runtime, whole_pass):
 )
 def test_transformers(tokenizer, kind, settings, can_drop, can_batch):
     model = transformers_model(kind, tokenizer, settings)
-    runtime = TransformersRuntime(model, tokenizer)
+    runtime = ost.from_transformers(model, tokenizer)._runtime
     assert (runtime.can_drop, runtime.can_batch) == (can_drop, can_batch)
     exercise(runtime, lambda text: model(torch.tensor([text])).logits[0].detach().numpy())
 
 
-@pytest.mark.parametrize(("kind", "settings", "is_plain"), MLX, ids=[case[0] for case in MLX])
-def test_mlx(tokenizer, kind, settings, is_plain):
-    model = mlx_model(kind, tokenizer, settings)
+@pytest.mark.parametrize("kind", MLX)
+def test_mlx(tokenizer, kind):
+    model = mlx_model(kind, tokenizer, MLX[kind])
     import mlx.core as mx
 
-    from outlines_structured.generation.runtimes.mlx import MlxRuntime
-
-    runtime = MlxRuntime(model, tokenizer)
-    assert runtime.can_drop == runtime.can_batch == is_plain
+    runtime = ost.from_mlxlm(model, tokenizer)._runtime
+    assert runtime.can_drop and runtime.can_batch
     exercise(runtime, lambda text: np.array(model(mx.array([text]))[0]))
 
 
-def test_a_ragged_drop_copies_nothing_and_a_row_that_leaves_moves_one(tiny, monkeypatch):
-    cache = tiny._runtime.new_cache([[7]] * 4)
+def test_a_ragged_drop_and_a_row_that_leaves_keep_the_buffers(tiny):
+    cache = tiny._runtime.new_cache([[7] * 40] * 4, [Prefix()] * 4)
     cache.step([[7] * 40] * 4, 1)
-    buffers, read, copied = dict(cache.buffers), cache.read, []
-    monkeypatch.setattr(cache, "read", lambda row: copied.append(row) or read(row))
+    buffers = dict(cache.whole.buffers)
     cache.drop([0, 3, 1, 2])
     cache.step([[7]] * 4, 1)
-    assert copied == []
     cache.keep([0, 3, 2])
+    cache.settle(cache.lengths)
     cache.step([[7]] * 3, 1)
-    assert copied == [3] and all(cache.buffers[slot] is buffer for slot, buffer in buffers.items())
+    assert all(cache.whole.buffers[slot] is buffer for slot, buffer in buffers.items())

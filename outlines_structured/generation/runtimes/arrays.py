@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 """An array of the runtime's own library. It stays on the model's device."""
+States: TypeAlias = dict[int, Array]
+"""What the layers of a model keep, by slot. Each array of each layer has a slot of its own."""
 
 
 class Arrays(ABC):
@@ -32,6 +35,16 @@ class Arrays(ABC):
     @abstractmethod
     def take(self, array: Array, indices: Array, axis: int) -> Array:
         """A copy, never a view."""
+
+    @abstractmethod
+    def concatenate(self, arrays: Sequence[Array]) -> Array: ...
+
+    def start(self, arrays: object) -> None:  # noqa: B027
+        """Have a lazy library compute these arrays, in lists and dicts, without waiting for them."""
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Surrounds each change, outside a pass, to arrays that a pass has made."""
+        return nullcontext()
 
     @abstractmethod
     def without(self, scores: Array, unwanted: Array) -> Array:

@@ -5,47 +5,23 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any
 
 from outlines_structured.vocabulary import Vocabulary
 
 from ..options import Options, RequestError
 from ..prompt_cache import PromptCache
 from ..sampling import Sampler, make_sampler
-from .arrays import Array, Arrays
+from .arrays import Arrays
+from .cache import Cache
+from .cache import Logits as Logits
+from .row_cache import Layout, Prefix
 
-Logits: TypeAlias = Array
-
+CHUNK_SIZE = 512
 SAMPLED_WEIGHTS = 61  # a prime, so that the samples fall in different columns
-
-
-class Cache(ABC):
-    """What a model remembers of one or more sequences, a row for each.
-
-    A step pads short rows on the right, and the `drop` that follows takes that padding away together with
-    the rejected drafts.
-    """
-
-    @abstractmethod
-    def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
-        """One forward pass over rows of equal length. Returns `[rows, wanted, vocab_size]`, the last ones.
-
-        It does not wait for an asynchronous device.
-        """
-
-    @abstractmethod
-    def drop(self, counts: Sequence[int]) -> None:
-        """Forget the last tokens of each row. Only for a runtime that `can_drop`."""
-
-    def extend(self, other: Self) -> None:
-        """Take over the rows of another cache. Only for a runtime that `can_batch`."""
-        raise NotImplementedError
-
-    def keep(self, rows: Sequence[int]) -> None:
-        """Go on with these rows, in this order; one may come twice. Only for a runtime that `can_batch`."""
-        raise NotImplementedError
 
 
 class Runtime(ABC):
@@ -56,10 +32,14 @@ class Runtime(ABC):
     vocabulary: Vocabulary
     arrays: Arrays
     context_length: int | None
+    weight_bytes: int
+    layout: Layout | None
+    """What the layers keep, if a `RowCache` can hold it. Otherwise each row has the library's own cache."""
     can_drop: bool
+    """Whether a row can take drafts."""
     can_batch: bool
-    can_chunk: bool
-    """Whether a prompt may be read in several passes. If not, each pass after the first has one token."""
+    chunk_size: int | None
+    """The most tokens of a prompt for one pass. With None, each pass after the first has one token."""
 
     short_context: int | None = None
     """With LongRoPE, a pass that reaches past this many tokens encodes all its positions differently."""
@@ -69,7 +49,12 @@ class Runtime(ABC):
 
     prompt_cache: PromptCache | None = None
     """The one that lasts from call to call, if there is one."""
-    _call_cache_bytes = 0
+    call_cache_bytes = 0
+    """Otherwise, the size of the one that each call has for itself."""
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.layout is not None and self.layout.is_recurrent
 
     def cache_prompts(self, budget: int | None, *, is_borrowed: bool = False) -> None:
         """Keep up to `budget` bytes of what has been read. None chooses a size from the device's memory.
@@ -80,18 +65,15 @@ class Runtime(ABC):
         if budget is not None and (not isinstance(budget, int) or isinstance(budget, bool) or budget < 0):
             name = "prompt_cache_bytes"
             raise RequestError(f"{name} must be an integer from 0 up, not {budget!r}", name)
-        self.prompt_cache, self._call_cache_bytes = None, 0
-        if budget == 0 or not self.can_drop or self.decoder_start:
+        self.prompt_cache, self.call_cache_bytes = None, 0
+        if budget == 0 or self.layout is None:
             return
-        memory, weights = self.memory()
-        size = budget or max(0, min(memory // 8, (memory - weights) // 4))
+        memory = self.device_bytes()
+        size = budget or max(0, min(memory // 8, (memory - self.weight_bytes) // 4))
         if is_borrowed and budget is None:
-            self._call_cache_bytes = size
+            self.call_cache_bytes = size
         else:
             self.prompt_cache = PromptCache(size, self.fingerprint if is_borrowed else None)
-
-    def prompts_for_a_call(self) -> PromptCache | None:
-        return PromptCache(self._call_cache_bytes) if self._call_cache_bytes else self.prompt_cache
 
     @property
     def has_chat_template(self) -> bool:
@@ -107,8 +89,12 @@ class Runtime(ABC):
         return own is not usual and not getattr(self.tokenizer, "chat_template", None)
 
     @abstractmethod
-    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
-        """An empty row for each prompt; one, unless it `can_batch`. An encoder reads the prompt here."""
+    def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:
+        """A row for each prompt, which holds its prefix. An encoder reads the prompt here."""
+
+    def working(self) -> AbstractContextManager[object]:
+        """Surrounds each time in which a loop has rows."""
+        return nullcontext()
 
     @abstractmethod
     def fingerprint(self) -> object:
@@ -118,8 +104,8 @@ class Runtime(ABC):
         """
 
     @abstractmethod
-    def memory(self) -> tuple[int, int]:
-        """The bytes that the model's device has in all, and those that the weights take there."""
+    def device_bytes(self) -> int:
+        """All the memory of the model's device."""
 
     @abstractmethod
     def generation_settings(self) -> dict[str, Any]:

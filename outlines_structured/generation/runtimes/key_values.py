@@ -1,127 +1,127 @@
-"""The cache of a model that keeps a key and a value for each token, on either runtime.
+"""The keys and values of the attention layers that have one window size, for several rows.
 
 Each layer has two buffers, `[rows, heads, columns, head_size]`, with room to spare. A pass writes the same
 new columns of every row. `held` says which columns of a row hold its tokens, in order; the attention mask
 hides the others. So dropping tokens copies nothing and leaves a gap, and a row that leaves costs the copy of
-at most one other into its place.
+at most one other into its place. `compact` closes the gaps, and gives back what is no longer used.
 
-Gaps are closed once they make the cache a quarter wider than its longest row, and before a pass that would
-reach past `gap_limit` columns, for a model that tells the distance between tokens from their columns.
+Invariant: a hidden column holds finite numbers, since a mask does not hide a NaN that another row left.
 """
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Array, Arrays
-from .base import Cache, Logits
+from .arrays import Array, Arrays, States
 
-States: TypeAlias = dict[int, Array]
-"""Some tokens of one row: `[heads, tokens, head_size]` for each buffer."""
-
-_SPARE_COLUMNS = 64
+_FEWEST_SPARE = 16
+_MOST_SPARE = 256
 
 
-class KeyValueCache(Cache):
-    def __init__(self, arrays: Arrays, rows: int, gap_limit: float) -> None:
-        self.held: NDArray[np.bool_] = np.zeros((rows, 0), bool)
-        self.buffers: dict[int, Array] = {}
-        """Layer `i` has its keys under `2 * i`, and its values next."""
+class KeyValues:
+    def __init__(self, arrays: Arrays, expected: int) -> None:
+        """The first buffers get room for `expected` columns."""
+        self.held: NDArray[np.bool_] = np.zeros((0, 0), bool)
+        self.buffers: States = {}
         self._arrays = arrays
-        self._gap_limit = gap_limit
+        self._expected = expected
 
-    @abstractmethod
-    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
-        """One pass, in which each layer calls `append`. `held` has the new columns already."""
+    @property
+    def width(self) -> int:
+        return int(self.held.shape[1])
 
-    @abstractmethod
-    def _writing(self) -> AbstractContextManager[object]:
-        """Surrounds each change of the buffers outside a pass."""
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.asarray(np.count_nonzero(self.held, axis=1))
 
-    def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
-        width, longest = self.held.shape[1], int(self.held.sum(1).max())
-        if width > longest + max(_SPARE_COLUMNS, longest // 4):
-            self._align(longest)
-        elif width + len(rows[0]) > self._gap_limit:
-            self._align(width)
-        held = np.pad(self.held, ((0, 0), (0, len(rows[0]))), constant_values=True)
-        logits = self._forward(rows, wanted, held)
-        self.held = held
-        return logits
+    @property
+    def token_bytes(self) -> int:
+        return sum(it.shape[1] * it.shape[3] * it.itemsize for it in self.buffers.values())
 
-    def append(self, slot: int, new: Array) -> Array:
-        """Write a pass's keys or values, and return all that the buffer has."""
+    def append(self, slot: int, new: Array, first: int = 0) -> Array:
+        """Write a pass's keys or values, and return the buffer's columns from `first` on."""
         rows, width = self.held.shape
         end = width + new.shape[2]
         buffer = self._reserve(slot, new, rows, end)
         buffer[:rows, :, width:end] = new
-        return buffer[:rows, :, :end]
+        return buffer[:rows, :, first:end]
+
+    def with_columns(self, count: int) -> NDArray[np.bool_]:
+        """`held`, as it will be after a pass."""
+        return np.concatenate([self.held, np.ones((len(self.held), count), bool)], axis=1)
 
     def drop(self, counts: Sequence[int]) -> None:
         from_the_end = self.held[:, ::-1].cumsum(1)[:, ::-1]
         self._hold(self.held & (from_the_end > np.array(counts)[:, None]))
 
-    def extend(self, other: Self) -> None:
-        first = len(self.held)
-        self.held = np.pad(self.held, ((0, len(other.held)), (0, 0)))
-        self.restore({first + row: [other.read(row)] for row in range(len(other.held))})
-
     def keep(self, rows: Sequence[int]) -> None:
-        moved = {row: [self.read(source)] for row, source in enumerate(rows) if row != source}
+        moves = np.array([(row, source) for row, source in enumerate(rows) if row != source])
+        for slot, old in self.buffers.items() if len(moves) else ():
+            targets, sources = (self._arrays.from_numpy(it.copy(), old) for it in moves.T)
+            moved = self._arrays.take(old, sources, 0)
+            self._reserve(slot, old, len(rows), self.width)[targets, :, : self.width] = moved[
+                :, :, : self.width
+            ]
         self._hold(self.held[list(rows)])
-        self.restore(moved)
 
-    def read(self, row: int, start: int = 0, end: int | None = None) -> States:
-        """A copy of a row's tokens from `start` to `end`."""
+    def read(self, row: int, start: int, end: int) -> States:
+        """A copy of a row's tokens from `start` to `end`: `[heads, tokens, head_size]` for each buffer."""
         columns = np.flatnonzero(self.held[row])[start:end]
         return {
             slot: self._arrays.take(buffer[row], self._arrays.from_numpy(columns, buffer), 1)
             for slot, buffer in self.buffers.items()
         }
 
-    def export(self, row: int, start: int, end: int) -> States:
-        """`read`, for states that outlive this cache."""
-        return self.read(row, start, end)
+    def add(self, rows: Sequence[tuple[int, Sequence[States]]]) -> None:
+        """Add rows that end in the last column. Each takes the given count of last tokens from its parts."""
+        first, width = len(self.held), max(self.width, *(count for count, _ in rows))
+        if width > self.width:
+            shift = ((0, 0), (width - self.width, 0))
+            self._gather(np.pad(np.indices(self.held.shape)[1], shift), np.pad(self.held, shift), len(rows))
+        self.held = np.pad(self.held, ((0, len(rows)), (0, 0)))
+        for row, (count, parts) in enumerate(rows, first):
+            self.held[row, width - count :] = True
+            end = width
+            for part in filter(None, reversed(parts)):
+                start = max(width - count, end - tokens_in(part))
+                for slot, states in part.items() if start < end else ():
+                    self._reserve(slot, states, *self.held.shape)[row, :, start:end] = states[
+                        :, start - end :
+                    ]
+                end = start
+        for slot, old in self.buffers.items():
+            buffer = self._reserve(slot, old, *self.held.shape)
+            for row, (count, _) in enumerate(rows, first):
+                if count < width:
+                    buffer[row, :, : width - count] = 0
 
-    @property
-    def token_bytes(self) -> int:
-        return sum(it.shape[1] * it.shape[3] * it.itemsize for it in self.buffers.values())
+    def is_wasteful(self, most: int | None) -> bool:
+        """Whether it is time to `compact`, given that no row needs more than its last `most` tokens."""
+        needed = min(int(self.lengths.max()), most or self.width)
+        rows = next((len(buffer) for buffer in self.buffers.values()), 0)
+        return self.width > needed + _spare(needed) or rows >= 2 * len(self.held)
 
-    def restore(self, rows: dict[int, list[States]]) -> None:
-        """Replace each of these rows by the tokens of its parts, so that it ends in the last column."""
-        if not rows:
-            return
-        longest = max(sum(map(_length, parts)) for parts in rows.values())
-        self.held = np.pad(self.held, ((0, 0), (0, max(0, longest - self.held.shape[1]))))
-        with self._writing():
-            for row, parts in rows.items():
-                self._write(row, parts, self.held.shape[1])
+    def compact(self, most: int | None = None) -> None:
+        """Let every row end in the last column, with no gaps and with its last `most` tokens at most."""
+        lengths = np.minimum(self.lengths, most or self.width)
+        width = int(lengths.max())
+        held = np.arange(width) >= width - lengths[:, None]
+        if self.is_wasteful(most) or not np.array_equal(held, self.held):
+            columns = np.argsort(self.held, axis=1, kind="stable")[:, self.width - width :]
+            self._gather(columns, held, 0)
 
-    def _write(self, row: int, parts: list[States], end: int) -> None:
-        self.held[row] = False
-        for part in reversed(parts):
-            start = end - _length(part)
-            for slot, states in part.items():
-                self._reserve(slot, states, *self.held.shape)[row, :, start:end] = states
-            self.held[row, start:end] = True
-            end = start
-        if end:  # a mask does not hide a NaN that an earlier row left there
-            for buffer in self.buffers.values():
-                buffer[row, :, :end] = 0
-
-    def _align(self, width: int) -> None:
-        """Close the gaps, so that every row ends at `width`."""
-        with self._writing():
-            for row, length in enumerate(self.held.sum(1).tolist()):
-                if not self.held[row, width - length : width].all():
-                    self._write(row, [self.read(row)], width)
-        self.held = self.held[:, :width]
+    def _gather(self, columns: NDArray[np.int64], held: NDArray[np.bool_], more_rows: int) -> None:
+        """Move to new buffers, in which each row has these of its old columns."""
+        rows, width = held.shape
+        for slot, old in self.buffers.items():
+            indices = (self._arrays.from_numpy(it, old) for it in (np.arange(rows)[:, None], columns.copy()))
+            new = self._new_buffer(old, rows + more_rows, width)
+            new[:rows, :, :width] = old[next(indices), :, next(indices)].swapaxes(1, 2)
+            self.buffers[slot] = new
+        self.held = held
 
     def _hold(self, held: NDArray[np.bool_]) -> None:
         used = np.flatnonzero(held.any(0))
@@ -129,14 +129,21 @@ class KeyValueCache(Cache):
 
     def _reserve(self, slot: int, like: Array, rows: int, columns: int) -> Array:
         old = self.buffers.get(slot)
-        if old is None or old.shape[0] < rows or old.shape[2] < columns:
-            shape = (rows, like.shape[-3], columns + max(_SPARE_COLUMNS, columns // 8), like.shape[-1])
-            self.buffers[slot] = self._arrays.zeros(shape, like)
-            if old is not None:
-                rows, columns = min(rows, old.shape[0]), min(columns, old.shape[2])
-                self.buffers[slot][:rows, :, :columns] = old[:rows, :, :columns]
+        if old is None:
+            self.buffers[slot] = self._new_buffer(like, rows, max(columns, self._expected))
+        elif old.shape[0] < rows or old.shape[2] < columns:
+            self.buffers[slot] = self._new_buffer(like, rows, columns)
+            rows, columns = min(rows, old.shape[0]), min(self.width, old.shape[2])
+            self.buffers[slot][:rows, :, :columns] = old[:rows, :, :columns]
         return self.buffers[slot]
 
+    def _new_buffer(self, like: Array, rows: int, columns: int) -> Array:
+        return self._arrays.zeros((rows, like.shape[-3], columns + _spare(columns), like.shape[-1]), like)
 
-def _length(states: States) -> int:
+
+def tokens_in(states: States) -> int:
     return int(next(iter(states.values())).shape[1])
+
+
+def _spare(columns: int) -> int:
+    return min(max(_FEWEST_SPARE, columns // 8), _MOST_SPARE)

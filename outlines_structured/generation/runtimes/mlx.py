@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ import mlx.core as mx
 import mlx_lm
 import numpy as np
 from mlx.utils import tree_flatten
-from mlx_lm.models.cache import BatchKVCache, KVCache, RotatingKVCache, make_prompt_cache
+from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.sample_utils import apply_top_k, apply_top_p
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_lm.utils import load_config
@@ -23,9 +24,19 @@ from transformers import CONFIG_MAPPING
 from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
-from .arrays import Array, Arrays
-from .base import SAMPLED_WEIGHTS, Cache, Logits, Runtime, find_context_length, main_memory
-from .key_values import KeyValueCache, States
+from .arrays import Array, Arrays, States
+from .base import CHUNK_SIZE, SAMPLED_WEIGHTS, Runtime, find_context_length, main_memory
+from .cache import Cache, Logits
+from .mlx_layers import PassCache, find_layout
+from .row_cache import Layout, Prefix, RowCache
+
+_LIBRARY_CHUNK_SIZE = 2048  # of mlx-lm's own loop, whose chunks decide what some models' windows see
+_HEADLESS_TOKENS = 32  # more than these, before those whose logits are wanted, get a pass without the head
+_PASSES_BETWEEN_CLEARING = 256
+# The sparse layers of the first add a boolean mask to their scores, so tokens would see drafts and padding.
+_SINGLE_STEP_TYPES = {"phi3small"}
+# These take a token's position from the number of keys before it, which in a batch includes padding.
+_SINGLE_ROW_TYPES = {"afm7"}
 
 _async_eval: Callable[..., None] = mx.async_eval  # its stub has no types
 
@@ -36,8 +47,6 @@ def load(name: str, **options: Any) -> MlxRuntime:
 
 
 class MlxRuntime(Runtime):
-    can_chunk = True  # as in mlx-lm's own loop
-
     def __init__(self, model: Any, tokenizer: Any, config: dict[str, Any] | None = None) -> None:
         if not (hasattr(model, "layers") and hasattr(model, "state")):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
@@ -46,29 +55,53 @@ class MlxRuntime(Runtime):
         self.tokenizer = _plain_tokenizer(tokenizer)
         self.vocabulary = Vocabulary.from_model(model, tokenizer)
         self.context_length = _context_length(model, config or _saved_config(tokenizer))
-        self.windows = [getattr(layer, "max_size", None) for layer in make_prompt_cache(model)]
-        self.can_drop = (
-            all(map(_is_plain, make_prompt_cache(model)))
-            # Its sparse layers add a boolean mask to their scores, so tokens see drafts and padding.
-            and getattr(model, "model_type", None) != "phi3small"
-            and self._takes_rows(1)
-        )
-        self.can_batch = self.can_drop and self._takes_rows(2)
+        self.weight_bytes = sum(it.nbytes for it in self._weights())
+        self._pass_count = 0
+        kind = getattr(model, "model_type", None)
+        self.layers = self.library_layers()
+        self.layout = None if kind in _SINGLE_STEP_TYPES else find_layout(self.layers)
+        if not self._takes_rows(1):
+            self.layout = None
+        self.can_drop = self.layout is not None
+        self.can_batch = kind not in _SINGLE_ROW_TYPES and self._takes_rows(2)
+        self.chunk_size = CHUNK_SIZE if self.layout else _LIBRARY_CHUNK_SIZE
         # A lazy array belongs to the thread that made it, and any thread may run this model.
         mx.eval(model.state)
 
-    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
-        mx.clear_cache()  # MLX keeps freed buffers, and those of other lengths are of no use
-        return _KeyValueCache(self, len(prompts)) if self.can_drop else _Cache(self.model)
+    def library_layers(self) -> list[Any]:
+        return list(make_prompt_cache(self.model))
+
+    def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:
+        if self.layout:
+            return _RowCache(self, self.layout, prefixes, max(map(len, prompts)))
+        return _LibraryCache(self)
+
+    def working(self) -> AbstractContextManager[object]:
+        return _WIRED_MEMORY.held()
+
+    def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any]) -> Logits:
+        return self.model(mx.array([list(row) for row in rows]), cache=layers)
+
+    def run(self, logits: Logits, wanted: int, kept: object) -> Logits:
+        """Compute what the cache keeps of a pass, and the head only if logits are wanted."""
+        self._pass_count += 1
+        if wanted:
+            logits = logits[:, -wanted:]
+            _async_eval(logits, kept)
+        else:
+            mx.eval(kept)
+        # MLX keeps freed buffers in a pool, and those for other lengths are of no use.
+        if not wanted or self._pass_count % _PASSES_BETWEEN_CLEARING == 0:
+            mx.clear_cache()
+        return logits if wanted else None
 
     def fingerprint(self) -> object:
         weights = self._weights()
         samples = (it.reshape(-1)[:: it.size // SAMPLED_WEIGHTS + 1].astype(mx.float32) for it in weights)
         return list(map(id, weights)), mx.concatenate(list(samples)).tolist()
 
-    def memory(self) -> tuple[int, int]:
-        total = mx.device_info().get("max_recommended_working_set_size") or main_memory()
-        return int(total), sum(it.nbytes for it in self._weights())
+    def device_bytes(self) -> int:
+        return _recommended_bytes() or main_memory()
 
     def _weights(self) -> list[Array]:
         named: Any = tree_flatten(self.model.parameters())
@@ -81,11 +114,52 @@ class MlxRuntime(Runtime):
 
     def _takes_rows(self, rows: int) -> bool:
         """Some models want one integer for the cache's offset. MLX is lazy, so trying costs little."""
+        if self.layout is None:
+            return False
         try:
-            _KeyValueCache(self, rows).lazy_pass([[0] * 3] * rows, np.ones((rows, 3), bool))
+            cache = _RowCache(self, self.layout, [Prefix()] * rows, 0)
+            self.lazy_pass([[0] * 3] * rows, PassCache(cache, self.layers, {}).layers)
         except Exception:
             return False
         return True
+
+
+def _recommended_bytes() -> int | None:
+    """How much memory the GPU should use at most. None if there is no GPU."""
+    return cast(int | None, mx.device_info().get("max_recommended_working_set_size"))
+
+
+class _WiredMemory:
+    """Keeps macOS from paging the model out between passes. The limit is one for the whole process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a loop that is given up lets go whenever it is collected
+        self._holders = 0
+        self._old_limit: int | None = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1 and (limit := _recommended_bytes()):
+                self._old_limit = mx.set_wired_limit(limit)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._release()
+
+    def _release(self) -> None:
+        mx.synchronize()  # the limit must not change during a pass
+        if self._old_limit is not None:
+            mx.set_wired_limit(self._old_limit)
+            self._old_limit = None
+        mx.clear_cache()
+
+
+_WIRED_MEMORY = _WiredMemory()
 
 
 def _saved_config(tokenizer: Any) -> dict[str, Any]:
@@ -119,83 +193,46 @@ def _plain_tokenizer(tokenizer: Any) -> Any:
     return tokenizer._tokenizer if is_needless else tokenizer
 
 
-def _is_plain(layer: Any) -> bool:
-    """Whether a layer's cache holds just a key and a value for each token that it can see."""
-    return type(layer) is KVCache or (type(layer) is RotatingKVCache and not layer.keep)
+class _LibraryCache(Cache):
+    """One row, in whatever cache the library has for the model, and in the passes of the library's loop."""
 
+    def __init__(self, runtime: MlxRuntime) -> None:
+        self._runtime = runtime
+        self._layers = runtime.library_layers()
+        self._length = 0
 
-class _Cache(Cache):
-    """One row, in whatever cache the library has for the model."""
-
-    def __init__(self, model: Any) -> None:
-        self._model = model
-        self._layers = make_prompt_cache(model)
+    @property
+    def lengths(self) -> list[int]:
+        return [self._length]
 
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
-        logits = self._model(mx.array([list(row) for row in rows]), cache=self._layers)[:, -wanted:]
-        _async_eval(logits, [layer.state for layer in self._layers])
-        return logits
+        if 0 < wanted < len(rows[0]):
+            self.step([rows[0][:-wanted]], 0)
+            rows = [rows[0][-wanted:]]
+        logits = self._runtime.lazy_pass(rows, self._layers)
+        self._length += len(rows[0])
+        return self._runtime.run(logits, wanted, [layer.state for layer in self._layers])
 
-    def drop(self, counts: Sequence[int]) -> None:
-        raise NotImplementedError
 
-
-class _KeyValueCache(KeyValueCache):
-    """Keeps every token, so that any can be dropped. A sliding window is left to the mask."""
-
-    def __init__(self, runtime: MlxRuntime, rows: int) -> None:
-        super().__init__(runtime.arrays, rows, math.inf)
+class _RowCache(RowCache):
+    def __init__(
+        self, runtime: MlxRuntime, layout: Layout, prefixes: Sequence[Prefix], expected: int
+    ) -> None:
+        super().__init__(runtime.arrays, layout, prefixes, expected)
         self._runtime = runtime
 
-    def export(self, row: int, start: int, end: int) -> States:
-        states = self.read(row, start, end)
-        _async_eval(states)  # a lazy copy would keep the whole buffer alive
-        return states
+    def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
+        if wanted and len(rows[0]) - wanted > _HEADLESS_TOKENS:
+            super().step([row[:-wanted] for row in rows], 0)
+            rows = [row[-wanted:] for row in rows]
+        return super().step(rows, wanted)
 
-    def lazy_pass(self, rows: Sequence[Sequence[int]], held: NDArray[np.bool_]) -> Logits:
-        lengths = mx.array(self.held.sum(1).tolist())
-        layers = [_Layer(self, number, it, lengths, held) for number, it in enumerate(self._runtime.windows)]
-        return self._runtime.model(mx.array([list(row) for row in rows]), cache=layers)
-
-    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
-        logits = self.lazy_pass(rows, held)[:, -wanted:]
-        _async_eval(logits, self.buffers)
-        return logits
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        yield
-        _async_eval(self.buffers)
-
-
-class _Layer(BatchKVCache):
-    """What the model sees of a layer's buffers in one pass."""
-
-    def __init__(
-        self, cache: KeyValueCache, number: int, window: int | None, lengths: Array, held: NDArray[np.bool_]
-    ) -> None:
-        self._cache = cache
-        self._slots = (2 * number, 2 * number + 1)
-        self._window = window
-        self._held = held
-        self._idx = cache.held.shape[1]
-        self.keys = self.values = None
-        self.offset = lengths
-        self.left_padding = self._idx - lengths
-
-    def update_and_fetch(self, keys: Array, values: Array) -> tuple[Array, Array]:
-        self.keys, self.values = map(self._cache.append, self._slots, (keys, values))
-        self.offset = self.offset + keys.shape[2]
-        self._idx += keys.shape[2]
-        return self.keys, self.values
-
-    def make_mask(self, N: int, return_array: bool = False, **options: Any) -> Any:
-        held = mx.array(cast(Any, self._held))[:, None, None]
-        positions = held.astype(mx.int32).cumsum(-1)
-        distances = positions[..., -N:].swapaxes(-1, -2) - positions
-        mask = held & (distances >= 0)
-        window = options.get("window_size") or self._window
-        return mask & (distances < window) if window else mask
+    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, states: States) -> tuple[Logits, States]:
+        cache = PassCache(self, self._runtime.layers, states)
+        logits = self._runtime.lazy_pass(rows, cache.layers)
+        states = cache.recurrent_states()
+        kept = [states, *(it.buffers for it in self.by_window.values())]
+        return self._runtime.run(logits, wanted, kept), states
 
 
 class _Arrays(Arrays):
@@ -214,6 +251,12 @@ class _Arrays(Arrays):
 
     def take(self, array: Array, indices: Array, axis: int) -> Array:
         return mx.take(array, indices, axis)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        return mx.concatenate(list(arrays))
+
+    def start(self, arrays: object) -> None:
+        _async_eval(arrays)
 
     def without(self, scores: Array, unwanted: Array) -> Array:
         return mx.where(unwanted, -math.inf, scores)

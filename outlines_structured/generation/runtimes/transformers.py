@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,12 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderC
 from outlines_structured.errors import GenerationError
 from outlines_structured.vocabulary import Vocabulary
 
-from .arrays import Array, Arrays
-from .base import SAMPLED_WEIGHTS, Cache, Logits, Runtime, find_context_length, main_memory
-from .key_values import KeyValueCache
+from .arrays import Array, Arrays, States
+from .base import CHUNK_SIZE, SAMPLED_WEIGHTS, Runtime, find_context_length, main_memory
+from .cache import Cache, Logits
+from .row_cache import Layout, Prefix, RowCache
+from .transformers_layers import PassCache, find_layout
 
-# Layers that hold a key and a value for each token, or nothing. Recurrent and compressed ones hold more.
-_PLAIN_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "DummyLayer"}
 # Model types whose layers look plain, but that must be fed the whole prompt and then single tokens.
 _SINGLE_STEP_TYPES = {"fsmt", "git", "moshi", "prophetnet"}
 # Model types that have a cache, and still want the whole text in every pass.
@@ -87,38 +87,68 @@ class TransformersRuntime(Runtime):
         self._module_states = [
             (part, name) for part in inner.modules() for name in _MODULE_STATES if name in vars(part)
         ]
+        # An offloaded part is on the meta device, and a hook of accelerate's moves its inputs.
+        self.device = next((it.device for it in model.parameters() if not it.is_meta), torch.device("cpu"))
+        self.weight_bytes = sum(it.nbytes for it in model.parameters() if it.device == self.device)
+
         self._takes_cache = inner._supports_default_dynamic_cache()
-        self.can_drop = (
+        self.layers = DynamicCache(config=self._config).layers if self._takes_cache else []
+        self.has_attention = not self.layers or any(isinstance(it, DynamicLayer) for it in self.layers)
+        is_usual = (
             self._takes_cache
-            and not getattr(inner, "_is_stateful", False)
+            and not self._module_states
             and _SINGLE_STEP_TYPES.isdisjoint([inner.config.model_type, self._config.model_type])
-            and {type(layer).__name__ for layer in DynamicCache(config=self._config).layers} <= _PLAIN_LAYERS
         )
-        # A recurrent layer may take any pass of several tokens for the first, and start from a blank state.
-        self.can_chunk = self.can_drop
-        self.can_batch = self.can_drop and "position_ids" in self.arguments and not self.decoder_start
-        self.gap_limit = _gap_limit(self._config)
+        self.layout = find_layout(self.layers, self._config) if is_usual else None
+        self.scans_singly = False
+        """Whether recurrent layers must be made to take the tokens of a later pass one by one."""
+        if self.is_recurrent and not self._goes_on_from_its_states():
+            self.scans_singly = True
+            self.layout = self.layout if self._goes_on_from_its_states() else None
+        if getattr(inner, "_is_stateful", False) and not self.is_recurrent:
+            self.layout = None
+        self.can_drop = self.layout is not None
+        self.chunk_size = CHUNK_SIZE if self.can_drop else None
+        if self.decoder_start:
+            self.layout = None
+        self.can_batch = self.layout is not None and (
+            "position_ids" in self.arguments or not self.has_attention
+        )
+
+    def _goes_on_from_its_states(self) -> bool:
+        """Mamba's layers take any pass of several tokens for the first, and start from a blank state.
+
+        A NaN that is put in a state reaches the logits only if the pass reads that state.
+        """
+        assert self.layout
+        first = _RowCache(self, self.layout, [Prefix()], 0)
+        first.step([[0, 0]], 0)
+        start = first.prefix(0, [0, 0])
+        for kind in {slot % 2 for slot in start.recurrent}:  # those of convolutions, and the others
+            states = {slot: it * math.nan if slot % 2 == kind else it for slot, it in start.recurrent.items()}
+            cache = _RowCache(self, self.layout, [replace(start, recurrent=states)], 0)
+            if not cache.step([[0, 0]], 2).isnan().any():
+                return False
+        return True
 
     @torch.inference_mode()
-    def new_cache(self, prompts: Sequence[Sequence[int]]) -> Cache:
+    def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:
+        if self.layout:
+            return _RowCache(self, self.layout, prefixes, max(map(len, prompts)))
         if self.decoder_start:
-            encoded = self.model.get_encoder()(input_ids=torch.tensor(prompts, device=self.model.device))
-            return _Cache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded=encoded)
-        if self.can_drop:
-            return _KeyValueCache(self, len(prompts))
-        return _Cache(self, DynamicCache(config=self._config) if self._takes_cache else None)
+            encoded = self.model.get_encoder()(input_ids=torch.tensor(prompts, device=self.device))
+            return _LibraryCache(self, EncoderDecoderCache(DynamicCache(), DynamicCache()), encoded=encoded)
+        return _LibraryCache(self, DynamicCache(config=self._config) if self._takes_cache else None)
 
     def fingerprint(self) -> object:
         tensors = list(map(_fingerprint, self.model.parameters()))
         tuned = (vars(part) for part in self.model.modules() if "_disable_adapters" in vars(part))  # by PEFT
         return tensors, [repr([part.get(name) for name in _ADAPTER_STATES]) for part in tuned]
 
-    def memory(self) -> tuple[int, int]:
-        device = self.model.device
-        weights = sum(it.nbytes for it in self.model.parameters() if it.device == device and not it.is_meta)
-        if device.type == "cuda":
-            return torch.cuda.get_device_properties(device).total_memory, weights
-        return torch.mps.recommended_max_memory() if device.type == "mps" else main_memory(), weights
+    def device_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return torch.mps.recommended_max_memory() if self.device.type == "mps" else main_memory()
 
     def generation_settings(self) -> dict[str, Any]:
         return dict(self.model.generation_config.to_dict())
@@ -127,7 +157,7 @@ class TransformersRuntime(Runtime):
         """One pass. `module_states` is the sequence's own copy of what the modules keep, and is updated."""
         inputs["use_cache"] = True
         if "logits_to_keep" in self.arguments:
-            inputs["logits_to_keep"] = wanted
+            inputs["logits_to_keep"] = max(wanted, 1)  # 0 would mean all
         if not self._module_states:
             return self.model(**inputs)
         with _module_states_lock:
@@ -146,14 +176,6 @@ def _fingerprint(weight: torch.Tensor) -> object:
     return data.data_ptr(), 0 if weight.is_inference() else weight._version, samples
 
 
-def _gap_limit(config: Any) -> float:
-    """Rotary positions come from `position_ids`, but windows and ALiBi count the columns of the cache."""
-    if not getattr(config, "rope_parameters", None) or getattr(config, "alibi", False):
-        return 0
-    windows = (getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size"))
-    return min((size for size in windows if isinstance(size, int) and size > 0), default=math.inf)
-
-
 def _decoder_start(settings: Any) -> tuple[int, ...]:
     start = settings.decoder_start_token_id
     ids = settings.bos_token_id if start is None else start, settings.forced_bos_token_id
@@ -162,7 +184,7 @@ def _decoder_start(settings: Any) -> tuple[int, ...]:
     return tuple(id_ for id_ in ids if id_ is not None)
 
 
-class _Cache(Cache):
+class _LibraryCache(Cache):
     """One row, in whatever cache the library has for the model."""
 
     def __init__(self, runtime: TransformersRuntime, states: Any, *, encoded: Any = None) -> None:
@@ -172,10 +194,17 @@ class _Cache(Cache):
         self._encoded = encoded
         self._length = 0
 
+    @property
+    def lengths(self) -> list[int]:
+        return [self._length]
+
+    def reach(self, row: int, length: int) -> int:
+        return length if self._runtime.can_drop else super().reach(row, length)
+
     @torch.inference_mode()
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
         runtime = self._runtime
-        ids = torch.tensor(rows, device=runtime.model.device)
+        ids = torch.tensor(rows, device=runtime.device)
         inputs: dict[str, Any] = {runtime.cache_argument: self._states}
         if self._encoded is None:
             inputs["input_ids"] = ids
@@ -195,53 +224,27 @@ class _Cache(Cache):
         self._states.crop(-counts[0])
 
 
-class _KeyValueCache(KeyValueCache):
-    """Sliding-window layers keep every token too; the model's mask still slides."""
-
-    def __init__(self, runtime: TransformersRuntime, rows: int) -> None:
-        super().__init__(runtime.arrays, rows, runtime.gap_limit)
+class _RowCache(RowCache):
+    def __init__(
+        self, runtime: TransformersRuntime, layout: Layout, prefixes: Sequence[Prefix], expected: int
+    ) -> None:
+        super().__init__(runtime.arrays, layout, prefixes, expected)
         self._runtime = runtime
 
-    def _writing(self) -> AbstractContextManager[object]:
-        return torch.inference_mode()
-
     @torch.inference_mode()
-    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, held: NDArray[np.bool_]) -> Logits:
-        runtime = self._runtime
-        ids = torch.tensor(rows, device=runtime.model.device)
-        layers = (_Layer(self, number) for number in itertools.count())
-        states: Any = DynamicCache()
-        states.layers = list(itertools.islice(layers, (max(self.buffers, default=0) + 1) // 2))
-        states.layer_class_to_replicate = layers.__next__
-        inputs = {"input_ids": ids, runtime.cache_argument: states}
+    def _forward(self, rows: Sequence[Sequence[int]], wanted: int, states: States) -> tuple[Logits, States]:
+        runtime, count = self._runtime, len(rows[0])
+        cache = PassCache(self, runtime.layers, states)
+        if runtime.scans_singly and states and count > 1:
+            cache.scan_singly(count)
+        inputs = {"input_ids": torch.tensor(rows, device=runtime.device), runtime.cache_argument: cache}
         if "position_ids" in runtime.arguments:
-            positions = self.held.sum(1)[:, None] + np.arange(ids.shape[1])
-            inputs["position_ids"] = torch.from_numpy(positions).to(ids.device)
-        if len(rows) > 1 or not held.all():
-            inputs["attention_mask"] = torch.from_numpy(held).to(ids.device, torch.long)
-        return runtime.forward(inputs, wanted, {}).logits[:, -wanted:]
-
-
-class _Layer(DynamicLayer):
-    """What the model sees of a layer's buffers in one pass. Its base class would copy them to add a token."""
-
-    def __init__(self, cache: KeyValueCache, number: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._cache = cache
-        self._slots = (2 * number, 2 * number + 1)
-        if self._slots[0] in cache.buffers:
-            rows, width = cache.held.shape
-            self._show(*(cache.buffers[slot][:rows, :, :width] for slot in self._slots))
-
-    def update(
-        self, key_states: Array, value_states: Array, *args: Any, **kwargs: Any
-    ) -> tuple[Array, Array]:
-        self._show(*map(self._cache.append, self._slots, (key_states, value_states)))
-        return self.keys, self.values
-
-    def _show(self, keys: Array, values: Array) -> None:
-        self.keys, self.values, self.is_initialized = keys, values, True
-        self.dtype, self.device = keys.dtype, keys.device
+            positions = self.whole.lengths[:, None] + np.arange(count)
+            inputs["position_ids"] = torch.from_numpy(positions).to(runtime.device)
+        if runtime.has_attention and (len(rows) > 1 or not self.whole.held.all()):
+            held = torch.from_numpy(self.whole.with_columns(count))
+            inputs["attention_mask"] = held.to(runtime.device, torch.long)
+        return runtime.forward(inputs, wanted, {}).logits[:, -wanted:], cache.recurrent_states()
 
 
 class _Arrays(Arrays):
@@ -259,6 +262,12 @@ class _Arrays(Arrays):
 
     def take(self, array: Array, indices: Array, axis: int) -> Array:
         return array.index_select(axis, indices)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        return torch.cat(list(arrays))
+
+    def writing(self) -> AbstractContextManager[object]:
+        return torch.inference_mode()
 
     def without(self, scores: Array, unwanted: Array) -> Array:
         return scores.masked_fill(unwanted, -math.inf)
