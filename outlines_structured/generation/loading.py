@@ -74,6 +74,12 @@ def load_runtime(
         raise RequestError(
             f"unknown runtime {runtime!r}; the known ones are {', '.join(RUNTIMES)}", "runtime"
         )
+    if _is_gguf(name) and "gguf_file" not in options:
+        raise GenerationError(
+            f"cannot load {name!r}: GGUF is llama.cpp's format. Give the name or folder of the model in "
+            "safetensors, or run the file with llama-cpp-python and "
+            "outlines_structured.integrations.llama_cpp.constrain"
+        )
     module = _module(runtime)
     try:
         loaded: Runtime = module.load(name, **options)
@@ -83,6 +89,14 @@ def load_runtime(
         raise GenerationError(f"cannot load {name!r} with {runtime}: {error}") from error
     loaded.cache_prompts(prompt_cache_bytes)
     return loaded
+
+
+def _is_gguf(name: str) -> bool:
+    """Whether it names such a file, a folder with no other model in it, or a repository of such files."""
+    if os.path.isdir(name):
+        files = [file.lower() for file in os.listdir(name)]
+        return "config.json" not in files and any(file.endswith(".gguf") for file in files)
+    return name.lower().partition(":")[0].endswith((".gguf", "-gguf"))
 
 
 def _default_runtime() -> str:

@@ -113,9 +113,9 @@ def test_an_unenforced_grammar_may_be_bad(tiny_torch, bad):
 
 
 def test_a_cache_that_cannot_be_rolled_back_runs_without_drafts(tiny_torch):
-    from transformers import MambaConfig, MambaForCausalLM
+    from transformers import RwkvConfig, RwkvForCausalLM
 
-    config = MambaConfig(vocab_size=tiny_torch.vocabulary.vocab_size, hidden_size=16, num_hidden_layers=1)
-    model = ost.from_transformers(MambaForCausalLM(config), tiny_torch._runtime.tokenizer)
+    config = RwkvConfig(vocab_size=tiny_torch.vocabulary.vocab_size, hidden_size=16, num_hidden_layers=2)
+    model = ost.from_transformers(RwkvForCausalLM(config), tiny_torch._runtime.tokenizer)
     for result in model.generate(["spaced", "count"], ost.Regex("one, two, [ab]")):
         assert (result.value[:-1], result.stats.drafted) == ("one, two, ", 0)
