@@ -8,7 +8,10 @@ from .texts import Gbnf, Lark
 
 # Only comments can precede the first definition, so no literal is ever mistaken for its `::=`.
 # A Lark comment is skipped too, for the sake of a better message about a GBNF grammar that has one.
-_GBNF_OPENING = re.compile(r"(?:[\s\ufeff]++|(?:#|//)[^\n\r]*+)*+[\w<>.-]++(?:\s++|#[^\n\r]*+)*+::=")
+_GBNF_OPENING = re.compile(
+    r"(?:[\s\ufeff]++|(?:#|//)[^\n\r]*+)*+"
+    r"[\w<>.-]++(?:\[[^\]\n]*+\])?(?:\s++|#[^\n\r]*+)*+::="
+)
 
 
 def grammar_constraint(text: str) -> Lark | Gbnf:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from outlines_structured.backends.native import solver
 
@@ -6,6 +8,8 @@ from outlines_structured.constraints.dialect import grammar_constraint
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import reachable
 from outlines_structured.grammar.readers.constraint import read_constraint
+
+from .samples import texts
 
 
 @pytest.mark.parametrize(
@@ -42,7 +46,11 @@ def test_the_dialect(grammar, accepted, rejected, fitting):
         ('root ::= "a" (= "b") | "c"', (1, 22), "last thing in its rule"),
         ('root ::= ("a" (= "b"))', (1, 15), "last thing in its rule"),
         ('root ::= "a" (= b)', (1, 17), "'b' is used but not defined"),
-        ('root ::= a\na[lazy] ::= "a"+', (2, 2), "options of a rule"),
+        ('root ::= a\na[max_chars=2] ::= "a"+', (2, 3), "option max_chars"),
+        ('root ::= a\na[lazy] ::= "(" a ")" | "a"', (2, 1), "must be regular"),
+        ('root ::= TagDispatch(("a"))', (1, 22), "a trigger and a rule"),
+        ('root ::= TagDispatch(stop_str=("a"))', (1, 22), "has the options"),
+        (r'root ::= "\d"', (1, 11), "cannot stand in quotes"),
         ("root ::= Token(3)", (1, 10), "macro Token"),
         ('root ::= Regex("a(")', (1, 10), "never closed"),
         ('root ::= Regex("(?=a).")', (1, 10), "look-around"),
@@ -50,7 +58,7 @@ def test_the_dialect(grammar, accepted, rejected, fitting):
         ('root ::= "a"{-1}', (1, 13), "expected {n}"),
         ('root ::= a |\na ::= "b"', (2, 3), "unfinished"),
         ('root = "a"', (1, 5), "expected '::='"),
-        (r"root ::= [\d]", (1, 11), "unknown escape"),
+        (r"root ::= [\q]", (1, 11), "unknown escape"),
         (r'root ::= "\ud83d"', (1, 11), "surrogate"),
         ('root ::= "a"{3,2}', (1, 13), "out of order"),
         ('root ::= "a"{x}', (1, 13), "expected {n}"),
@@ -83,6 +91,36 @@ def test_errors_name_the_place_and_the_cause(grammar, place, cause, byte_backend
 def test_the_ebnf_of_xgrammar(grammar, accepted, rejected, note, byte_backend, fitting):
     assert fitting(ost.Gbnf(grammar), accepted + rejected) == accepted
     assert any(note in each for each in byte_backend.compile(ost.Gbnf(grammar)).notes)
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        'root ::= h "b" | "aab"\nh[lazy] ::= "a"+',
+        'root ::= h h\nh[capture="x", lazy] ::= t "bc"\nt ::= [abc]*',
+        'h[lazy] ::= [abc]* "b"\nroot ::= "c" h "a"?',
+        'root ::= TagDispatch(("a", r), ("cb", s))\nr ::= "b"\ns ::= "a" s "c" | ""',
+        'root ::= TagDispatch(\n  ("a", r),\n  loop_after_dispatch=false,\n  excludes=("cc",)\n)\nr ::= "b"',
+        'root ::= "c" TagDispatch(("aa", r), excludes=("c")) "c"\nr ::= "c" | "b"',
+    ],
+)
+def test_lazy_rules_and_dispatch_mean_what_they_do_in_xgrammar(grammar, fitting):
+    xgrammar = pytest.importorskip("xgrammar")
+    compiled = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1).compile_grammar(grammar)
+
+    def accepts(text):
+        matcher = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
+        return matcher.accept_string(text) and matcher.is_terminated()
+
+    candidates = list(texts("abc", 5))
+    assert fitting(grammar_constraint(grammar), candidates) == list(filter(accepts, candidates)) != []
+
+
+@pytest.mark.parametrize("atom", [r"[\d]", r"\w", r"[^\s]", r"[\D]", r"[\W\d]", r"\S", r"[\w-]", r"[a\s-]"])
+def test_the_shorthands_of_a_regex_hold_ascii(atom, fitting):
+    candidates = [*map(chr, range(128)), "é", "٤", "\xa0"]
+    expected = [text for text in candidates if re.fullmatch(atom, text, re.ASCII)]
+    assert fitting(ost.Gbnf(f"root ::= {atom}"), candidates) == expected
 
 
 def test_what_xgrammar_prints_means_what_it_does_there(fitting):

@@ -1,15 +1,21 @@
 """llguidance's dialect of Lark, against llguidance itself."""
 
+import json
 import random
 
 import pytest
 
 import outlines_structured as ost
 
-from ..helpers import mask
+from ..helpers import mask, new_byte_backend
 from .samples import LEXEME_DEFINITIONS, LEXEMES, llguidance_oracle, texts
 
 BLANK = '\n%ignore " "'
+PERMUTATIONS = """start: rest::0x0
+rest::_: "" %if is_ones([0:3])  // all three
+  | "a" rest::set_bit(0) %if bit_clear(0)
+  | "b" rest::set_bit(1) %if bit_clear(1)
+  | "c" rest::set_bit(2) %if bit_clear(2)"""
 TOOLS = '\ntool: head "!"\nhead[lazy]: TEXT "<a"\nTEXT: /(.|\\n)*/'
 
 
@@ -46,6 +52,28 @@ def dialect(text, **options):
         ('start: %regex {"substring_chars": "abaab"} "b"', "ab"),
         ('start: %regex {"substring_words": "a b.,ab  a"}', "ab .,"),
         ("start: (ESCAPED_STRING | C_COMMENT)+\n%import common (ESCAPED_STRING, C_COMMENT)", '"\\/*'),
+        ('start: x "c"\nx[stop="b"]: /[ac]*/', "abc"),
+        ('start: x "c" | x\nx[stop=/b+c|cc/, capture]: /[abc]*/', "abc"),
+        ('start: x "bc"\nx[stop="b"]: /[abc]*/', "abc"),
+        (PERMUTATIONS, "abc"),
+        (
+            'start: x::0\nx::_: "a" x::incr([0:2]) %if lt([0:2], 2) | "b" x::incr([2:3]) | "" %if ne(_, 4)',
+            "ab",
+        ),
+        (
+            'start: x::3\nx::_: "a" x::decr(_) %if gt(_, 0) | y::bit_and(0x2) "b"'
+            '\ny::_: "c" %if bit_set(1) | "a"',
+            "abc",
+        ),
+        (
+            'start: x::7\nx::_: "a" x::clear_bit(1) | "b" x::bit_or(2)'
+            ' | "c" %if or(not(true), is_zeros([1:2]))',
+            "abc",
+        ),
+        (
+            'start: x::0\nx::_: "a" x::set_bit(0) | "b" x::set_bit(5) | "" %if and(true, bit_count_eq(_, 1))',
+            "ab",
+        ),
         ('start: a-b\na-b: "\\x61" "" "\\/"i', "a/"),
     ],
 )
@@ -54,6 +82,49 @@ def test_the_language_is_that_of_llguidance(grammar, alphabet, fitting):
     expected = list(filter(llguidance_oracle(grammar), candidates))
     assert expected
     assert fitting(dialect(grammar), candidates) == expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "whitespace_flexible": False,
+            "whitespace_pattern": None,
+            "item_separator": ", ",
+            "key_separator": ": ",
+        },
+        {"item_separator": ",", "key_separator": ":", "coerce_one_of": True, "lenient": True},
+        {"whitespace_flexible": False, "item_separator": ", ?", "key_separator": " ?:"},
+        {"whitespace_pattern": "\\n"},
+        {"whitespace_pattern": ""},
+        {"json_allowed_escapes": 'n"'},
+        {"json_allowed_escapes": "u"},
+        {"json_allow_general_unicode_escapes": True},
+    ],
+)
+def test_x_guidance_means_what_it_does_to_llguidance(options, fitting):
+    schema = {"properties": {"a": {"items": {"type": "string"}}, "b": {"const": [1, {"c": 2}]}}}
+    grammar = f"start: %json {json.dumps(schema | {'x-guidance': options})}"
+    values = [{"a": ["x", "y"], "b": [1, {"c": 2}]}, {"z": [{}, {"y": []}]}]
+    layouts = [(",", ":"), (", ", ": "), (", ", " :"), ("\n,", ":\n"), (",\n\n", ":")]
+    candidates = [json.dumps(value, separators=layout) for value in values for layout in layouts]
+    candidates += ["[ ]", "[\n]", "[ 1]", "[1 ]"]
+    candidates += [f'{{"a":["\\{escape}"]}}' for escape in ("n", "t", '"', "u000A", "u007f", "u00e9")]
+    expected = list(filter(llguidance_oracle(grammar), candidates))
+    assert expected
+    assert fitting(dialect(grammar), candidates) == expected
+
+
+def test_a_stop_that_begins_all_that_follows_is_written_once(fitting):
+    grammar = dialect('start: x y\nx[stop="bb", max_tokens=3]: /[abc]*/\ny: "bba" | "bbc"')
+    assert fitting(grammar, ["bba", "babbc", "bbbba", "abbba", "aaaabba", "abb"]) == ["bba", "babbc"]
+
+
+def test_a_parametric_rule_with_too_many_numbers_is_past_the_limit():
+    with pytest.raises(ost.LimitError, match="compile_work"):
+        new_byte_backend(limits=ost.Limits(compile_work=500_000)).compile(
+            ost.Lark('start: x::0\nx::_: "a" x::incr(_) | ""')
+        )
 
 
 REGEXES = r"""[a-z&&[^b]] [a-k--b] [a-b~~b-k] [[:alpha:]1] [[:^alpha:]] []a] [--a] [a-b-k] [a-]
@@ -140,16 +211,19 @@ def test_tokens_by_name_and_by_count(constraint, tokens, expected, allowed):
 @pytest.mark.parametrize(
     ("grammar", "place", "cause"),
     [
-        ('start: x\nx[stop="a"]: /b/', (2, 3), "stop= is not supported"),
+        ('start: x\nx[stop="a", suffix="b"]: /b/', (2, 13), "malformed option suffix"),
         ("start: x\nx[eager]: /b/", (2, 3), "unknown or malformed option eager"),
         ('start: x\nx[lazy]: y\ny: "a"', (2, 1), "only terminals"),
         ("start: x\nx[max_tokens=2]: /a{4}/", (2, 1), "can end anywhere"),
         ('start: %int_ranges {"min": 1}', (1, 8), "%int_ranges is not supported"),
-        ("start: x::0", (1, 9), "parametric rules"),
+        ('start: x::0\nx: "a"', (1, 9), "defined with ::_"),
+        ('start: "a" %if bit_set(0)', (1, 12), "needs the number"),
+        ('start: x::0\nx::_: "a" %if bit_set(64)', (2, 11), "below 64"),
+        ('start: x::0\nx::_: "a" x::grow(1)', (2, 12), "'grow' is unknown"),
         ("start: @other", (1, 8), "other grammars"),
         ('start: %json {"type": }', (1, 23), "the JSON of %json"),
         ('start: %json {"type": "text"}', (1, 14), "in this %json, at #/type"),
-        ('start: %json {"x-guidance": {"lenient": true}}', (1, 14), "x-guidance"),
+        ('start: %json {"x-guidance": {"lax": true}}', (1, 14), "no option 'lax'"),
         ('start: %regex {"words": "a"}', (1, 15), "substring_chunks"),
         ("start: A\nA: <s>", (2, 4), "cannot contain a token"),
         ("start: <nope>", (1, 8), "no token '<nope>'"),

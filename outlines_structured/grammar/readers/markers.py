@@ -26,7 +26,7 @@ class Markers:
         self.vocabulary = vocabulary
         self.named_ends: set[ir.Terminal] = set()
         """The terminals for which only an end-of-sequence token will do."""
-        self._meter = meter
+        self.meter = meter
         self._literals: dict[str, ir.Node] = {}
 
     def token_id(self, token: str | int) -> int:
@@ -46,7 +46,7 @@ class Markers:
     def tokens(self, ranges: Iterable[tuple[int, int]], name: str) -> ir.Node:
         """Any token in these inclusive ranges of ids."""
         ranges = [(self.token_id(first), self.token_id(last)) for first, last in ranges]
-        self._meter.charge(len(ranges) * (1 + len(self._ends)))
+        self.meter.charge(len(ranges) * (1 + len(self._ends)))
         ends = [id_ for id_ in self._ends if any(first <= id_ <= last for first, last in ranges)]
         terminals = [_terminal([(id_, id_)], name) for id_ in ends]
         self.named_ends.update(terminals)
@@ -59,7 +59,7 @@ class Markers:
             raise NoTokenizerError(f"the tokens of {name} cannot be known without a tokenizer")
         ranges = [(self.token_id(first), self.token_id(last)) for first, last in ranges]
         left = _without(self.vocabulary.used_ranges, [*ranges, *((id_, id_) for id_ in self._ends)])
-        self._meter.charge(len(ranges) + len(left))
+        self.meter.charge(len(ranges) + len(left))
         return _terminal(left, name) if left else ir.NOTHING
 
     def literal(self, text: str) -> ir.Node:
@@ -68,7 +68,7 @@ class Markers:
         return self._literals[text]
 
     def _read_literal(self, text: str) -> ir.Node:
-        self._meter.charge(1 + len(text))
+        self.meter.charge(1 + len(text))
         _require_scalars(text)
         pieces = [(text, None)] if self.vocabulary is None else self.vocabulary.split_at_special_names(text)
         return seq(
@@ -94,12 +94,12 @@ class Markers:
             return ir.EMPTY
         banned = sorted({*excludes, *stops})
         for text in banned:
-            self._meter.charge(len(text) * (4 + len(before) // 64))
+            self.meter.charge(len(text) * (4 + len(before) // 64))
             _require_scalars(text)
         overlaps = {
             stop[:cut] for stop in stops for cut in range(1, len(stop)) if before.startswith(stop[cut:])
         }
-        self._meter.charge(sum(map(len, overlaps)))
+        self.meter.charge(sum(map(len, overlaps)))
         endings = [ir.Seq([ir.Text(text), ir.ANYTHING]) for text in banned]
         pattern = ir.Not(ir.Seq([ir.ANYTHING, ir.Alt([*endings, *map(ir.Text, sorted(overlaps))])]))
         return ir.Terminal(

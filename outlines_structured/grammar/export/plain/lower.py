@@ -7,7 +7,9 @@ The one thing lost is that the additional keys of an object may repeat.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
+from json.encoder import encode_basestring
 
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
@@ -19,14 +21,23 @@ from outlines_structured.grammar.analysis.graph import (
     through_rules,
 )
 from outlines_structured.grammar.build import alt, seq
+from outlines_structured.grammar.escapes import JSON_CHAR, JSON_DUMPS, spell_chars
 from outlines_structured.grammar.json_whitespace import GAP
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .automata import Automaton, as_expression, as_rules, label_edges
 from .context import without_context
-from .json_escapes import escape_chars, escape_text
 from .members import expand_members, rules_for_free_keys
-from .nodes import CycleError, InexpressibleError, Tokens, fold, refuse_token_budget, rewrite, with_children
+from .nodes import (
+    CycleError,
+    InexpressibleError,
+    Tokens,
+    fold,
+    refuse_token_budget,
+    rewrite,
+    scalar_ranges,
+    with_children,
+)
 from .prune import prune
 from .scopes import part_without_context
 
@@ -74,7 +85,7 @@ class _Lowering:
         self._for_regex = for_regex
         self._states_left = solver.meter.limits.compile_work // _WORK_PER_STATE
         self._order_rules_left = 0 if for_regex else _ORDER_RULES
-        self._spell_chars = cache(escape_chars)
+        self._spell_chars = cache(_escaped_chars)
         self._spelled: dict[Part, ir.Node] = {}
         self._finite: dict[Part, None] = {}
 
@@ -161,9 +172,19 @@ class _Lowering:
     def _spell(self, node: Part, parts: list[ir.Node]) -> ir.Node:
         if isinstance(node, ir.Chars):
             return self._spell_chars(tuple(node.ranges))
-        return escape_text(node.text) if isinstance(node, ir.Text) else with_children(node, parts)
+        return (
+            ir.Text(encode_basestring(node.text)[1:-1])
+            if isinstance(node, ir.Text)
+            else with_children(node, parts)
+        )
 
 
 def _has_long_bound(pattern: ir.Node) -> bool:
     parts = pattern.items if isinstance(pattern, ir.And) else ()
     return any(isinstance(part, ir.Repeat) and (part.max or 0) > _SHORT_LENGTH for part in parts)
+
+
+def _escaped_chars(ranges: Iterable[tuple[int, int]]) -> ir.Node:
+    """Any character takes every legal escape; a smaller set takes the ones that `json.dumps` writes."""
+    is_any = scalar_ranges(ranges) == scalar_ranges(ir.ANY_CHAR.ranges)
+    return JSON_CHAR if is_any else spell_chars(ranges, JSON_DUMPS)

@@ -13,9 +13,9 @@ from functools import cached_property
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
+from outlines_structured.grammar.escapes import CONTROLS, Escapes, chars, chars_but
 
 from .compact import PUNCTUATION, by_type, constants, is_array, is_spliced_object, is_text
-from .escapes import CONTROLS, Escapes, chars, chars_but
 from .notations import NOTATIONS, further_words
 from .spelling import Spelling, Symbol, as_key, as_symbol, without
 from .unique import bounded

@@ -9,9 +9,10 @@ from json.encoder import encode_basestring
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
+from outlines_structured.grammar.escapes import JSON_CHAR, chars_but
 
 from .compact import PUNCTUATION, by_type, constants, is_any_text, is_array, is_spliced_object, string_grammar
-from .escapes import JSON_CHAR, PythonStrings, chars_but
+from .python_strings import PythonStrings
 from .spelling import Spelling, as_key, as_symbol, without
 from .unique import bounded
 

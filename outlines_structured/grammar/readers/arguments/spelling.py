@@ -9,11 +9,11 @@ from dataclasses import replace
 from outlines_structured.constraints.arguments import Arguments
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
+from outlines_structured.grammar.escapes import CONTROLS, chars, chars_but
 from outlines_structured.grammar.json_whitespace import GAP
 
 from ..reading import Reading
 from .compact import constants, has_regex, is_any_text, string_grammar
-from .escapes import CONTROLS, chars, chars_but
 
 WHITESPACE = " \t\r\n"
 CLOSERS = ")]}"

@@ -11,9 +11,11 @@ has only one parse. Inlining can double a pattern at each level, so it stops at 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
+from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import body_of, components, used_rules
 from outlines_structured.grammar.analysis.linear import End
@@ -36,12 +38,12 @@ class _Regular:
     depth: int = 0
 
 
-def lift_terminals(root: ir.Rule, meter: Meter) -> ir.Rule:
-    return _Lifter(meter).lift(root)
-
-
-class _Lifter:
-    def __init__(self, meter: Meter) -> None:
+class Lifter:
+    def __init__(
+        self, lazy: set[ir.Rule], error_at: Callable[[ir.Rule, str], ConstraintError], meter: Meter
+    ) -> None:
+        self._lazy = lazy
+        self._error_at = error_at
         self._meter = meter
         self._ends = End(left=False, meter=meter), End(left=True, meter=meter)
         self._regular: dict[ir.Node, _Regular | None] = {}
@@ -52,6 +54,8 @@ class _Lifter:
     def lift(self, root: ir.Rule) -> ir.Rule:
         for group in components([root], used_rules):
             self._classify(group)
+            for rule in self._lazy.intersection(group):
+                self._make_lazy(rule, is_alone=len(group) == 1)
         start = self._body(root, root.name)
         for source, lifted in self._pending:
             lifted.body = self._body(self._with_loop(source), source.name)
@@ -70,6 +74,18 @@ class _Lifter:
             regular = self._as_regular(body)
             if regular and regular.size <= _LARGEST_INLINED and regular.depth <= _DEEPEST_INLINED:
                 self._regular[rule] = regular
+
+    def _make_lazy(self, rule: ir.Rule, *, is_alone: bool) -> None:
+        """Keeps the texts that do not begin with another one."""
+        regular = self._regular.get(rule) or self._as_regular(body_of(rule))
+        if regular is None or not is_alone:
+            raise self._error_at(
+                rule, f"the lazy rule {rule.name!r} must be regular: no nesting and no tokens"
+            )
+        longer = ir.Seq([regular.pattern, ir.Repeat(ir.ANY_CHAR, 1)])
+        self._regular[rule] = _Regular(
+            ir.And([regular.pattern, ir.Not(longer)]), 2 * regular.size, regular.depth + 3
+        )
 
     def _as_regular(self, node: ir.Node) -> _Regular | None:
         if isinstance(node, ir.Rule) or node in self._regular:

@@ -1,7 +1,7 @@
 """Parses GBNF into rules whose bodies still hold bare `Chars`.
 
 It takes what llama.cpp takes, and a little that llama.cpp refuses though its meaning is plain: a line
-that starts with `|`, `_` in names, `{,n}`, and a backslash before any punctuation.
+that starts with `|`, `_` in names, `{,n}`, a backslash before any punctuation, and `\\d`, `\\w` and `\\s`.
 
 It also takes xgrammar's EBNF, wherever llama.cpp would refuse it. So `a.b` is one name only if a rule has
 that name, and `\\x` never takes a third digit.
@@ -10,7 +10,9 @@ that name, and `\\x` never takes a third digit.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
+from string import ascii_letters, digits, whitespace
 
 from outlines_structured.characters import charset
 from outlines_structured.constraints.notes import NoEffect
@@ -19,6 +21,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
+from ..dispatch import text_dispatch
 from ..markers import Markers
 from .regex_macro import read_regex_macro
 
@@ -29,13 +32,15 @@ _HEAD = re.compile(rf"{_DOTTED_NAME.pattern}(?:\[[^\]\n]*+\])?{_BLANK_LINES.patt
 """The start of a definition, even of a malformed one."""
 _LANDMARK = re.compile(
     rf"""\#[^\r\n]*+ | "(?:[^"\\]++|\\.)*+"? | \[(?:[^\]\\]++|\\.)*+\]?
-       | (?P<name>{_DOTTED_NAME.pattern})(?:(?:\s++|\#[^\r\n]*+)*+(?P<defined>::=))?""",
+       | (?P<name>{_DOTTED_NAME.pattern})(?:(?:\[[^\]\n]*+\])?(?:\s++|\#[^\r\n]*+)*+(?P<defined>::=))?""",
     re.VERBOSE | re.DOTALL,
 )
 _TOKEN = re.compile(r"(?P<not>!?)(?:<\[(?P<id>[0-9]{1,9})\]>|(?P<name><(?!\[)[^>\r\n]++>))")
 _MACROS = ("Regex", "Substring", "TagDispatch", "Token", "ExcludeToken", "TokenTagDispatch")
 _REGEX_OPENING = re.compile(r'\(\s*+(?=")')
 _REGEX_OPTION = re.compile(r'\s*+(?:,\s*+(?:json_string\s*+=\s*+(true|false)|flags\s*+=\s*+"([isu]*+)")|\))')
+_RULE_OPTION = re.compile(r'\s*+(?P<name>\w++)(?:\s*+=\s*+(?:"(?:[^"\\\n]|\\.)*+"|[\w.+-]++))?\s*+[,\]]')
+_DISPATCH_OPTION = re.compile(r"(\w++)\s*+=\s*+(true|false)?")
 _LITERAL = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _CLASS = re.compile(r"\[(\^?)((?:[^\]\\]++|\\.)*+)\]", re.DOTALL)
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)"
@@ -46,6 +51,11 @@ _COUNTS = re.compile(r"\{\s*+([0-9]*+)\s*+(,?)\s*+(-1|[0-9]*+)\s*+\}")
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _CONTROLS = {"t": "\t", "r": "\r", "n": "\n"}
 _XGRAMMAR_CONTROLS = {"0": "\0", "a": "\a", "b": "\b", "e": "\x1b", "f": "\f", "v": "\v"}
+_SHORTHANDS = {
+    rf"\{letter}": charset.of(members)
+    for letter, members in (("d", digits), ("w", ascii_letters + digits + "_"), ("s", whitespace))
+}
+_SHORTHANDS |= {name.upper(): charset.complement(chars) for name, chars in _SHORTHANDS.items()}
 _HINT_ENDS_RULE = "a look-ahead hint (= ...) must be the last thing in its rule"
 _SYMBOL_COST = 4 * NODE_COST
 
@@ -54,10 +64,11 @@ class Parser:
     def __init__(self, text: str, meter: Meter, markers: Markers) -> None:
         self.defined: dict[ir.Rule, int] = {}
         """The offset of each definition."""
+        self.lazy: set[ir.Rule] = set()
         self.notes: dict[str, None] = {}
         self._text = text
-        self._meter = meter
         self._markers = markers
+        self._meter = meter
         self._at = 0
         self._rules: dict[str, ir.Rule] = {}
         self._first_use: dict[ir.Rule, int] = {}
@@ -108,8 +119,9 @@ class Parser:
         rule = self._rule(self._take(_DOTTED_NAME, "expected the name of a rule")[0])
         if "." in rule.name:
             self._note_xgrammar("a dot is part of the name of a rule")
+        self.lazy.discard(rule)
         if self._text.startswith("[", self._at):
-            raise self._error("xgrammar's options of a rule, such as [lazy], are not supported")
+            self._options(rule)
         self._skip(_BLANK_LINES)
         if not self._text.startswith("::=", self._at):
             raise self._error(f"expected '::=' after {rule.name!r}", start + len(rule.name))
@@ -127,6 +139,19 @@ class Parser:
                 raise self._error(_HINT_ENDS_RULE)
         if self._skip(_BLANKS) == ")":
             raise self._error("this ')' closes no group")
+
+    def _options(self, rule: ir.Rule) -> None:
+        self._at += 1
+        while True:
+            option = self._take(_RULE_OPTION, "expected an option of a rule, such as lazy, and then ']'")
+            if option["name"] == "lazy":
+                self._note_xgrammar("a [lazy] rule ends at its first match")
+                self.lazy.add(rule)
+            elif not option["name"].startswith(("capture", "temperature")):
+                cause = f"the option {option['name']} of a rule is not supported, though lazy is"
+                raise self._error(cause, option.start("name"))
+            if option[0].endswith("]"):
+                return
 
     def _next_in_rule(self, depth: int) -> str:
         """Skips to the next character of this rule and returns it, or "" if there is none."""
@@ -195,6 +220,9 @@ class Parser:
             return self._literal()
         if char == "[":
             return self._class()
+        if (shorthand := self._text[start : start + 2]) in _SHORTHANDS:
+            self._at += 2
+            return ir.Chars(self._shorthand(shorthand))
         if char == "(":
             return self._group("(", depth)
         if self._text.startswith(("<", "!<"), start):
@@ -237,8 +265,60 @@ class Parser:
         if name in _MACROS and self._text.startswith("(", self._at) and name not in self._defined_names:
             if name == "Regex":
                 return self._regex_macro(start)
+            if name == "TagDispatch":
+                return self._tag_dispatch()
             raise self._error(f"xgrammar's macro {name}(...) is not supported; write it as rules", start)
         return self._rule(name) if name else ir.ANY_CHAR
+
+    def _items(self) -> Iterator[str]:
+        """Goes through `(a, b)`, and gives the first character of each item for the caller to read."""
+        if self._skip(_BLANK_LINES) != "(":
+            raise self._error("expected '('")
+        self._at += 1
+        while (char := self._skip(_BLANK_LINES)) != ")":
+            self._meter.charge(_SYMBOL_COST)
+            yield char
+            if self._skip(_BLANK_LINES) == ",":
+                self._at += 1
+            elif not self._text.startswith(")", self._at):
+                raise self._error("expected ',' or ')'")
+        self._at += 1
+
+    def _marker(self) -> str:
+        start = self._at
+        literal = self._literal() if self._text.startswith('"', start) else None
+        if not isinstance(literal, ir.Text):
+            raise self._error("expected a text in quotes that is not empty", start)
+        return literal.text
+
+    def _tag_dispatch(self) -> ir.Node:
+        rules: dict[str, list[ir.Node]] = {}
+        excludes, loop = [], True
+        for char in self._items():
+            start = self._at
+            if char == "(":
+                pair = [
+                    self._rule(self._take(_DOTTED_NAME, "expected a rule")[0]) if number else self._marker()
+                    for number, _ in enumerate(self._items())
+                ]
+                match pair:
+                    case [str(trigger), ir.Rule() as rule]:
+                        rules.setdefault(trigger, []).append(rule)
+                        continue
+                raise self._error('expected a trigger and a rule, as in ("<call>", call)', start)
+            name, flag = self._take(
+                _DISPATCH_OPTION, "expected a trigger with its rule, or an option"
+            ).groups()
+            texts = [] if flag else [self._marker() for _ in self._items()]
+            if name == "loop_after_dispatch" and flag:
+                loop = flag == "true"
+            elif name == "excludes" and not flag:
+                excludes = texts
+            elif texts or (name, flag) not in (("stop_eos", "true"), ("stop_str", None)):  # older defaults
+                raise self._error("TagDispatch has the options loop_after_dispatch and excludes", start)
+        self._note_xgrammar("TagDispatch(...) is free text in which a trigger starts its rule")
+        calls = {text: seq([self._markers.literal(text), alt(nodes)]) for text, nodes in rules.items()}
+        return text_dispatch(calls, excludes, self._markers, loop=loop)
 
     def _regex_macro(self, start: int) -> ir.Node:
         self._take(_REGEX_OPENING, "expected a regex in quotes")
@@ -275,14 +355,27 @@ class Parser:
             self._note_xgrammar("[^] is any character")
         elif not found[2]:
             raise self._error("the class is empty; write a ']' in it as \\]", found.start())
-        ranges = []
+        ranges: list[tuple[int, int]] = []
         for member in _CLASS_RANGE.finditer(self._text, *found.span(2)):
             self._meter.charge()
+            if member[1] in _SHORTHANDS or member[2] in _SHORTHANDS:  # no range, so a dash is a dash
+                for group in (1, 2) if member[2] else (1,):
+                    spelling = member[group]
+                    is_set = spelling in _SHORTHANDS
+                    ranges += (
+                        self._shorthand(spelling) if is_set else charset.of(self._unescape(member, group))
+                    )
+                ranges += charset.of("-" if member[2] else "")
+                continue
             first, last = ord(self._unescape(member, 1)), ord(self._unescape(member, 2 if member[2] else 1))
             if first <= last:  # to llama.cpp a backward range is empty
                 ranges.append((first, last))
         chars = charset.normalize(ranges)
         return ir.Chars(charset.complement(chars) if found[1] else chars)
+
+    def _shorthand(self, spelling: str) -> charset.CharSet:
+        self.notes[rf"{spelling.lower()} is read as in a regex, for ASCII alone; llama.cpp refuses it"] = None
+        return _SHORTHANDS[spelling]
 
     def _unescape(self, found: re.Match[str], group: int) -> str:
         spelling = found[group]
@@ -294,6 +387,8 @@ class Parser:
             control = _XGRAMMAR_CONTROLS[spelling[1]]
             self._note_xgrammar(f"{spelling} is U+{ord(control):04X}")
             return control
+        if spelling in _SHORTHANDS:
+            raise self._error(f"{spelling} cannot stand in quotes; write [{spelling}]", found.start(group))
         if spelling[1].isalnum() and spelling[1] not in _CONTROLS:
             known = r"\n, \r, \t, \0, \a, \b, \e, \f, \v, \xXX, \uXXXX, \UXXXXXXXX and escaped punctuation"
             raise self._error(f"unknown escape {spelling}; GBNF has {known}", found.start(group))

@@ -349,6 +349,9 @@ class Subschema(Term):
             elif key == "propertyOrdering" and value:
                 note = "propertyOrdering has no effect here, or names what properties does not"
                 reader.context.note((self.location, key), NoEffect(note))
+            elif key == "x-guidance":
+                note = "x-guidance counts only at the top of a %json; JsonSchema has the option whitespace"
+                reader.context.note((self.location, key), NoEffect(note))
             elif key not in _FAMILIAR and (meant := meant_keyword(key)) and meant not in raw:
                 self._misspelt(key, meant)
             elif key == "$schema" and dialect is ANY_DRAFT:

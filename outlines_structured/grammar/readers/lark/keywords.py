@@ -41,7 +41,7 @@ def reserve_keywords(start: ir.Rule, untouched: Container[ir.Node], reading: Rea
     for rule in rules:
         rule.body = _with_terminals(body_of(rule), for_one_place)
     first = FirstSets(start, meter)
-    expected = {first.of(start), *first.follows().values()}
+    expected = {first.of(start), *(after for node, after in first.follows().items() if node in first.bits)}
     places: dict[ir.Terminal, int] = {}
     for place, terminal in origins.items():
         places[terminal] = places.get(terminal, 0) | first.bits[place]

@@ -66,11 +66,17 @@ class Lexer(Product):
         self._goes_on = {rule: self._after_itself(rule) for rule in self._first.rules}
 
     def grammar(
-        self, lazy: set[ir.Terminal], *, greedy: bool, skips_first: bool, skips_once: bool
+        self,
+        lazy: set[ir.Terminal],
+        unhurried: set[ir.Terminal],
+        *,
+        greedy: bool,
+        skips_first: bool,
+        skips_once: bool,
     ) -> ir.Rule:
         self._lazy = sum(bit for bit, lexeme in self._lexemes.items() if lexeme in lazy)
         self._most_skips = 1 if skips_once else None
-        self._find_rivals(greedy)
+        self._find_rivals(greedy, lazy | unhurried)
         try:
             return self._rewritten(skips_first)
         except _TooManyCopies:
@@ -133,7 +139,7 @@ class Lexer(Product):
             )
         return self._terminals[key]
 
-    def _find_rivals(self, greedy: bool) -> None:
+    def _find_rivals(self, greedy: bool, not_greedy: set[ir.Terminal]) -> None:
         """Keeps only the rivals that make a difference, given what can follow each lexeme."""
         prefixes, lexemes = self._prefixes, sum(self._lexemes)
         follows = self._follows()
@@ -154,7 +160,7 @@ class Lexer(Product):
             following = charset.normalize(
                 run for chars, bits in openers.items() if bits & after for run in chars
             )
-            is_greedy = bool(greedy and following and not bit & self._lazy and lexeme.max_tokens is None)
+            is_greedy = bool(greedy and following and lexeme not in not_greedy)
             near = alike[prefixes.first_chars(lexeme.pattern)] & (together[bit] | bit)
             outrun = rivals = 0
             for rival in _each(near if is_greedy else near & self._lazy):
@@ -190,8 +196,10 @@ class Lexer(Product):
 
     def _follows(self) -> dict[int, int]:
         """With the ignored text."""
+        follows = self._first.follows()
         found = {
-            bit: after | self._skip * bool(after & self._own) for bit, after in self._first.follows().items()
+            bit: follows[leaf] | self._skip * bool(follows[leaf] & self._own)
+            for leaf, bit in self._first.bits.items()
         }
         return found | ({self._skip: self._own | self._skip} if self._skip else {})
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from outlines_structured.characters import charset
-from outlines_structured.constraints import JsonSchema, Lark
+from outlines_structured.constraints import Lark
 from outlines_structured.constraints.notes import prefixed
-from outlines_structured.constraints.schema_text import Verbatim
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -20,16 +19,17 @@ from ..parts import text_part
 from ..reading import Reading
 from ..regex.rust import read_rust_regex, text_in_either_case
 from .definitions import Definition, Loader, Scope
-from .json_strings import with_few_escapes
+from .inline_json import read_inline_json
 from .lexer import Lexer
 from .prefixes import SOMETHING, Prefixes, substrings
+from .product import NULLABLE, FirstSets
 from .rules import RuleBuilder
 from .syntax import Expression, Source, Statement, is_terminal
 
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|.)")
 _TOKEN_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _WITHOUT_EFFECT = ("capture", "stop_capture", "temperature")
-_ONLY_IN_RULES = {"token": "a token", "alias": "an alias", "template": "a rule"}
+_ONLY_IN_RULES = {"token": "a token", "alias": "an alias", "template": "a rule", "::": "a rule", "%if": "%if"}
 _SUBSTRINGS = "%regex takes one of substring_chunks (a list of strings), substring_words and substring_chars"
 
 
@@ -38,6 +38,14 @@ def read_llguidance(
 ) -> ir.Grammar:
     reader = _Reader(constraint, reading)
     return ir.Grammar(reader.grammar(source, statements, constraint.start), notes=list(reader.notes))
+
+
+class _Stop(NamedTuple):
+    """A rule with a fixed `stop=`. Its body has the stop, and `without` is the body that has not."""
+
+    rule: ir.Rule
+    text: str
+    without: ir.Node
 
 
 class _Reader:
@@ -54,12 +62,16 @@ class _Reader:
         self._literals: dict[str, ir.Node] = {}
         self._lexemes: dict[ir.Node, ir.Node] = {}
         self._lazy: set[ir.Terminal] = set()
+        self._unhurried: set[ir.Terminal] = set()
+        """The lexemes that may end although they could go on."""
+        self._stops: list[_Stop] = []
         self._ignores = False
 
     def grammar(self, source: Source, statements: list[Statement], start_name: str) -> ir.Rule:
         outer, self._ignores = self._ignores, _ignores(statements)
         start, scope = self._rules(source, statements, start_name)
         self._ignores = outer
+        self._share_stops(start)
         options: dict[str, Any] = {}
         ignored = []
         for statement in statements:
@@ -71,7 +83,9 @@ class _Reader:
         skips_first = options.get("allow_initial_skip") is True
         lexer = Lexer(start, skip, self._prefixes, self._reading.solver, self._meter)
         skips_once = options.get("ignore_once") is True
-        start = lexer.grammar(self._lazy, greedy=self._greedy, skips_first=skips_first, skips_once=skips_once)
+        start = lexer.grammar(
+            self._lazy, self._unhurried, greedy=self._greedy, skips_first=skips_first, skips_once=skips_once
+        )
         self.notes |= dict.fromkeys(lexer.notes)
         return start
 
@@ -106,18 +120,9 @@ class _Reader:
         return text_part(ir.Grammar(self.grammar(source, statements, "start")), self._meter)
 
     def _json(self, text: str) -> ir.Node:
-        schema = json.loads(text, parse_int=str)
-        options = schema.get("x-guidance", {}) if isinstance(schema, dict) else {}
-        if not isinstance(options, dict) or options.keys() - {"whitespace_flexible"}:
-            raise ConstraintError("of x-guidance, only whitespace_flexible is supported")
-        is_flexible = options.get("whitespace_flexible", True)
-        node, notes = self._reading.part(
-            JsonSchema(
-                Verbatim(text), key_order="schema", whitespace="flexible" if is_flexible else "compact"
-            )
-        )
+        node, notes = read_inline_json(text, self._reading)
         self.notes |= dict.fromkeys(prefixed("in a %json, ", notes))
-        return with_few_escapes(node, self._meter)
+        return node
 
     def _token(self, text: str) -> ir.Node:
         markers = self._reading.markers
@@ -137,21 +142,19 @@ class _Reader:
 
     def with_options(self, definition: Definition) -> ir.Node | None:
         scope = definition.scope
-        is_lazy, suffix, max_tokens = False, None, None
+        is_lazy, suffix, max_tokens, is_stop = False, None, None, False
         for name, value in definition.options:
             if name.text == "lazy" and not value:
                 is_lazy = True
-            elif name.text == "suffix" and value:
-                suffix = self._pattern(value, scope)
+            elif name.text in ("suffix", "stop") and value and suffix is None:
+                suffix, is_stop = self._pattern(value, scope), name.text == "stop"
                 is_lazy |= suffix is not ir.EMPTY
             elif name.text == "max_tokens" and value and re.fullmatch("[0-9]{1,9}", value.text):
                 max_tokens = int(value.text)
-            elif name.text == "stop":
-                raise scope.source.error(
-                    name.at, "stop= is not supported, as it takes text back; use suffix="
-                )
             elif name.text not in _WITHOUT_EFFECT:
-                known = ", ".join(["lazy", "suffix=TERMINAL", "max_tokens=NUMBER", *_WITHOUT_EFFECT])
+                known = ", ".join(
+                    ["lazy", "suffix=TERMINAL or stop=TERMINAL", "max_tokens=NUMBER", *_WITHOUT_EFFECT]
+                )
                 raise scope.source.error(
                     name.at, f"unknown or malformed option {name.text}; there are {known}"
                 )
@@ -160,23 +163,56 @@ class _Reader:
             if not is_heated or not all(_is_regular(body) for body, _ in definition.bodies):
                 return None
         if not all(_is_regular(body) for body, _ in definition.bodies):
-            raise definition.error("lazy, suffix and max_tokens need a rule that holds only terminals")
-        pattern = seq([alt([self._pattern(*body) for body in definition.bodies]), suffix or ir.EMPTY])
+            raise definition.error("lazy, suffix, stop and max_tokens need a rule that holds only terminals")
+        text = alt([self._pattern(*body) for body in definition.bodies])
+        pattern = seq([text, suffix or ir.EMPTY])
         if max_tokens is not None:
-            return self._bounded(definition, pattern, is_lazy, max_tokens)
-        return self._lexeme(ir.Seq([pattern]), definition.name, is_lazy=is_lazy)
+            node = self._bounded(definition, pattern, is_lazy, max_tokens)
+        else:  # `stop=""` lets the model end the text where it likes
+            node = self._lexeme(ir.Seq([pattern]), definition.name, is_lazy=is_lazy, is_unhurried=is_stop)
+        if not (is_stop and isinstance(suffix, ir.Text)):
+            return node
+        rule, without = ir.Rule(definition.name, ir.Seq([node])), ir.EMPTY
+        if max_tokens != 0:
+            before = self._before_first(text, suffix.text)
+            without = ir.Seq(
+                [self._lexeme(before, definition.name, max_tokens=max_tokens, is_unhurried=True)]
+            )
+        self._stops.append(_Stop(rule, suffix.text, without))
+        return ir.Seq([rule])
+
+    def _share_stops(self, start: ir.Rule) -> None:
+        """Where all that can follow a stop begins with the same text, llguidance has that text only once."""
+        if not self._stops:
+            return
+        first = FirstSets(start, self._meter)
+        follows = first.follows(at_the_end=NULLABLE)
+        for stop in [stop for stop in self._stops if stop.rule in follows]:
+            self._stops.remove(stop)
+            again = ir.Seq([ir.Text(stop.text), ir.ANYTHING])
+            self._meter.charge(len(first.bits))
+            following = [leaf for leaf, bit in first.bits.items() if bit & follows[stop.rule]]
+            if not follows[stop.rule] & NULLABLE and all(
+                isinstance(leaf, ir.Terminal)
+                and leaf.encoding is ir.Encoding.PLAIN
+                and self._prefixes.includes(again, leaf.pattern)
+                for leaf in following
+            ):
+                stop.rule.body = stop.without
 
     def _bounded(self, definition: Definition, pattern: ir.Node, is_lazy: bool, max_tokens: int) -> ir.Node:
         """llguidance cuts the text off wherever it is. Here it always fits, so it must be able to end."""
         marker: ir.Node = ir.EMPTY
+        can_end = False
         if is_lazy and isinstance(pattern, ir.Seq) and pattern.items:
             *body, last = pattern.items
             if isinstance(last, ir.Text):
-                free = self._reading.markers.free_text(before=last.text, stops=[last.text])
-                assert isinstance(free, ir.Terminal)
-                pattern, marker = ir.And([seq(body), free.pattern]), self._lexeme(last, definition.name)
-                is_lazy = False
-        if not self._prefixes.includes(pattern, self._prefixes.of(pattern)):
+                text, is_lazy = seq(body), False
+                pattern, marker = self._before_first(text, last.text), self._lexeme(last, definition.name)
+                # A text that ends in a part of the marker needs one more character, which the engine allows.
+                more = (ir.Seq([text, ir.Text(char)]) for char in " .a0" if char not in last.text)
+                can_end = self._ends_anywhere(text) and any(self._prefixes.includes(text, it) for it in more)
+        if not (can_end or self._ends_anywhere(pattern)):
             raise definition.error(
                 "max_tokens needs a terminal that can end anywhere, as /[a-z]*/ can; "
                 "a fixed suffix may follow"
@@ -186,8 +222,23 @@ class _Reader:
         lexeme = self._lexeme(ir.Seq([pattern]), definition.name, is_lazy=is_lazy, max_tokens=max_tokens)
         return seq([lexeme, marker])
 
+    def _ends_anywhere(self, pattern: ir.Node) -> bool:
+        return self._prefixes.includes(pattern, self._prefixes.of(pattern))
+
+    def _before_first(self, text: ir.Node, marker: str) -> ir.Node:
+        """The texts after which the marker would appear for the first time."""
+        free = self._reading.markers.free_text(before=marker, stops=[marker])
+        assert isinstance(free, ir.Terminal)
+        return ir.And([text, free.pattern])
+
     def _lexeme(
-        self, pattern: ir.Node, name: str, *, is_lazy: bool = False, max_tokens: int | None = None
+        self,
+        pattern: ir.Node,
+        name: str,
+        *,
+        is_lazy: bool = False,
+        is_unhurried: bool = False,
+        max_tokens: int | None = None,
     ) -> ir.Node:
         if pattern is ir.EMPTY:
             return pattern
@@ -196,6 +247,8 @@ class _Reader:
             terminal.max_tokens = max_tokens
             if is_lazy:
                 self._lazy.add(terminal)
+            elif is_unhurried or max_tokens is not None:
+                self._unhurried.add(terminal)
             if terminal.pattern is not pattern:
                 self._lexemes[pattern] = repeat(terminal, 0, 1)
         return self._lexemes[pattern]

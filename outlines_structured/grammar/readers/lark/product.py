@@ -76,10 +76,10 @@ class FirstSets:
             self._sets[node] = first
         return self._sets[node]
 
-    def follows(self) -> dict[int, int]:
-        """For each leaf, all that can come after it anywhere."""
+    def follows(self, at_the_end: int = 0) -> dict[ir.Node, int]:
+        """For each node, all that can come after it anywhere. `at_the_end` stands for the end of the text."""
         follows: dict[ir.Node, int] = {}
-        pending: list[tuple[ir.Node, int]] = [(self.rules[0], 0)]
+        pending: list[tuple[ir.Node, int]] = [(self.rules[0], at_the_end)]
         while pending:
             node, after = pending.pop()
             self._meter.charge(NODE_COST // 2)
@@ -97,7 +97,7 @@ class FirstSets:
                 for item in reversed(node.items):
                     pending.append((item, after))
                     after = then(self.of(item), after)
-        return {bit: follows[leaf] for leaf, bit in self.bits.items()}
+        return follows
 
 
 class Product(ABC):

@@ -12,10 +12,10 @@ from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
 from .definitions import Definition, Scope
-from .syntax import Expression, is_terminal
+from .syntax import NUMBER, Expression, is_terminal
 
-_Argument: TypeAlias = ir.Node | Definition
-"""What a parameter of a template stands for: a symbol, or another template."""
+_Argument: TypeAlias = ir.Node | Definition | int
+"""What a parameter stands for: a symbol, another template, or the number of a parametric rule."""
 
 _RULE_COST = 5 * NODE_COST
 _QUICK_PASSES = 8
@@ -59,7 +59,9 @@ class RuleBuilder:
                 rule.body = node if rule.body is ir.NOTHING else ir.Alt([node, rule.body])
         if checks_unused:
             self._check_unused()
-        return start, [] if self._all_finish() else check_finishing(start, self._error_at)
+        stuck = [] if self._all_finish() else check_finishing(start, self._error_at)
+        # It is no slip if a parametric rule leads nowhere for some numbers.
+        return start, [] if any(NUMBER in it.parameters for _, it, _ in self._pending) else stuck
 
     def _start(self, name: str) -> Definition:
         definition = self._scope.definitions.get(name)
@@ -134,7 +136,11 @@ class RuleBuilder:
             if kind == "repeat":
                 return repeat(nodes[0], *expression.counts)
             return nodes[0] if len(nodes) == 1 else seq(nodes) if kind == "sequence" else alt(nodes)
+        if kind == "%if":
+            holds = self._number(expression, scope, bound)
+            return self._node(expression.items[0], scope, bound, known) if holds else ir.NOTHING
         value = self._value(expression, scope, bound)
+        assert not isinstance(value, int)
         if isinstance(value, Definition):
             raise scope.source.error(expression.at, f"the template {value.name} needs arguments")
         if kind in ("name", "literal"):
@@ -144,6 +150,11 @@ class RuleBuilder:
     def _value(self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
         if expression.kind == "template":
             return self._applied(expression, scope, bound)
+        if expression.kind == "::":
+            rule = self._lookup(expression.items[0], scope, bound)
+            if not isinstance(rule, Definition) or NUMBER not in rule.parameters:
+                raise scope.source.error(expression.at, "only a rule that is defined with ::_ takes a number")
+            return self._rule(rule, (self._number(expression, scope, bound),))
         if expression.kind != "name":
             return self._symbols.written(expression, scope)
         found = self._lookup(expression, scope, bound)
@@ -155,10 +166,19 @@ class RuleBuilder:
             self._terminals[found] = self._symbols.named(found)
         return self._terminals[found]
 
+    def _number(self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> int:
+        self._meter.charge(len(expression.text))
+        number = bound.get(NUMBER, 0 if expression.text[2].isdecimal() else None)
+        if not isinstance(number, int):
+            raise scope.source.error(
+                expression.at, "this needs the number of a rule that is defined with ::_"
+            )
+        return expression.function(number)
+
     def _applied(self, usage: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> ir.Rule:
         name, *values = usage.items
         template = self._lookup(name, scope, bound)
-        if not isinstance(template, Definition) or len(template.parameters) != len(values):
+        if not isinstance(template, Definition) or len({*template.parameters} - {NUMBER}) != len(values):
             cause = f"{name.text} is not a template with {len(values)} parameters"
             raise scope.source.error(usage.at, cause)
         self._meter.charge(4 * _RULE_COST)

@@ -17,9 +17,11 @@ from typing import Literal, NoReturn, TypeAlias
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
+from .parameters import Function, read_function
+
 Kind: TypeAlias = Literal[
     "name", "literal", "range", "template", "choice", "sequence", "repeat", "alias",
-    "&", "~", "token", "%json", "%regex", "%lark",
+    "&", "~", "token", "%json", "%regex", "%lark", "::", "%if",
 ]  # fmt: skip
 
 _WORD = r"""(?:[ \t]++|\s*+(?://|\#)[^\n]*+|\\[ ]*+\n)*+
@@ -33,7 +35,8 @@ _LARK_WORD = _WORD % {
 _LLGUIDANCE_WORD = _WORD % {
     "lower": "[_a-z0-9]|-(?!>)",
     "upper": "[_A-Z0-9]|-(?!>)",
-    "more": r"[+-]?[0-9]++(?:\.(?!\.)[0-9]*+)?(?:[eE][+-]?[0-9]++)? | %\w++ | <[^<>\s]++> | @[\w-]++ | ::",
+    "more": r"""[+-]?[0-9]++(?:\.(?!\.)[0-9]*+)?(?:[eE][+-]?[0-9]++)? | %if\b[\w \t(),:\[\]]*+ | %\w++
+        | <[^<>\s]++> | @[\w-]++ | ::\w++(?:\([^()\n]*+\))?""",
 }
 _NAME_STARTS = frozenset(ascii_letters + "_")
 _SEQUENCE_ENDS = frozenset("|\n\r)]}&-")
@@ -42,11 +45,11 @@ _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _INTERRUPTS = frozenset(("%json", "%regex", "%llguidance", "%int_ranges", '"', "/"))
 """A JSON value follows each directive. A bare quote or slash is never closed, so nothing after it counts."""
 _REFUSED = {
-    "::": "parametric rules are not supported",
-    "%if": "parametric rules are not supported",
     "%int_ranges": "%int_ranges is not supported",
     "@": "references to other grammars are not supported; write them in place, with %lark or %json",
 }
+NUMBER = "::"
+"""The one parameter of a parametric rule, which is otherwise a template like any other."""
 _CHARACTER_COST = 2
 _WORD_COST = 2 * NODE_COST
 _WORDS_A_CHARGE = 4096
@@ -73,11 +76,13 @@ class Source:
 class Expression:
     """`text` is as written, but that of a repeat is its operator in a regex. `at` is the offset."""
 
-    __slots__ = ("at", "counts", "items", "kind", "statements", "text")
+    __slots__ = ("at", "counts", "function", "items", "kind", "statements", "text")
     counts: tuple[int, int | None]
     """Only of a repeat."""
     statements: list[Statement]
     """Only of a `%lark`."""
+    function: Function
+    """Only of a `::`, whose item is a name, and of an `%if`, whose item is an alternative."""
 
     def __init__(self, kind: Kind, at: int, text: str = "", items: Sequence[Expression] = ()) -> None:
         self.kind = kind
@@ -265,6 +270,8 @@ class _Parser:
             is_rule = not is_terminal(name.text)
             if is_rule and self._take("{"):
                 statement.parameters = self._rule_names(self._names("}"))
+            elif is_rule and self._take("::_"):
+                statement.parameters = [NUMBER]
             if self._take("."):
                 if not self._is_number():
                     self._fail("expected a priority")
@@ -301,10 +308,22 @@ class _Parser:
                 self._next += 1
                 self._rule_names([self._name()])
                 option = Expression("alias", option.at, "", [option])
+            if self._llguidance and words[self._next].startswith("%if"):
+                option = self._with_function("%if", option)
             options.append(option)
             if words[self._next][-1] != "|":
                 return Expression("choice", at, "", options)
             self._next += 1
+
+    def _with_function(self, kind: Literal["::", "%if"], item: Expression) -> Expression:
+        word = self._word(kind)
+        self._meter.charge(len(word.text) * NODE_COST)
+        try:
+            word.function = read_function(word.text.removeprefix(kind), is_condition=kind == "%if")
+        except ConstraintError as error:
+            raise self._source.placed(error, word.at) from None
+        word.items = [item]
+        return word
 
     def _sequence(self, depth: int) -> Expression:
         words, offsets, here = self._words, self._offsets, self._next
@@ -314,6 +333,12 @@ class _Parser:
             if first in _NAME_STARTS and words[here + 1] != "{" and word != "_":
                 item = Expression("name", offsets[here], word)
                 here += 1
+                if words[here].startswith("::"):
+                    self._next = here
+                    item = self._with_function("::", item)
+                    here = self._next
+            elif first == "%" and self._llguidance and word.startswith("%if"):
+                break
             else:
                 self._next = here
                 item = self._atom(depth)

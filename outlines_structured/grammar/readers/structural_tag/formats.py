@@ -19,11 +19,11 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..composition import separated
+from ..dispatch import text_dispatch, token_dispatch
 from ..reading import Reading
 from ..regex.ecma import parse_ecma
 from ..regex.edges import for_fullmatch
 from ..regex.lower import Lowering
-from .dispatch import text_dispatch, token_dispatch
 from .fields import MOST, Field
 
 _FIELDS = {
@@ -243,7 +243,7 @@ class FormatReader:
         for one in field["structures"].items(may_be_empty=False):
             content = self._schema(one["schema"], Field({}), "json")
             tags.append((one, seq([literal(one["begin"].text()), content, literal(one["end"].text())])))
-        return text_dispatch(self._by_trigger(field, tags), [], self._reading, loop=True)
+        return text_dispatch(self._by_trigger(field, tags), [], self._markers, loop=True)
 
     def _by_trigger(self, field: Field, tags: list[tuple[Field, ir.Node]]) -> dict[str, ir.Node]:
         triggers = [one.marker() for one in field["triggers"].items(may_be_empty=False)]
@@ -272,7 +272,7 @@ class FormatReader:
         calls = self._by_trigger(field, self._tags(field, around))
         excludes = [*field.get("excludes", []).markers(), *around.ends]
         return self._triggered(
-            field, calls.values(), lambda loop: text_dispatch(calls, excludes, self._reading, loop=loop)
+            field, calls.values(), lambda loop: text_dispatch(calls, excludes, self._markers, loop=loop)
         )
 
     def _read_token_triggered_tags(self, field: Field, around: _Around) -> ir.Node:
@@ -300,7 +300,7 @@ class FormatReader:
             groups.setdefault(trigger.marker(), []).append(node)
         calls = {text: seq([self._markers.literal(text), alt(nodes)]) for text, nodes in groups.items()}
         excludes, loop = field.get("excludes", []).markers(), field.get("loop", True).flag()
-        return text_dispatch(calls, excludes, self._reading, loop=loop)
+        return text_dispatch(calls, excludes, self._markers, loop=loop)
 
     def _read_token_dispatch(self, field: Field, around: _Around) -> ir.Node:
         rules = self._rules(field, around)

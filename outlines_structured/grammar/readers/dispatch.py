@@ -8,25 +8,23 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST
 
-from ..reading import Reading
+from .markers import Markers
 
 
 def text_dispatch(
-    calls: Mapping[str, ir.Node], excludes: Sequence[str], reading: Reading, *, loop: bool
+    calls: Mapping[str, ir.Node], excludes: Sequence[str], markers: Markers, *, loop: bool
 ) -> ir.Node:
     """`calls` has what each trigger starts, the trigger included. Free text holds no trigger."""
     triggers = list(calls)
-    reading.meter.charge(sum(len(trigger) * (4 + len(trigger) // 16) for trigger in triggers))
+    markers.meter.charge(sum(len(trigger) * (4 + len(trigger) // 16) for trigger in triggers))
     endings = {trigger[cut:] for trigger in triggers for cut in range(1, len(trigger))}
-    free = reading.markers.free_text([*excludes, *triggers])
+    free = markers.free_text([*excludes, *triggers])
     plain, overlapping = [], []
     for trigger, call in calls.items():
         if any(trigger[:size] in endings for size in range(1, len(trigger) + 1)):
             # Another trigger could begin in the text and end in this one.
-            reading.meter.charge(NODE_COST * len(triggers))
-            overlapping.append(
-                seq([reading.markers.free_text(excludes, before=trigger, stops=triggers), call])
-            )
+            markers.meter.charge(NODE_COST * len(triggers))
+            overlapping.append(seq([markers.free_text(excludes, before=trigger, stops=triggers), call]))
         else:
             plain.append(call)
     return _dispatch(free, alt([seq([free, alt(plain)]), *overlapping]), loop)
