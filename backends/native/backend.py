@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from outlines_structured.constraints import Constraint
+from outlines_structured.constraints import JsonSchema
 from outlines_structured.constraints.foreign import as_constraint
 from outlines_structured.interface.base import BaseBackend
 from outlines_structured.interface.cache import is_self_contained
@@ -35,14 +35,17 @@ class NativeBackend(BaseBackend):
         self._cache_dir = None if cache_dir is None else Path(cache_dir).expanduser()
 
     def compile(self, constraint: Any) -> NativeGrammar:
-        constraint = as_constraint(constraint)
-        return self._recent_grammars.get_or_build(constraint, lambda: self._compile_anew(constraint))
+        if type(constraint) is not JsonSchema:
+            constraint = as_constraint(constraint)
+        compiled = self._recent_grammars.get(constraint)
+        if compiled is None:
+            if self._cache_dir is None or not is_self_contained(constraint):
+                compiled = self._compiler.compile(constraint)
+            else:
+                compiled = compile_through(self._cache_dir, constraint, self._compiler, self.limits)
+            self._recent_grammars.put(constraint, compiled)
+        return compiled  # type: ignore[return-value]  # with no variant, it holds only what this returned
 
     def load(self, path: str | PathLike[str]) -> NativeGrammar:
         """A grammar that `save` wrote for the same tokenizer, with this or any earlier release."""
         return self._compiler.decode(Path(path).read_bytes(), str(path))
-
-    def _compile_anew(self, constraint: Constraint) -> NativeGrammar:
-        if self._cache_dir is None or not is_self_contained(constraint):
-            return self._compiler.compile(constraint)
-        return compile_through(self._cache_dir, constraint, self._compiler, self.limits)

@@ -32,7 +32,7 @@ def compile_through(
         path = folder / _file_name(constraint, compiler, limits)
     with suppress(OSError, SavedGrammarError):
         compiled = compiler.decode(path.read_bytes(), str(path))
-        if to_json(compiled._constraint) == to_json(constraint):
+        if to_json(compiled.constraint) == to_json(constraint):
             with suppress(OSError):  # the folder may be read-only
                 os.utime(path)
             return compiled

@@ -62,7 +62,7 @@ class NativeGrammar(CompiledGrammar):
     ) -> None:
         self._compiler = compiler
         self._compiled = compiled
-        self._constraint = constraint
+        self.constraint = constraint
         self.notes = notes
 
     def matcher(self) -> Matcher:
@@ -72,7 +72,7 @@ class NativeGrammar(CompiledGrammar):
         return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
 
     def fixed_bytes(self) -> int:
-        return self.stats.precomputed_bytes
+        return self._compiled.stats()[-1]
 
     @property
     def stats(self) -> CacheStats:
@@ -111,7 +111,7 @@ class NativeGrammar(CompiledGrammar):
         saved.write_atomically(Path(path), self._encode())
 
     def _encode(self) -> bytes:
-        return saved.encode(self._constraint, self.notes, self._compiler.digest, self._compiled.dump())
+        return saved.encode(self.constraint, self.notes, self._compiler.digest, self._compiled.dump())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._compiler.decode, (self._encode(), "the pickled grammar")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from outlines_structured.constraints import Constraint, JsonSchema, Lark, OneOf
+from outlines_structured.constraints import Constraint, JsonSchema
 from outlines_structured.errors import ConstraintError, SavedGrammarError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
@@ -20,6 +19,7 @@ from outlines_structured.vocabulary.encoding import split_references
 from . import _engine, saved
 from .compiled import NativeGrammar
 from .skeletons import SkeletonReaders, notes_of
+from .warm_up import load_readers, warm_up
 
 _ALL_BYTES = [bytes([byte]) for byte in range(256)]
 _MOST_PARTS = 4096
@@ -45,22 +45,15 @@ def _new_engine(vocabulary: Vocabulary, limits: Limits) -> _engine.Engine:
     )
 
 
-@cache
-def _load_readers() -> None:
-    """Imports the usual readers and builds the usual formats and classes, so that no request has to."""
-    formats = [{"format": name} for name in ("date", "date-time", "time", "email", "uri", "uuid")]
-    grammar = Lark('start: /[\\d\\s]\\w/ "a"i CNAME\n%import common.CNAME')
-    read_constraint(OneOf({"anyOf": formats}, grammar), solver(Limits()))
-
-
 class Compiler:
     def __init__(self, vocabulary: Vocabulary, limits: Limits) -> None:
-        _load_readers()
+        load_readers()
         self.vocabulary = vocabulary
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)
         self._parts: CompileCache[ReadPart] = CompileCache(limits, _MOST_PARTS)
         self._skeletons = SkeletonReaders(self._engine, limits)
+        warm_up(self.compile, vocabulary)
 
     @lazy
     def digest(self) -> str:

@@ -46,7 +46,8 @@ class SkeletonReaders:
     def __init__(self, engine: _engine.Engine, limits: Limits) -> None:
         self._engine = engine
         self._limits = limits
-        self._longest_text = limits.source_bytes // 4  # whatever its characters take in UTF-8
+        # A character takes up to four bytes, and `JsonSchema` leaves a huge text in its loose spelling.
+        self._longest_text = min(limits.source_bytes // 4, Limits.source_bytes)
         self._readers: dict[object, _engine.SchemaReader] = {}
 
     def compile(self, schema: JsonSchema) -> tuple[_engine.CompiledGrammar, PlacedNotes] | None:

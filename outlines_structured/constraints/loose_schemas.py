@@ -33,9 +33,16 @@ _STANDARD = KEYWORDS | ANNOTATIONS
 _TAKE_OBJECTS = (SUBSCHEMA_MAPS | SUBSCHEMAS | {"const", "dependentRequired"}) - {"items"}
 _SIGNS_OF_A_TYPE = ("$ref", "allOf", "anyOf", "const", "enum", "oneOf", "properties")
 _TAKE_ARRAYS = frozenset({"allOf", "anyOf", "items", "oneOf", "prefixItems"})
-_LOOSE_REQUIRED = re.compile(r'"required"\s*+:\s*+[tf{]')
-_EMPTY_ARRAY = re.compile(r"\[\s*+\]")
-_TAKES_EMPTY_ARRAY = re.compile(r'"(?:required|default|examples?|enum|const)"\s*+:\s*+\Z')
+# Each search starts at a rare character, since it stops wherever it meets that.
+_LOOSE_REQUIRED = re.compile(r'quired"(?<="required")\s*+:\s*+[tf{]')
+_LOOSE_EMPTY_ARRAY = re.compile(
+    r"\[(?=\s*+\])"
+    + "".join(
+        f'(?<!"{key}":{gap}\\[)'
+        for key in ("required", "default", "example", "examples", "enum", "const")
+        for gap in ("", " ")
+    )
+)
 
 
 def may_need_rewriting(text: str) -> bool:
@@ -43,10 +50,7 @@ def may_need_rewriting(text: str) -> bool:
     return (
         "propertyOrdering" in text
         or _LOOSE_REQUIRED.search(text) is not None
-        or any(
-            not _TAKES_EMPTY_ARRAY.search(text, max(found.start() - 20, 0), found.start())
-            for found in _EMPTY_ARRAY.finditer(text)
-        )
+        or _LOOSE_EMPTY_ARRAY.search(text) is not None
     )
 
 

@@ -15,7 +15,7 @@ from .loose_schemas import is_sketch, may_need_rewriting, standard_schema
 from .schema_wrappers import unwrapped
 
 _PLAINLY_A_SCHEMA = re.compile(
-    r"""\s*+\{ (?:\s*+"[^"\\]*+"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*+"|\w++)\s*+,)*?
+    r"""\s*+\{ (?:\s*+"[^"\\]*+"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*+"|\w++|\[[\w\s",-]*+\])\s*+,)*?
     \s*+"(?:\$(?:schema|id|ref|defs)" | (?:properties|definitions)"\s*+:\s*+\{
             | type"\s*+:\s*+"(?:object|array)")""",
     re.VERBOSE,
@@ -63,6 +63,8 @@ def _syntax_fault(text: str, error: json.JSONDecodeError) -> tuple[int, str]:
 
 def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
     """The JSON text of a schema in its standard spelling, less any byte-order mark and any wrapper."""
+    if type(schema) is str and _PLAINLY_A_SCHEMA.match(schema) and not may_need_rewriting(schema):
+        return schema
     if isinstance(schema, Verbatim):
         return str(schema)
     is_text = isinstance(schema, str | bytes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -53,14 +52,18 @@ class CompileCache(Locked, Generic[_Value]):
 
     def get(self, constraint: Constraint, variant: Hashable = None) -> _Value | None:
         key = constraint, variant
-        with suppress(*_NO_KEY), self._lock:
-            if entry := self._entries.get(key):
+        try:
+            with self._lock:
+                entry = self._entries.get(key)
+                if entry is None:
+                    return None
                 self._entries.move_to_end(key)
-                return entry[0]
-        return None
+        except _NO_KEY:
+            return None
+        return entry[0]
 
     def put(self, constraint: Constraint, value: _Value, variant: Hashable = None) -> None:
-        if not is_self_contained(constraint):
+        if type(constraint) is not JsonSchema and not is_self_contained(constraint):
             return
         fixed = value.fixed_bytes()
         size = _BYTES_PER_SOURCE_CHAR * (len(constraint.source_text()) + 1)
@@ -68,12 +71,15 @@ class CompileCache(Locked, Generic[_Value]):
         if size > self._budget:
             return
         entry, dropped = (value, size), []
-        with suppress(*_NO_KEY), self._lock:
-            if self._entries.setdefault((constraint, variant), entry) is entry:
-                self._bytes += size
-            while self._bytes > self._budget or len(self._entries) > self._most_entries:
-                dropped.append(self._entries.popitem(last=False)[1])
-                self._bytes -= dropped[-1][1]
+        try:
+            with self._lock:
+                if self._entries.setdefault((constraint, variant), entry) is entry:
+                    self._bytes += size
+                while self._bytes > self._budget or len(self._entries) > self._most_entries:
+                    dropped.append(self._entries.popitem(False)[1])
+                    self._bytes -= dropped[-1][1]
+        except _NO_KEY:
+            return
 
     def _recover(self) -> None:
         self._entries: OrderedDict[tuple[Constraint, Hashable], tuple[_Value, int]] = OrderedDict()

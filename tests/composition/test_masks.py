@@ -110,5 +110,5 @@ def test_precomputed_saved_and_pickled_grammars_give_the_same_masks(tmp_path):
         compiled.precompute(max_seconds=0.01)
         compiled.save(tmp_path / "nest.ostg")
         for copy in (compiled, reader.load(tmp_path / "nest.ostg"), pickle.loads(pickle.dumps(compiled))):
-            assert copy._constraint == nest
+            assert copy.constraint == nest
             walk(nest, copy, rng, 8)

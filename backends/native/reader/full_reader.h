@@ -12,7 +12,7 @@ using Kinds = uint32_t;
 constexpr Kinds only(Kind kind) { return 1u << kind; }
 
 // What a key of a subschema can do. As `Role` in readers/json_schema/fragments.py.
-enum class Role { kAnnotation, kUnknown, kKeyword, kDoubtful };
+enum class Role { kAnnotation, kKeyword, kCommonKeyword, kDoubtful };
 
 // A subschema that the full reader has read on its own, and that means the same wherever it stands.
 struct Fragment {

@@ -154,7 +154,7 @@ SubschemaId Skeleton::read_keywords(Value at) {
 
 // Finds the skeleton's keywords, and says whether there are others.
 bool Skeleton::sort_keys(Subschema& subschema) {
-  bool has_other_keywords = false, has_unknown_keys = false;
+  bool has_other_keywords = false;
   for (Value value : json_.children(subschema.at)) {
     const std::string_view key = json_.key(value);
     if (key == "description" || key == "title") continue;
@@ -165,17 +165,16 @@ bool Skeleton::sort_keys(Subschema& subschema) {
     } else if (key == "$schema") {
       // As a fragment, it brings the note on a draft that is not known.
       decline_unless(json_.source(value) == dialect_);
-      uses_.push_back({subschema.at, std::string(R"({"type":"null","$schema":)").append(dialect_) + '}', {}});
+      uses_.push_back(
+          {subschema.at, {}, std::string(R"({"type":"null","$schema":)").append(dialect_) + '}', {}});
     } else {
       const Role role = full_reader_.role(key);
       decline_unless(role != Role::kDoubtful);
-      has_other_keywords |= role == Role::kKeyword;
-      has_unknown_keys |= role == Role::kUnknown;
+      has_other_keywords |= role != Role::kAnnotation;
     }
   }
-  // Without a keyword it may be a wrapper, or a sketch of an object.
-  decline_unless(subschema.present || has_other_keywords ||
-                 !(has_unknown_keys || subschema.at == Json::kRoot));
+  // Without a keyword, the whole may be a wrapper.
+  decline_unless(subschema.present || has_other_keywords || subschema.at != Json::kRoot);
   return has_other_keywords;
 }
 
@@ -420,9 +419,12 @@ void Skeleton::make_fragment(SubschemaId id) {
   Subschema& subschema = *subschemas_[id];
   decline_unless(subschema.at != Json::kRoot);
   std::string text;
+  bool is_common = true;
   for (Value value : json_.children(subschema.at)) {
     const std::string_view key = json_.key(value);
-    if (keyword_named(key) == kKeywordCount && full_reader_.role(key) != Role::kKeyword) continue;
+    const Role role = key == "description" ? Role::kAnnotation : full_reader_.role(key);
+    if (role == Role::kAnnotation) continue;
+    is_common &= role == Role::kCommonKeyword;
     text.append(text.empty() ? "{\"" : ",\"").append(key).append("\":").append(json_.source(value));
   }
   text += '}';
@@ -432,13 +434,13 @@ void Skeleton::make_fragment(SubschemaId id) {
   decline_unless(!is_most && text.find("\"$ref\"") == text.npos);
   subschema.use = Id(uses_.size());
   subschema.form = pool_.copy(std::array{Shape{id, kKindCount}});
-  uses_.push_back({subschema.at, std::move(text), {}});
+  uses_.push_back({subschema.at, is_common ? "" : dialect_, std::move(text), {}});
 }
 
 const Fragment& Skeleton::fragment(Id number) {
   Use& use = uses_[number];
   if (!use.fragment) {
-    use.fragment = full_reader_.fragment(dialect_, use.text);
+    use.fragment = full_reader_.fragment(use.dialect, use.text);
     decline_unless(use.fragment != nullptr);
     charge(use.fragment->work);
   }

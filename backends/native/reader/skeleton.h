@@ -76,6 +76,7 @@ struct Subschema {
 // A fragment at one place.
 struct Use {
   Value at;
+  std::string_view dialect;  // Empty where it cannot matter, so that all drafts share the fragment.
   std::string text;
   std::shared_ptr<const Fragment> fragment;  // Python is asked as late as possible.
 };

@@ -11,7 +11,16 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from outlines_structured.constraints import Constraint, JsonSchema
-from outlines_structured.constraints.schema_keywords import ANNOTATIONS, IN_STRING, KEYWORDS, NOTES
+from outlines_structured.constraints.schema_keywords import (
+    ANNOTATIONS,
+    DRAFT_4,
+    DRAFT_2020,
+    IN_STRING,
+    KEYWORDS,
+    NOTES,
+    SUBSCHEMA_MAPS,
+    SUBSCHEMAS,
+)
 from outlines_structured.constraints.schema_text import Verbatim
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
@@ -26,6 +35,7 @@ from .writing.layout import punctuation
 from .writing.shared import shared_symbols
 from .writing.writer import Writer
 
+_COMMON_KEYWORDS = (DRAFT_4 & DRAFT_2020) - SUBSCHEMAS - SUBSCHEMA_MAPS
 _SELF_CONTAINED_NOTES = ("at #/format: ", "at #/$schema: ")
 """Other notes may depend on the rest of the schema, or come at another place in the order."""
 
@@ -34,9 +44,9 @@ class Role(IntEnum):
     """What a key of a subschema can do."""
 
     ANNOTATION = 0
-    UNKNOWN = 1
-    """Nothing, as long as a keyword stands beside it."""
-    KEYWORD = 2
+    KEYWORD = 1
+    COMMON_KEYWORD = 2
+    """It means the same in every draft, and holds no subschema."""
     DOUBTFUL = 3
     """It may leave a note, or change more than its own subschema."""
 
@@ -46,7 +56,9 @@ def role_of(key: str) -> Role:
         return Role.ANNOTATION
     if key in (IN_STRING, NOTES, "propertyOrdering"):
         return Role.DOUBTFUL
-    return Role.KEYWORD if key in KEYWORDS else Role.DOUBTFUL if meant_keyword(key) else Role.UNKNOWN
+    if key in KEYWORDS:
+        return Role.COMMON_KEYWORD if key in _COMMON_KEYWORDS else Role.KEYWORD
+    return Role.DOUBTFUL if meant_keyword(key) else Role.ANNOTATION
 
 
 def spelling(whitespace: str, max_digits: int | None) -> list[list[ir.Node]]:
