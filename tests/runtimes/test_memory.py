@@ -14,7 +14,7 @@ from ..tiny_model import ANSWERS
 from .random_models import ARGUMENTS, SIZES, WINDOWS, mlx_model, transformers_model
 
 
-def most_tokens_held(runtime, lengths, steps):
+def most_tokens_held(runtime, lengths, steps, window=None):
     """The most room, in tokens, that the caches had between two steps."""
     loop, never_end = Loop(runtime), dict.fromkeys(runtime.vocabulary.eos_token_ids, -100)
     for length in lengths:
@@ -22,11 +22,9 @@ def most_tokens_held(runtime, lengths, steps):
     most = 0
     while len(loop):
         loop.step()
-        caches = [group.cache for group in loop._groups if group.cache]
-        size = sum(
-            it.nbytes for cache in caches for part in cache.by_window.values() for it in part.buffers.values()
-        )
-        most = max(most, size / caches[0].token_bytes if caches else 0)
+        parts = [group.cache.by_window[window] for group in loop._groups if group.cache]
+        size = sum(buffer.nbytes for part in parts for buffer in part.buffers.values())
+        most = max(most, size / parts[0].token_bytes if parts else 0)
     return most
 
 
@@ -41,11 +39,11 @@ def test_a_batch_holds_about_the_sum_of_its_rows(tiny, lengths):
 def test_a_sliding_window_holds_little_more_than_its_size(tokenizer, runtime):
     settings = {**SIZES, **WINDOWS, "sliding_window": 128}
     if runtime == "mlx":
-        settings |= {**ARGUMENTS, "layer_types": ["sliding_attention"] * 2}
-        model = ost.from_mlxlm(mlx_model("llama", tokenizer, settings), tokenizer)
+        settings |= {"sliding_window_pattern": 2}
+        model = ost.from_mlxlm(mlx_model("gemma3_text", tokenizer, settings), tokenizer)
     else:
         model = ost.from_transformers(transformers_model("mistral", tokenizer, settings), tokenizer)
-    assert 128 <= most_tokens_held(model._runtime, [1100], 40) < 128 * 1.3
+    assert 128 <= most_tokens_held(model._runtime, [1100], 40, 128) < 128 * 1.3
 
 
 def test_a_model_whose_embedding_is_offloaded(tiny_folder, tmp_path):

@@ -70,8 +70,9 @@ class KeyValues:
     def read(self, row: int, start: int, end: int) -> States:
         """A copy of a row's tokens from `start` to `end`: `[heads, tokens, head_size]` for each buffer."""
         columns = np.flatnonzero(self.held[row])[start:end]
-        return {
-            slot: self._arrays.take(buffer[row], self._arrays.from_numpy(columns, buffer), 1)
+        arrays = self._arrays
+        return {  # on MLX, `buffer[row]` would copy the whole row
+            slot: arrays.take(buffer[row : row + 1], arrays.from_numpy(columns, buffer), 2).squeeze(0)
             for slot, buffer in self.buffers.items()
         }
 
