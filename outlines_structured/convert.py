@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 from .constraints import Constraint, JsonSchema
 from .constraints.foreign import as_constraint
+from .constraints.notes import warn_of
+from .grammar.ir import Solver
 from .limits import Limits
 from .vocabulary import Vocabulary
 
@@ -17,7 +18,16 @@ def to_gbnf(constraint: Any, *, limits: Limits | None = None) -> str:
     What GBNF cannot say is narrowed, with a `# note:` comment at the top, or refused with a
     `ConstraintError`. For a `JsonSchema` with `strict=False`, additional keys may repeat.
     """
-    return gbnf_with_notes(as_constraint(constraint), limits or Limits())[0]
+    text, notes = gbnf_with_notes(as_constraint(constraint), limits or Limits())
+    warn_of(notes)
+    return text
+
+
+def native_solver(limits: Limits) -> Solver:
+    """What a reader needs of the engine. `backends` has this name only once it is installed."""
+    from .backends.native import solver  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+    return cast("Solver", solver(limits))
 
 
 def gbnf_with_notes(
@@ -26,7 +36,7 @@ def gbnf_with_notes(
     from .grammar.export.gbnf import write_gbnf
     from .grammar.readers.constraint import read_constraint
 
-    solver = import_module(".backends.native", __package__).solver(limits)
+    solver = native_solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
     return write_gbnf(
         read_constraint(constraint, solver, vocabulary),

@@ -127,6 +127,10 @@ def test_yaml_means_what_it_does_in_version_1_2(tmp_path):
     text = 'a: &x {on: [2024-01-01, 010, 0x10, "1", !!str 2, ~, true]}\n200:\n  <<: *x\n  b: .5'
     (tmp_path / "s.yml").write_text(text)
     first = {"on": ["2024-01-01", 10, 16, "1", "2", None, True]}
+    assert (
+        yaml_schema.yaml_to_json("~: [0.1000000000000000000001, 1e400]")
+        == '{"~": [0.1000000000000000000001, 1E+400]}'
+    )
     assert json.loads(read_schema(str(tmp_path / "s.yml"))) == {"a": first, "200": first | {"b": 0.5}}
 
 
@@ -148,7 +152,7 @@ def test_yaml_means_what_it_does_in_version_1_2(tmp_path):
         (
             ["--schema", "s.yaml"],
             {"s_yaml": "type: a\ntype: b"},
-            "line 2, column 1: the key 'type' comes twice",
+            'line 2, column 1: not YAML: while constructing a mapping, found duplicate key "type"',
         ),
         (["--schema", "s.yaml"], {"s_yaml": "a: &x [*x]"}, "nests too deeply"),
         (["--schema", "s"], {"s": "just words"}, "schema"),

@@ -59,10 +59,12 @@ class NativeGrammar(CompiledGrammar):
         compiled: _engine.CompiledGrammar,
         constraint: Constraint,
         notes: tuple[str, ...],
+        names_tokens: bool = False,
     ) -> None:
         self._compiler = compiler
         self._compiled = compiled
         self.constraint = constraint
+        self._names_tokens = names_tokens
         self.notes = notes
 
     def matcher(self) -> Matcher:
@@ -111,7 +113,13 @@ class NativeGrammar(CompiledGrammar):
         saved.write_atomically(Path(path), self._encode())
 
     def _encode(self) -> bytes:
-        return saved.encode(self.constraint, self.notes, self._compiler.digest, self._compiled.dump())
+        return saved.encode(
+            self.constraint,
+            self.notes,
+            self._compiler.digest,
+            self._compiled.dump(),
+            names_tokens=self._names_tokens,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._compiler.decode, (self._encode(), "the pickled grammar")

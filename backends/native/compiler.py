@@ -77,7 +77,7 @@ class Compiler:
         compiled = self._engine.compile(grammar, patterns.meter.work_left)
         if compiled is None:
             raise self._explain_emptiness(grammar)
-        return NativeGrammar(self, compiled, constraint, tuple(grammar.notes))
+        return NativeGrammar(self, compiled, constraint, tuple(grammar.notes), grammar.names_tokens)
 
     def decode(self, data: bytes, origin: str) -> NativeGrammar:
         found = saved.decode(data, origin)
@@ -96,7 +96,8 @@ class Compiler:
             raise saved.damaged(origin, error) from error
         if compiled is None:
             raise saved.damaged(origin, "its grammar is empty")
-        return NativeGrammar(self, compiled, found.constraint, found.notes)
+        names_tokens = found.vocabulary_digest.special_tokens is not None
+        return NativeGrammar(self, compiled, found.constraint, found.notes, names_tokens)
 
     def _explain_emptiness(self, grammar: ir.Grammar) -> ConstraintError:
         def compile_without(missing: int | None) -> _engine.CompiledGrammar | None:

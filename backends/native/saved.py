@@ -22,7 +22,6 @@ from pathlib import Path
 
 from outlines_structured.constraints import Constraint, Lark
 from outlines_structured.constraints.codec import from_json, objects_in
-from outlines_structured.constraints.composition import may_name_tokens
 from outlines_structured.constraints.kinds import to_json
 from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.errors import SavedGrammarError
@@ -67,11 +66,18 @@ def vocabulary_digest(vocabulary: Vocabulary) -> str:
     return f"{digest.hexdigest()}-{hashlib.sha256(names.encode()).hexdigest()}"
 
 
-def encode(constraint: Constraint, notes: tuple[str, ...], vocabulary_digest: str, tables: bytes) -> bytes:
+def encode(
+    constraint: Constraint,
+    notes: tuple[str, ...],
+    vocabulary_digest: str,
+    tables: bytes,
+    *,
+    names_tokens: bool = False,
+) -> bytes:
     tokens, _, special_tokens = vocabulary_digest.partition("-")
     values = {"constraint": to_json(constraint), "notes": notes, "vocabulary": tokens}
     values["no_effect"] = [number for number, note in enumerate(notes) if isinstance(note, NoEffect)]
-    if may_name_tokens(constraint):
+    if names_tokens:
         values["special_tokens"] = special_tokens
     header = json.dumps(values | {"build": build_name()}).encode()
     content = _START.pack(_MAGIC, _FORMATS[-1], len(header)) + header + zlib.compress(tables, 1)

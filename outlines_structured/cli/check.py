@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import groupby
 from typing import Any
 
+from ..characters.decoding import with_plain_line_ends
 from ..constraints import Constraint
-from ..constraints.composition import may_name_tokens
+from ..convert import native_solver
 from ..errors import NoTokenizerError, locate
 from ..grammar import ir
 from ..grammar.analysis.graph import between_terminals, reachable
@@ -20,7 +20,7 @@ from ..interface.registry import get_backend
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to
-from .files import read_text, with_plain_line_ends
+from .files import read_text
 from .options import (
     EXIT_NO_FIT,
     EXIT_OK,
@@ -87,12 +87,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _require_no_tokens(constraint: Constraint) -> None:
     """Without a tokenizer, a name would be unknown and an id would be taken for a byte."""
-    if not may_name_tokens(constraint):
-        return
     try:
-        grammar = read_constraint(
-            constraint, import_module("..backends.native", __package__).solver(Limits())
-        )
+        grammar = read_constraint(constraint, native_solver(Limits()))
     except NoTokenizerError as error:
         raise NoTokenizerError(f"{error}\ngive one with --model") from None
     for node in reachable(grammar.start, between_terminals):

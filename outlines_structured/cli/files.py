@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 from pathlib import Path
 
+from ..characters.decoding import text_of, with_plain_line_ends
 from ..constraints.schema_text import load_json
 from ..errors import ConstraintError, Error, error_in_text
 from ..grammar.meter import Meter
@@ -30,18 +30,10 @@ def read_text(path: str, *, keep_line_ends: bool = False) -> str:
     if len(data) > _LARGEST_FILE:
         raise FileError(f"{path} has over {_LARGEST_FILE >> 20} MiB")
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
-        raise FileError(
-            f"{path}: line {line}: byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()}; "
-            "save the file as UTF-8"
-        ) from None
+        text = text_of(data)
+    except ValueError as error:
+        raise FileError(f"{path}: {error}") from None
     return text if keep_line_ends else with_plain_line_ends(text)
-
-
-def with_plain_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_schema(path: str) -> str:

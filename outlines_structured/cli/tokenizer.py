@@ -6,15 +6,22 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from ..constraints import Constraint
-from ..constraints.composition import may_name_tokens
-from ..errors import VocabularyError
+from ..convert import native_solver
+from ..errors import NoTokenizerError, VocabularyError
 from ..extras import import_extra
+from ..grammar.readers.constraint import read_constraint
+from ..limits import Limits
 from ..vocabulary import Vocabulary
 
 
 def vocabulary_if_needed(name: str | None, constraint: Constraint) -> Vocabulary | None:
     """None without a model, and for a constraint that means the same with every tokenizer."""
-    return load_vocabulary(name) if name is not None and may_name_tokens(constraint) else None
+    if name is None:
+        return None
+    with suppress(NoTokenizerError):
+        if not read_constraint(constraint, native_solver(Limits())).names_tokens:
+            return None
+    return load_vocabulary(name)
 
 
 def load_vocabulary(name: str) -> Vocabulary:

@@ -58,14 +58,14 @@ class Quote(Constraint):
     def source_text(self) -> str:
         return self.document
 
-    def _pieces(self) -> list[str]:
+    def document_pieces(self) -> list[str]:
         """With a space in front, so that the first piece can open a quote. A byte-order mark is a space."""
         return pieces(" " + re.sub("^\ufeff", " ", self.document))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Each `(start, end)` at which the document has this quote, in order. Empty if it is no quote."""
         require_text(text, "a quote")
-        wanted, have = pieces(text), self._pieces()
+        wanted, have = pieces(text), self.document_pieces()
         if text != text.strip() or not wanted or (len(wanted) == 1 and not is_word(text)):
             return []
         ends = list(accumulate(map(len, have), initial=-1))

@@ -9,6 +9,7 @@ from decimal import Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
 
+from ..characters.decoding import text_of
 from ..errors import ConstraintError, LimitError, error_in_text
 from ..limits import Limits
 from .loose_schemas import is_sketch, may_need_rewriting, standard_schema
@@ -82,7 +83,7 @@ def schema_text(schema: str | bytes | Mapping[str, Any] | bool) -> str:
     except ConstraintError:
         return text
     standard = _rewritten(value)
-    return text if standard == value else _dump(standard)
+    return text if standard == value else json_text(standard)
 
 
 def _rewritten(value: Any) -> Any:
@@ -96,10 +97,10 @@ def document_text(document: str | bytes | Mapping[str, Any] | bool) -> str:
     """The JSON text of a whole document, less any byte-order mark."""
     if isinstance(document, bytes):
         try:
-            document = document.decode(json.detect_encoding(document))
-        except UnicodeDecodeError as error:
-            raise ConstraintError(f"the schema is not UTF-8, UTF-16 or UTF-32 text: {error}") from None
-    return document.removeprefix("\ufeff") if isinstance(document, str) else _dump(document)
+            document = text_of(document)
+        except ValueError as error:
+            raise ConstraintError(f"the schema is not text: {error}") from None
+    return document.removeprefix("\ufeff") if isinstance(document, str) else json_text(document)
 
 
 class _Exact(Exception):
@@ -131,7 +132,8 @@ def _dump_exactly(value: Any) -> str:
     return str(value) if isinstance(value, Decimal) else _encoder.encode(value)
 
 
-def _dump(schema: Any) -> str:
+def json_text(schema: Any) -> str:
+    """A `Decimal` keeps its value."""
     try:
         try:
             return _encoder.encode(schema)

@@ -224,6 +224,8 @@ class Grammar:
     start: Rule
     ignore: Sequence[Terminal] = ()
     notes: Sequence[str] = ()
+    names_tokens: bool = False
+    """Whether it holds a token, or a literal that a special token of some tokenizer could stand in."""
 
 
 class Solver(Protocol):

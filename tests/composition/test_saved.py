@@ -88,6 +88,18 @@ def test_a_grammar_that_names_tokens_needs_the_same_special_tokens(path):
         swapped.load(path)
 
 
+def test_a_token_in_an_imported_rule_counts_and_a_bracket_in_a_string_does_not(path, tmp_path):
+    swapped = new_backend(new_vocabulary(SPECIAL | {"<a>": SPECIAL["<b>"], "<b>": SPECIAL["<a>"]}))
+    new_backend().compile(ost.Lark('start: "<a>"')).save(path)
+    swapped.load(path)
+    (tmp_path / "words.lark").write_bytes("word: <a>\r\n".encode("utf-16"))
+    grammar = ost.Lark("start: word\n%import words.word", import_paths=tmp_path, dialect="llguidance")
+    new_backend().compile(grammar).save(path)
+    new_backend().load(path).save(path)
+    with pytest.raises(ost.SavedGrammarError, match="another tokenizer"):
+        swapped.load(path)
+
+
 @pytest.mark.parametrize(
     "description",
     [

@@ -44,6 +44,7 @@ class ReadPart:
     notes: tuple[str, ...]
     work: int
     named_ends: frozenset[ir.Terminal]
+    names_tokens: bool
 
     def fixed_bytes(self) -> int:
         return self.work * _BYTES_PER_STEP
@@ -64,14 +65,11 @@ def read_constraint(
     known: KnownParts | None = None,
 ) -> ir.Grammar:
     """Without a vocabulary, tokens cannot be known by their names."""
-    if not isinstance(constraint, Constraint):
-        raise ConstraintError(
-            f"expected a constraint such as JsonSchema, Regex or Lark, not {type(constraint).__name__}"
-        )
     reading = _Reading(solver, vocabulary, known)
     with stack_as_limit():
         reading.meter.check_size(constraint.source_text())
         grammar = reading.grammar(constraint)
+    grammar.names_tokens = reading.markers.were_named
     if reading.markers.named_ends:
         check_ends(grammar.start, reading.markers.named_ends, solver)
     return grammar
@@ -132,13 +130,15 @@ class _Reading(Reading):
             if self._known is not None and (part := self._known.get(constraint)):
                 self.meter.charge(part.work)  # so that a limit does not depend on what came before
                 self.markers.named_ends |= part.named_ends
+                self.markers.were_named |= part.names_tokens
             else:
                 part = self._read_part(constraint)
             self._parts[constraint] = part
         return part.node, list(part.notes)
 
     def _read_part(self, constraint: Constraint) -> ReadPart:
-        work_left = self.meter.work_left
+        work_left, markers = self.meter.work_left, self.markers
+        named_before, markers.were_named = markers.were_named, False
         grammar = self.grammar(constraint)
         if isinstance(constraint, JsonSchema | JsonObject):
             node = json_part(grammar)
@@ -147,7 +147,8 @@ class _Reading(Reading):
         else:
             node = grammar.start
         work = work_left - self.meter.work_left
-        part = ReadPart(node, tuple(grammar.notes), work, frozenset(self.markers.named_ends))
+        part = ReadPart(node, tuple(grammar.notes), work, frozenset(markers.named_ends), markers.were_named)
+        markers.were_named |= named_before
         if self._known is not None:
             self._known.put(constraint, part)
         return part

@@ -26,11 +26,14 @@ class Markers:
         self.vocabulary = vocabulary
         self.named_ends: set[ir.Terminal] = set()
         """The terminals for which only an end-of-sequence token will do."""
+        self.were_named = False
+        """Whether anything read so far depends on the special tokens of the tokenizer."""
         self.meter = meter
         self._literals: dict[str, ir.Node] = {}
 
     def token_id(self, token: str | int) -> int:
         """Of a special token or an ordinary one, by its name or its id."""
+        self.were_named = True
         if self.vocabulary is None:
             if isinstance(token, str):
                 raise NoTokenizerError(f"the id of the token {token!r} cannot be known without a tokenizer")
@@ -38,6 +41,7 @@ class Markers:
         return self.vocabulary.token_id(token)
 
     def token(self, token: str | int) -> ir.Node:
+        self.were_named = True
         if self.vocabulary is None and isinstance(token, str):
             return ir.Terminal(ir.TokenIds(()), ir.Encoding.TOKEN, token)
         id_ = self.token_id(token)
@@ -55,6 +59,7 @@ class Markers:
 
     def tokens_but(self, ranges: Iterable[tuple[int, int]], name: str) -> ir.Node:
         """Any token, special ones too, but these and those that end the sequence."""
+        self.were_named = True
         if self.vocabulary is None:
             raise NoTokenizerError(f"the tokens of {name} cannot be known without a tokenizer")
         ranges = [(self.token_id(first), self.token_id(last)) for first, last in ranges]
@@ -63,6 +68,7 @@ class Markers:
         return _terminal(left, name) if left else ir.NOTHING
 
     def literal(self, text: str) -> ir.Node:
+        self.were_named |= bool(text)
         if text not in self._literals:
             self._literals[text] = self._read_literal(text)
         return self._literals[text]

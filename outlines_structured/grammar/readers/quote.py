@@ -24,7 +24,7 @@ def read_quote(quote: Quote, meter: Meter) -> ir.Node:
     except UnicodeEncodeError as error:
         raise ConstraintError(f"the document of the Quote has a lone surrogate at {error.start}") from None
     meter.charge(len(quote.document))
-    pieces = quote._pieces()
+    pieces = quote.document_pieces()
     meter.charge(2 * NODE_COST * len(pieces))
     return _quotes(pieces)
 

@@ -54,7 +54,7 @@ class Role(IntEnum):
 def role_of(key: str) -> Role:
     if key in ANNOTATIONS or key in ("$id", "id", "$schema"):
         return Role.ANNOTATION
-    if key in (IN_STRING, NOTES, "propertyOrdering"):
+    if key in (IN_STRING, NOTES, "propertyOrdering", "x-guidance"):
         return Role.DOUBTFUL
     if key in KEYWORDS:
         return Role.COMMON_KEYWORD if key in _COMMON_KEYWORDS else Role.KEYWORD

@@ -13,6 +13,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from outlines_structured.characters.decoding import text_of, with_plain_line_ends
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import NODE_COST, Meter
 from outlines_structured.limits import Limits
@@ -127,10 +128,10 @@ class Loader:
         for folder in folders:
             path = folder.joinpath(*module).with_suffix(".lark").absolute()
             try:
-                source = Source(path.read_text(encoding="utf-8"), str(path))
+                source = Source(with_plain_line_ends(text_of(path.read_bytes())), str(path))
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            except (OSError, UnicodeDecodeError) as error:
+            except (OSError, ValueError) as error:
                 raise scope.source.error(at, f"cannot read {path}: {error}") from None
             return source, parse(source, self._meter, llguidance=self._llguidance)
         name = ".".join(module)

@@ -7,7 +7,7 @@ terminals. So there a text is a terminal's when `re.match` on that text alone ta
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 
 from outlines_structured.characters.unicode import character_ignoring_case
 from outlines_structured.errors import ConstraintError
@@ -112,7 +112,7 @@ class Terminals:
         return ir.Terminal(pattern, ir.Encoding.IN_CONTEXT if in_context else ir.Encoding.PLAIN, name)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _in_either_case(character: str) -> ir.Node:
     return ir.Chars(character_ignoring_case(ord(character), False))
 

@@ -1,8 +1,7 @@
 r"""Rewrites for `re` the syntax that people bring from other dialects.
 
 That is `[[:digit:]]`, `\p{...}`, `(?<name>...)` and `\k<name>`. A named set is written out as ranges.
-The scan follows groups and flags, since `x` makes comments, `a` keeps a set to ASCII, and `i` must add the
-other case to a set before the set is negated.
+The flag `a` keeps a set to ASCII, and `i` must add the other case to a set before the set is negated.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import re
 from bisect import bisect_right
 
 from outlines_structured.characters import charset
+from outlines_structured.characters.regex_scanner import POSIX_CLASS, PYTHON, PYTHON_PROPERTY, Scanner
 from outlines_structured.errors import ConstraintError, error_in_text
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST, Meter
@@ -18,15 +18,11 @@ from outlines_structured.grammar.meter import NODE_COST, Meter
 from . import named_sets
 
 _MAY_BORROW = re.compile(r"\[:|\\[pPk]|\(\?<[^=!]")
-_PROPERTY = r"\\(?P<p>[pP])(?:\{(?P<caret>\^?)(?P<property>[\w=&: -]++)\}|(?P<category>[CLMNPSZ]))"
-# Few regexes need these, so they are compiled on first use.
-_IN_PATTERN = rf"""(?xs){_PROPERTY} | \\k<(?P<reference>\w++)> | \\. | \(\?\#(?:\\.|[^)\\])*+\)?
-       | (?P<class>\[\^?+\]?) | (?P<named>\(\?<(?![=!])) | (?P<comment>\#) | (?P<close>\))
-       | (?P<open>\((?:\?(?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-z]++))?(?P<end>[:)]))?)"""
 _IN_CLASS = rf"""(?xs)
-       (?P<hyphen>-?)(?P<set>{_PROPERTY} | {named_sets.POSIX_CLASS.pattern}) | \\. | (?P<close>\])
+       (?P<hyphen>-?)(?P<set>\\{PYTHON_PROPERTY} | {POSIX_CLASS.pattern}) | \\. | (?P<close>\])
        | (?P<operator>&& | (?:--|~~)(?=\[|\\[pP]))"""
-_REST_OF_COMMENT = r"(?s)(?:\\.|[^\n\\])*+"
+"""Few regexes need it, so it is compiled on first use."""
+_CLASS_OPENING = re.compile(r"\^?+\]?")
 _BEYOND_ASCII = ((0x80, ir.MAX_CHAR),)
 
 
@@ -38,8 +34,8 @@ class Rewritten:
         self._meter = meter
         self._pieces: list[str] = []
         self._seams = [(0, 0)]  # after each replacement, the offsets in `text` and in `pattern`
-        self._flags: list[frozenset[str]] = [frozenset()]  # of each open group
         if _MAY_BORROW.search(pattern):
+            self._scanner = Scanner(pattern, PYTHON)
             self._scan()
         self.text = "".join(self._pieces) + pattern[self._seams[-1][1] :]
 
@@ -58,29 +54,20 @@ class Rewritten:
         self._seams.append((in_text + len(self._pieces[-1]), found.end()))
 
     def _scan(self) -> None:
-        at = 0
-        while found := re.compile(_IN_PATTERN).search(self.pattern, at):
-            at = found.end()
-            if found["p"]:
-                self._replace(found, f"[{self._members(found)}]")
-            elif found["class"]:
-                named_sets.note_bare_posix_class(self.pattern, found.start(), self._meter)
-                at = self._scan_class(at)
-            elif found["reference"]:
+        scanner = self._scanner
+        while token := scanner.token():
+            if token["p"]:
+                self._replace(token, f"[{self._members(token)}]")
+            elif token.lastgroup == "klass":
+                named_sets.note_bare_posix_class(self.pattern, token.start(), self._meter)
+                scanner.take(_CLASS_OPENING)
+                scanner.at = self._scan_class(scanner.at)
+            elif token["referred"] and token[0][0] == "\\":
                 self._meter.notes.append(r"\k<name> is read as (?P=name)")
-                self._replace(found, f"(?P={found['reference']})")
-            elif found["named"]:
+                self._replace(token, f"(?P={token['referred']})")
+            elif token["name"] and token[0][2] == "<":
                 self._meter.notes.append("(?<name>...) is read as (?P<name>...)")
-                self._replace(found, "(?P<")
-                self._flags.append(self._flags[-1])
-            elif found["open"]:
-                on, off = found["on"] or "", found["off"] or ""
-                outer = self._flags.pop() if found["end"] == ")" else self._flags[-1]
-                self._flags.append(outer.union(on).difference(off, "a" if "u" in on else ""))
-            elif found["close"] and len(self._flags) > 1:
-                self._flags.pop()
-            elif found["comment"] and "x" in self._flags[-1]:
-                at += len(re.compile(_REST_OF_COMMENT).match(self.pattern, at)[0])  # type: ignore[index]
+                self._replace(token, f"(?P{token[0][2:]}")
 
     def _scan_class(self, at: int) -> int:
         """From the first member to the end of the class."""
@@ -101,7 +88,7 @@ class Rewritten:
 
     def _members(self, found: re.Match[str]) -> str:
         """A named set, as it is written inside a class."""
-        flags = self._flags[-1]
+        flags = self._scanner.flags
         try:
             if found["p"]:
                 name = found["property"] or found["category"]

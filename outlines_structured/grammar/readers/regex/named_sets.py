@@ -2,13 +2,10 @@ r"""Sets of characters that a regex calls by name, in any dialect: `[:digit:]` a
 
 from __future__ import annotations
 
-import re
-
 from outlines_structured.characters import unicode
 from outlines_structured.characters.charset import CharSet
+from outlines_structured.characters.regex_scanner import POSIX_CLASS
 from outlines_structured.grammar.meter import NODE_COST, Meter
-
-POSIX_CLASS = re.compile(r"\[:(?P<not>\^?)(?P<posix>[a-zA-Z]{2,}+):\]")
 
 _POSIX_RANGES = {
     "alnum": "09AZaz",

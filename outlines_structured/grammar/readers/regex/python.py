@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from outlines_structured.characters import charset, unicode
+from outlines_structured.characters.regex_scanner import PYTHON, Scanner
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar.meter import Meter
 
@@ -33,10 +34,6 @@ _SHORTHANDS = {
     "CATEGORY_WORD": "w",
     "CATEGORY_NOT_WORD": "W",
 }
-# Skips what hides brackets, and finds the constructs that errors point at.
-_LANDMARK = r"""(?xs)\\[0-7]{3} | \\(?P<reference>[1-9][0-9]?) | \\. | \[\^?+\]?+(?:\\.|[^\]\\])*+\]?
-      | (?P<open>\((?:\?P=(?P<named_reference>[^()]*+)|(?P<conditional>\?(?=\())|(?P<behind>\?<[=!]))?)
-      | (?P<close>\))"""
 _MAY_REFER = r"\\[1-9]|\(\?P="
 
 
@@ -70,10 +67,9 @@ def _parse(pattern: str, meter: Meter) -> tuple[Rewritten, Any]:
 def _check_nesting(source: Rewritten, meter: Meter) -> None:
     if source.pattern.count("(") <= meter.limits.nesting:
         return
-    depth = 0
-    for landmark in re.finditer(_LANDMARK, source.text):
-        depth += bool(landmark["open"]) - bool(landmark["close"])
-        meter.check_depth(depth, source.pattern, source.origin(landmark.start()))
+    scanner = Scanner(source.text, PYTHON)
+    for token in scanner.tokens():
+        meter.check_depth(scanner.depth, source.pattern, source.origin(token.start()))
 
 
 class _Converter:
@@ -139,7 +135,7 @@ class _Converter:
                 return tree.Reference(argument, partial(_referred_character, flags=flags))
             case "GROUPREF_EXISTS":
                 cause = "conditional back-references are not supported; write out the alternatives"
-                raise self._error(cause, "conditional")
+                raise self._error(cause, "(?(")
         raise ConstraintError(f"the regex construct {operator} is not supported")
 
     def _literal(self, code: int, flags: int) -> Tree:
@@ -174,20 +170,23 @@ class _Converter:
     def _check_look_behind(self, item: Any) -> None:
         shortest, longest = item.getwidth()
         if shortest != longest:
-            raise self._error("a look-behind needs a fixed width", "behind", skip=self._look_behinds)
+            raise self._error("a look-behind needs a fixed width", ("(?<=", "(?<!"), skip=self._look_behinds)
         self._look_behinds += 1
 
-    def _error(self, cause: str, kind: str, skip: int = 0) -> ConstraintError:
-        """An error at a landmark of this kind: the pairs of `re` do not know their place."""
-        offsets = [found.start() for found in re.finditer(_LANDMARK, self._source.text) if found[kind]]
+    def _error(self, cause: str, openings: str | tuple[str, ...], skip: int = 0) -> ConstraintError:
+        """An error at a token that begins in such a way: the pairs of `re` do not know their place."""
+        text = self._source.text
+        offsets = [
+            it.start() for it in Scanner(text, PYTHON).tokens() if text.startswith(openings, it.start())
+        ]
         return self._source.error(offsets[skip] if skip < len(offsets) else 0, cause)
 
     def _reference_error(self, number: int, cause: str) -> ConstraintError:
         names = self._parsed.state.groupdict
         offsets = (
-            found.start()
-            for found in re.finditer(_LANDMARK, self._source.text)
-            if number in (int(found["reference"] or 0), names.get(found["named_reference"]))
+            token.start()
+            for token in Scanner(self._source.text, PYTHON).tokens()
+            if number in (int(token["number"] or 0), names.get(token["referred"]))
         )
         return self._source.error(next(offsets, 0), cause)
 
