@@ -5,7 +5,7 @@ from pkgutil import extend_path
 # Python started in a checkout finds this folder first, while `backends` lives in the installed copy.
 __path__ = extend_path(__path__, __name__)
 
-from .chat import Reply, ToolCall, Tools
+from .chat import Delta, Reply, ToolCall, Tools
 from .constraints import (
     Choice,
     Concat,
@@ -56,6 +56,7 @@ __all__ = [
     "Constraint",
     "ConstraintError",
     "ConstraintWarning",
+    "Delta",
     "Error",
     "FreeText",
     "Gbnf",

@@ -1,243 +1,337 @@
-"""From the text of arguments back to their values.
+"""From the text of arguments to their JSON, while they are being written.
 
-A text can have several readings: a raw `1` is a number or a string. So the parser respells the text as
-compact JSON, piece by piece, for a matcher of the schema, and goes back to its last choice when that refuses.
-The mask is a respelling of that same grammar, so a text that it allows has a reading. A string is the last
-resort.
+A text can have several *readings*: a raw `1` is a number or a string. Each reading respells the text as
+compact JSON for its own matcher of the schema, and is dropped when that refuses. The mask is a respelling of
+that same grammar, so a text that it allows has a reading. The readings are kept in their order of preference,
+in which a string is the last resort. While only one is left, its JSON is certain and is given out.
+
+A reading has a stack of *steps* still to do. A step returns the ways to go on, each a list of further steps:
+none if the text does not fit, and None if it must see more text.
 """
 
 from __future__ import annotations
 
-import ast
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from json.encoder import encode_basestring
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-from outlines_structured.constraints import JsonSchema
-from outlines_structured.constraints.arguments import ArgumentStyle
-from outlines_structured.constraints.schema_keywords import IN_STRING
-from outlines_structured.grammar.readers.arguments.compact import compact_schema
-from outlines_structured.grammar.readers.arguments.notations import PYTHON_WORDS
-from outlines_structured.grammar.readers.arguments.spelling import CLOSERS, WHITESPACE
-from outlines_structured.interface import BaseBackend, CompiledGrammar
-from outlines_structured.interface.registry import backend_class
-from outlines_structured.vocabulary import Vocabulary
+from ..constraints import JsonSchema
+from ..constraints.arguments import CLOSERS, WHITESPACE, ArgumentStyle
+from ..constraints.schema_keywords import IN_STRING
+from ..constraints.turns import GAP
+from ..grammar.readers.arguments.compact import compact_schema
+from ..grammar.readers.arguments.notations import PYTHON_WORDS
+from ..interface import BaseBackend, ByteMatcher, CompiledGrammar
+from ..interface.registry import backend_class
+from ..vocabulary import Vocabulary
+from .patterns import UNDECIDED, match, skip_space, start_of_partial
+from .strings import read_quoted
 
-_SPACE = re.compile(f"[{WHITESPACE}]*")
+_Step: TypeAlias = tuple[Any, ...]
+"""A method of the parser, and its arguments after the reading."""
+_Ways: TypeAlias = list[list[_Step]] | None
+
 _SCALAR = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|True|False|None")
-_QUOTED = re.compile(r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'""")
+_SCALAR_SO_FAR = re.compile(r"[-+.\w]{0,4400}\Z")
+_BARE_KEY = re.compile(r'[^:"\n{}]*')
 _JSON_WORDS = {python: word for word, python in PYTHON_WORDS.items()}
 _TYPES = {'"': "string", "t": "boolean", "f": "boolean", "n": "null", "[": "array", "{": "object"}
-_READINGS = 32
+_TIES_KEYS = re.compile(r"\$|Of$|^(if|not|enum|const)$|^depend|^unevaluated")
+_DONE: _Ways = [[]]
+_PASSES = 32
 """How often the text may be read over, in all."""
+_MOST_AT_ONCE = 8
+"""Later readings rest until earlier ones are dropped."""
 
 
-def parse_arguments(text: str, schema: JsonSchema, style: ArgumentStyle) -> dict[str, Any]:
+def parse_arguments(text: str, schema: JsonSchema, style: ArgumentStyle) -> Any:
     """The values of a whole text of `Arguments(schema, style)`. Raises `ValueError` if none fit."""
-    return _Parser(text, schema, style).parse(0, whole=True)[0]
-
-
-def scan_arguments(
-    text: str, start: int, schema: JsonSchema, style: ArgumentStyle
-) -> tuple[dict[str, Any], int]:
-    """The same for arguments that begin at `start`, with the offset at which they end."""
-    return _Parser(text, schema, style).parse(start, whole=False)
+    try:
+        return json.loads(ArgumentsParser(schema, style).feed(text, is_last=True))
+    except RecursionError:
+        raise ValueError("the arguments nest too deeply for Python's stack") from None
 
 
 @cache
-def _backend() -> BaseBackend:
+def byte_backend() -> BaseBackend:
+    """It reads finished text, for which it needs no model's tokens."""
     return backend_class("native")(Vocabulary([bytes([byte]) for byte in range(256)], 256))
 
 
 @lru_cache(maxsize=256)
-def _compiled(schema: JsonSchema) -> CompiledGrammar:
-    return _backend().compile(compact_schema(schema))
+def _compiled(schema: JsonSchema) -> tuple[CompiledGrammar, bool]:
+    """The grammar, and whether the value of one argument has no bearing on the others."""
+    is_loose = not any(map(_TIES_KEYS.search, json.loads(schema.text).keys() - {"$defs", "$schema", "$id"}))
+    return byte_backend().compile(compact_schema(schema)), is_loose
 
 
-class _State(NamedTuple):
-    at: int
-    """The offset in the text."""
-    written: int
-    """The bytes of JSON that stand for the text so far."""
+@dataclass(slots=True)
+class _Reading:
+    steps: list[_Step]
+    matcher: ByteMatcher
+    at: int = 0
+    json: list[str] = field(default_factory=list)
+    """What has not been given out."""
+
+    def copy(self) -> _Reading:
+        return _Reading(self.steps.copy(), self.matcher.fork(), self.at, self.json.copy())
 
 
-class _Parser:
-    """Each reading method yields the states that it can end in, the best first."""
+class ArgumentsParser:
+    """One of the patterns `closers` follows the arguments. The empty one is the end of the text."""
 
-    def __init__(self, text: str, schema: JsonSchema, style: ArgumentStyle) -> None:
-        self._text, self._style = text, style
-        self._matcher = _compiled(schema).matcher()
+    def __init__(self, schema: JsonSchema, style: ArgumentStyle, closers: Sequence[str] = ("",)) -> None:
+        self.settled = 0
+        """How much of the text every reading has passed. In the end, the length of the arguments."""
+        self.is_done = False
+        self._style, self._closers = style, closers
+        compiled, self._is_loose = _compiled(schema)
         self._has_grammars = IN_STRING in schema.source_text()
-        self._json = bytearray()
-        self._work_left = 100_000 + _READINGS * len(text)
+        self._text = ""
+        """From `settled` on."""
+        self._is_last = False
+        self._work_left = 100_000
         self._furthest = 0
+        self._passed: set[int] = set()
+        """Where a reading has finished an argument."""
+        matcher = compiled.matcher()
+        assert isinstance(matcher, ByteMatcher)
+        whole = (self._object, True) if style.key_close else (self._value, None, style.close)
+        steps = [(self._end,), (self._literal, style.close), whole, (self._literal, style.open)]
+        self._readings = [_Reading(steps, matcher)]
+        """The preferred one is the last."""
 
-    def parse(self, start: int, *, whole: bool) -> tuple[dict[str, Any], int]:
-        style = self._style
-        try:
-            for opened in self._literal(_State(start, 0), style.open):
-                for read in (
-                    self._object(opened) if style.key_close else self._value(opened, None, style.close)
-                ):
-                    for end in self._literal(read, style.close):
-                        if self._matcher.is_complete and (not whole or end.at == len(self._text)):
-                            return json.loads(self._json), end.at
-        except RecursionError:
-            raise ValueError("the arguments nest too deeply for Python's stack") from None
-        excerpt = self._text[max(start, self._furthest) :][:40]
-        raise ValueError(f"the arguments do not fit their schema and style, near {excerpt!r}")
+    def feed(self, text: str, *, is_last: bool = False) -> str:
+        """The JSON that has become certain. Raises `ValueError` if no values fit."""
+        self._text += text
+        self._is_last = is_last
+        self._work_left += _PASSES * (1 + len(text))
+        self._advance()
+        if not self._readings:
+            excerpt = self._text[self._furthest :][:40]
+            raise ValueError(f"the arguments are unfinished or do not fit their schema, near {excerpt!r}")
+        if len(self._readings) > 1:
+            return ""
+        (reading,) = self._readings
+        certain, self.is_done = "".join(reading.json), not reading.steps
+        self.settled += reading.at
+        self._text, reading.at, reading.json = self._text[reading.at :], 0, []
+        self._furthest, self._passed = 0, set()
+        return certain
 
-    def _write(self, state: _State, piece: str, at: int) -> Iterator[_State]:
+    def _advance(self) -> None:
+        pending = self._readings
+        waiting: list[_Reading] = []
+        while pending and len(waiting) < _MOST_AT_ONCE:
+            reading = pending.pop()
+            if not reading.steps:
+                pending = [reading]
+                break
+            step, *arguments = reading.steps[-1]
+            start = reading.at
+            ways = step(reading, *arguments)
+            self._work_left -= 1 + (reading.at - start) // 16
+            if self._work_left < 0:
+                raise ValueError("the arguments have too many readings that do not fit their schema")
+            self._furthest = max(self._furthest, reading.at)
+            if ways is None:
+                waiting += [] if self._is_last else [reading]
+                continue
+            reading.steps.pop()
+            for number, steps in reversed(list(enumerate(ways))):
+                pending.append(reading.copy() if number else reading)
+                pending[-1].steps += reversed(steps)
+        self._readings = pending + waiting[::-1]
+
+    def _write(self, reading: _Reading, piece: str, at: int | None = None) -> _Ways:
         data = piece.encode(errors="surrogatepass")
-        self._work_left -= 1 + len(data)
-        if self._work_left < 0:
-            raise ValueError("the arguments have too many readings that do not fit their schema")
-        self._matcher.rollback(len(self._json) - state.written)
-        del self._json[state.written :]
-        for count, byte in enumerate(data):
-            if not self._matcher.accept_token(byte):
-                self._matcher.rollback(count)
-                self._work_left += len(data) - count
-                return
-        self._json += data
-        yield _State(at, len(self._json))
+        if data and reading.matcher.accept_bytes(data) < len(data):
+            return []
+        reading.json.append(piece)
+        reading.at = reading.at if at is None else at
+        return _DONE
 
-    def _literal(self, state: _State, literal: str, *, spaced: bool = False) -> Iterator[_State]:
-        """With `spaced`, whitespace may come before it, beside any of its own."""
-        at = state.at
-        if spaced:
-            at = max(at, self._skip(at) - len(literal) + len(literal.lstrip(WHITESPACE)))
-        if self._text.startswith(literal, at):
-            self._furthest = max(self._furthest, at + len(literal))
-            yield _State(at + len(literal), state.written)
+    def _sign(self, reading: _Reading, sign: str, at: int | None = None) -> _Ways:
+        """A sign of JSON, spaced as `json.dumps` does."""
+        ways = self._write(reading, sign, at)
+        reading.json += " " if sign in (",", ":") else ""
+        return ways
 
-    def _unescape(self, key: str) -> str:
-        chars = {escape: char for char, escape in self._style.key_escapes}
-        return re.sub("|".join(map(re.escape, chars)), lambda match: chars[match[0]], key) if chars else key
+    def _literal(self, reading: _Reading, literal: str, spaced: bool = False) -> _Ways:
+        """With `spaced`, any whitespace may come before it in place of its own."""
+        pattern = GAP + literal.lstrip(WHITESPACE) if spaced and literal.strip(WHITESPACE) else literal
+        end = match(pattern, self._text, reading.at)
+        if end < 0:
+            return None if end == UNDECIDED else []
+        reading.at = end
+        return _DONE
 
-    def _skip(self, at: int) -> int:
-        match = _SPACE.match(self._text, at)
-        return match.end() if match else at
+    def _sees(self, patterns: Sequence[str], at: int) -> bool | None:
+        """Whether one of them stands at an offset. None if that is not known yet."""
+        ends = [match(pattern, self._text, at) for pattern in patterns]
+        return max(ends) >= 0 or (None if UNDECIDED in ends and not self._is_last else False)
 
-    def _list(
-        self, state: _State, brackets: str, element: Callable[[_State, bool], Iterator[_State]], spaced: bool
-    ) -> Iterator[_State]:
-        """As many elements as there can be, then fewer. `element` is told whether it is the first."""
-        for opened in self._write(state, brackets[0], state.at):
-            stack = [(opened, element(opened, True))]
-            while stack:
-                before, elements = stack[-1]
-                if (after := next(elements, None)) is not None:
-                    stack.append((after, element(after, False)))
-                    continue
-                stack.pop()
-                for end in reversed(range(before.at, (self._skip(before.at) if spaced else before.at) + 1)):
-                    yield from self._write(before, brackets[1], end)
+    def _end(self, reading: _Reading) -> _Ways:
+        if not reading.matcher.is_complete:
+            return []
+        visible = skip_space(self._text, reading.at)
+        if visible == len(self._text):
+            return None if not self._is_last else _DONE if not all(map(str.strip, self._closers)) else []
+        for closer in filter(None, self._closers):
+            start = max(reading.at, visible - len(closer) + len(closer.lstrip(WHITESPACE)))
+            if (is_seen := self._sees([closer], start)) is not False:
+                return self._write(reading, "", start) if is_seen else None
+        return []
 
-    def _object(self, state: _State) -> Iterator[_State]:
-        return self._list(state, "{}", self._argument, self._style.spaced)
+    def _object(self, reading: _Reading, is_whole: bool) -> _Ways:
+        return self._write(reading, "{") and [[(self._members, True, is_whole)]]
 
-    def _argument(self, state: _State, is_first: bool) -> Iterator[_State]:
-        style, text = self._style, self._text
-        for separated in self._literal(state, "" if is_first else style.separator, spaced=style.spaced):
-            for opened in self._literal(separated, style.key_open, spaced=style.spaced):
-                end = text.find(style.key_close, opened.at)
-                key = text[opened.at : end]
-                if end < 0 or (not style.key_open and key[:1] in CLOSERS):
-                    return
-                closer = style.value_close
-                closer += "" if style.after_closing_key is None else key + style.after_closing_key
-                piece = f"{'' if is_first else ','}{encode_basestring(self._unescape(key))}:"
-                for keyed in self._write(opened, piece, end + len(style.key_close)):
-                    yield from self._tagged(keyed, closer, spaced="keys" in style.padded)
-
-    def _item(self, state: _State, is_first: bool) -> Iterator[_State]:
+    def _members(self, reading: _Reading, is_first: bool, is_whole: bool) -> _Ways:
+        """One more argument, or else the end of the object."""
         style = self._style
-        for opened in self._literal(state, style.item_open, spaced="items" in style.padded):
-            for separated in self._write(opened, "" if is_first else ",", opened.at):
-                yield from self._tagged(separated, style.item_close, spaced=False)
+        if is_whole and self._is_loose and not is_first:
+            if reading.at in self._passed:  # a better reading has come here, and can do all that this one can
+                return []
+            self._passed.add(reading.at)
+        opening = [(self._literal, it, True) for it in ("" if is_first else style.separator, style.key_open)]
+        comma = [] if is_first else [(self._sign, ",")]
+        argument = [*opening, *comma, (self._key, style.key_close, 0), (self._members, False, is_whole)]
+        return [argument, [(self._write, "}")]]
 
-    def _tagged(self, state: _State, closer: str, *, spaced: bool) -> Iterator[_State]:
+    def _key(self, reading: _Reading, closer: str, searched: int, is_nested: bool = False) -> _Ways:
+        """A key and its value. Where no literal opens it, it may hold the colon that ends it."""
+        style, text = self._style, self._text
+        is_opened = bool(style.key_open) and not is_nested
+        start = reading.at if is_opened else skip_space(text, reading.at)
+        end = text.find(closer, start + searched)
+        key = text[start : len(text) if end < 0 else end]
+        if not is_opened and (key[:1] in tuple(CLOSERS) or "\n" in key.rstrip(WHITESPACE)):
+            return []
+        if searched and re.search(r'[",{}\[<]', key):
+            return []
+        if end < 0:
+            return None
+        chars = {escape: char for char, escape in style.key_escapes}
+        name = re.sub("|".join(map(re.escape, chars)), lambda it: chars[it[0]], key) if chars else key
+        piece = encode_basestring(name if is_opened else name.rstrip(WHITESPACE))
+        value_close = style.value_close
+        value_close += "" if style.after_closing_key is None else key + style.after_closing_key
+        value = [] if is_nested else [(self._tagged, value_close, "keys" in style.padded)]
+        own = [(self._write, piece), (self._sign, ":", end + len(closer)), *value]
+        longer = [(self._key, closer, end + 1 - start, is_nested)]
+        return [own, longer] if closer == ":" and not is_opened else [own]
+
+    def _items(self, reading: _Reading, is_first: bool) -> _Ways:
+        style = self._style
+        opening = (self._literal, style.item_open, True)
+        item = [opening, (self._sign, "" if is_first else ","), (self._tagged, style.item_close, False)]
+        return [[*item, (self._items, False)], [(self._write, "]")]]
+
+    def _tagged(self, reading: _Reading, closer: str, spaced: bool) -> _Ways:
         style = self._style
         literals: dict[str, set[str]] = {}
         for type_, literal in style.types:
             literals.setdefault(literal, set()).add("number" if "integer" in type_ else type_)
-        for literal in literals or [""]:
-            for opened in self._literal(state, literal + style.value_open, spaced=spaced):
-                for read in self._value(opened, literals.get(literal), closer):
-                    yield from self._literal(read, closer, spaced="values" in style.padded)
+        return [
+            [
+                (self._literal, literal + style.value_open, spaced),
+                (self._value, literals.get(literal), closer),
+                (self._literal, closer, True),
+            ]
+            for literal in literals or [""]
+        ]
 
-    def _value(self, state: _State, types: set[str] | None, closer: str) -> Iterator[_State]:
+    def _value(self, reading: _Reading, types: set[str] | None, closer: str) -> _Ways:
         """A VALUE of one of these types, or of any."""
         style = self._style
-        padded = state._replace(at=self._skip(state.at)) if "values" in style.padded else state
-        piece, end = self._bracketed(padded.at)
-        type_ = _TYPES.get(piece[:1], "number")
-        is_own = (type_ == "string" and style.raw_strings) or (piece[:1] in "[{" and "tags" in style.values)
-        if piece and not is_own and (types is None or type_ in types):
-            yield from self._write(state, piece, end)
-        if "tags" in style.values:
-            if types is None or "array" in types:
-                yield from self._list(padded, "[]", self._item, "items" in style.padded)
-            if types is None or "object" in types:
-                yield from self._object(padded)
+        ways: list[list[_Step]] = [[(self._token, "", "", types)]]
+        if "tags" in style.values and (types is None or "array" in types):
+            ways.append([(self._write, "["), (self._items, True)])
+        if "tags" in style.values and (types is None or "object" in types):
+            ways.append([(self._object, False)])
         if style.raw_strings and (types is None or "string" in types):
-            for string, end in self._raw(state.at, closer):
-                trimmed = string.strip(WHITESPACE) if "strings" in style.padded else string
-                for one in dict.fromkeys([string, trimmed]):
-                    yield from self._write(state, encode_basestring(one), end)
+            ways.append([(self._raw, closer, False)])
+            ways += [[(self._raw, closer, True)]] if "strings" in style.padded else []
+        return ways
 
-    def _raw(self, at: int, closer: str) -> Iterator[tuple[str, int]]:
-        """A raw string and the offset after it. Only a grammar in a string can spell its end and go on."""
-        text, quote = self._text, self._style.quote
-        start = at + len(quote)
-        end = text.find(quote or closer, start) if text.startswith(quote, at) else -1
-        while end >= 0 and (self._has_grammars or text.find(self._style.string_end, start, end) < 0):
-            self._work_left -= (end - start) // 16
-            yield text[start:end], end + len(quote)
-            end = text.find(quote or closer, end + 1) if self._has_grammars else -1
+    def _token(self, reading: _Reading, brackets: str, last: str, types: set[str] | None = None) -> _Ways:
+        """The next token of a value in JSON, Python or bare JSON. `last` is the sign before it, if any."""
+        style, text, is_bare = self._style, self._text, "bare" in self._style.values
+        at = skip_space(text, reading.at) if brackets or "values" in style.padded else reading.at
+        char = text[at : at + 1]
+        if not char:
+            return None
+        is_sign = char in "[{" or bool(brackets and char in "]},:")
+        if brackets and not last and char not in "]},:":
+            return []
+        if is_bare and brackets[-1:] == "{" and last in ("{", ",") and char != "}":
+            return [[(self._key, ":", 0, True), (self._token, brackets, ":")]]
+        if not is_sign and char not in "\"'" and _SCALAR_SO_FAR.match(text, at) and not self._is_last:
+            return None
+        scalar = None if is_sign else _SCALAR.match(text, at)
+        piece = char if is_sign else _JSON_WORDS.get(scalar[0], scalar[0]) if scalar else '"'
+        type_ = _TYPES.get(piece[0], "number")
+        is_own = (type_ == "string" and style.raw_strings) or (is_sign and "tags" in style.values)
+        if not brackets and (is_own or (types is not None and type_ not in types)):
+            return []
+        has_python = "python" in style.values
+        first: _Step
+        if is_sign:
+            brackets = brackets + char if char in "[{" else brackets[:-1] if char in "]}" else brackets
+            first = (self._sign, char, at + 1)
+        elif scalar:
+            if piece != scalar[0] and not (has_python or (style.python_words and (is_bare or not brackets))):
+                return []
+            first = (self._write, piece, scalar.end())
+        elif is_bare:
+            reading.at, first = at, (self._raw, "", False)
+        elif char == '"' or (char == "'" and has_python):
+            if not self._write(reading, '"', at + 1):
+                return []
+            first = (self._quoted, char)
+        else:
+            return []
+        after = [(self._token, brackets, char if char in "[{,:" and is_sign else "")]
+        return [[first, *after] if brackets else [first]]
 
-    def _bracketed(self, at: int) -> tuple[str, int]:
-        """A value in JSON, Python or bare JSON, as compact JSON (empty if there is none), and its end."""
-        text, is_bare = self._text, "bare" in self._style.values
-        pieces: list[str] = []
-        brackets: list[str] = []
-        while brackets or not pieces:
-            at = self._skip(at) if brackets else at
-            char = text[at : at + 1]
-            is_key = brackets[-1:] == ["{"] and pieces[-1] in ("{", ",") and char != "}"
-            if is_bare and is_key:
-                end = text.find(":", at)
-                piece = encode_basestring(self._unescape(text[at:end].rstrip(WHITESPACE)))
-            elif char in ("[", "{") or (brackets and char in ("]", "}", ",", ":")):
-                piece, end = char, at + 1
-                brackets[len(brackets) - (char in "]}") :] = char if char in "[{" else ""
-            elif match := _SCALAR.match(text, at):
-                piece, end = _JSON_WORDS.get(match[0], match[0]), match.end()
-                end = end if piece == match[0] or self._has_python_words(bool(brackets)) else -1
-            elif is_bare:
-                string, end = next(self._raw(at, ""), ("", -1))
-                piece = encode_basestring(string)
-            else:
-                piece, end = self._quoted(at)
-            if end < 0 or (pieces and pieces[-1][-1] not in "[{,:" and piece not in ("]", "}", ",", ":")):
-                return "", at
-            pieces.append(piece)
-            at = end
-        return "".join(pieces), at
+    def _quoted(self, reading: _Reading, quote: str) -> _Ways:
+        is_json = quote == '"' and "json" in self._style.values
+        string, end, is_whole = read_quoted(self._text, reading.at, quote, is_json=is_json)
+        ways = self._write(reading, encode_basestring(string)[1 : None if is_whole else -1], end)
+        return ways if is_whole or not ways else None
 
-    def _has_python_words(self, is_nested: bool) -> bool:
+    def _raw(self, reading: _Reading, closer: str, is_trimmed: bool) -> _Ways:
+        """The start of a raw string, which says what ends it."""
         style = self._style
-        return "python" in style.values or (style.python_words and (not is_nested or "bare" in style.values))
+        opener, wrapped = style.wrapper or ("", "")
+        is_wrapped = bool(opener) and self._sees([opener], reading.at)
+        has_margin = bool(style.margin) and self._sees([style.margin], reading.at)
+        if is_wrapped is None or has_margin is None:
+            return None
+        if is_trimmed and skip_space(self._text, reading.at) == len(self._text):
+            return None
+        reading.at = skip_space(self._text, reading.at) if is_trimmed else reading.at
+        lead = opener if is_wrapped else style.margin if has_margin else style.quote
+        own = wrapped if is_wrapped else style.quote  # the part of its end that belongs to the string
+        end = style.quote or own + closer
+        return [[(self._literal, lead), (self._write, '"'), (self._raw_text, end, own, is_trimmed, 0)]]
 
-    def _quoted(self, at: int) -> tuple[str, int]:
-        if match := _QUOTED.match(self._text, at):
-            for decode in (json.loads, ast.literal_eval)[: 1 + ("python" in self._style.values)]:
-                try:
-                    return encode_basestring(decode(match[0])), match.end()
-                except (ValueError, SyntaxError):
-                    continue
-        return "", -1
+    def _raw_text(self, reading: _Reading, end: str, own: str, is_trimmed: bool, skipped: int) -> _Ways:
+        style, text = self._style, self._text
+        followers = [GAP + follower for follower in style.followers]
+        found, is_end = text.find(end, reading.at + skipped), None
+        while found >= 0 and (is_end := not followers or self._sees(followers, found + len(end))) is False:
+            found = text.find(end, found + 1)
+        stop = found if found >= 0 else max(reading.at, start_of_partial(text, [end]))
+        string = text[reading.at : stop]
+        string = string.rstrip(WHITESPACE) if is_trimmed else string.removesuffix(style.margin)
+        ways = self._write(reading, encode_basestring(string)[1:-1], reading.at + len(string))
+        if not (ways and is_end):
+            return ways and None
+        finish = [(self._write, '"', stop + len(own))]
+        further = [(self._raw_text, end, own, is_trimmed, stop + 1 - reading.at)]
+        return [finish, further] if self._has_grammars else [finish]  # only a grammar can spell its end

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import ConstraintError
 from .declarations import read_tool
-from .formats import Format, FormatError, Stage
+from .formats import PLAIN, Format, FormatError, Stage
 from .habits import with_habits
-from .learning import find_manner, learn
+from .learning import find_manner, learn, learn_frame
 from .named import FALLBACK, NAMED
 from .parsing import ReplyParser
 from .probes import KEYS, NAMES, Manner, Prober, listed
 from .templates import Template, template_of
-from .turn import turn_for
+from .turn import Turn
 
+_T = TypeVar("_T")
 _MOST_KEPT = 256
 _CHECKS: tuple[list[dict[str, Any]], ...] = (
     [{KEYS[0]: "two words, é", KEYS[1]: -12}],
@@ -35,19 +37,16 @@ class Abilities(NamedTuple):
     """Why the model has no format, not even the fallback."""
 
 
-_known: dict[Hashable, Abilities] = {}
+_known: dict[Hashable, Any] = {}
+"""What has been learned of the latest templates. It holds no tokenizer."""
 
 
+@cache
 def named_format(name: str) -> Format:
     if name not in NAMED:
         raise ConstraintError(f"no tool format is called {name!r:.60}; the names are {', '.join(NAMED)}")
-    template = NAMED[name].template(name)
-    if name not in _known:
-        prober = Prober(template, Manner())
-        _known[name] = Abilities(False, with_habits(learn(prober, prober), ""))
-    format = _known[name].format
-    assert format is not None
-    return format
+    prober = Prober(NAMED[name].template(name), Manner())
+    return with_habits(learn(prober, prober), "")
 
 
 def tokenizer_format(tokenizer: Any, options: Mapping[str, Any]) -> Format:
@@ -61,16 +60,32 @@ def tokenizer_format(tokenizer: Any, options: Mapping[str, Any]) -> Format:
 
 
 def abilities(tokenizer: Any, options: Mapping[str, Any]) -> Abilities:
+    return _learned(_study, tokenizer, options) or Abilities(False, None)
+
+
+def frame_of(tokenizer: Any, options: Mapping[str, Any]) -> Format:
+    """The format of a turn without tools."""
+    return _learned(_study_frame, tokenizer, options) or PLAIN
+
+
+def _learned(
+    study: Callable[[Template, Template], _T], tokenizer: Any, options: Mapping[str, Any]
+) -> _T | None:
+    """`study` takes the template, and the same with its reasoning switched on."""
     template = template_of(tokenizer, options)
     if template is None:
-        return Abilities(False, None)
-    found = _known.get(template.key)
+        return None
+    found: _T | None = _known.get((study, template.key))
     if found is None:
         if len(_known) >= _MOST_KEPT:
             _known.clear()
         thinking = template_of(tokenizer, {**options, "enable_thinking": True, "thinking": True}) or template
-        found = _known[template.key] = _study(template, thinking)
+        found = _known[study, template.key] = study(template, thinking)
     return found
+
+
+def _study_frame(template: Template, thinking: Template) -> Format:
+    return with_habits(learn_frame(template, thinking), template.source)
 
 
 def _study(template: Template, thinking: Template) -> Abilities:
@@ -92,22 +107,19 @@ def _study(template: Template, thinking: Template) -> Abilities:
 
 def _check(format: Format, prober: Prober) -> None:
     """Calls that the format was not learned from must read back as they went in."""
-    is_parallel = any(link.source == link.target for link in format.links)
+    is_parallel = any(link.source == link.target == 0 for link in format.links)
     bare = format.after("")
     for calls in _CHECKS:
         if len(calls) > 1 and not is_parallel:
             continue
-        tools = {
-            name: read_tool(listed(values)[at], at)
-            for at, (name, values) in enumerate(zip(NAMES, calls, strict=False))
-        }
-        turn = turn_for(bare, tuple(tools), False)
+        tools = tuple(read_tool(listed(values)[at], at) for at, values in enumerate(calls))
+        turn = Turn(bare, tools, NAMES)
         text = prober.turn(calls) or ""
         # The tail begins with the turn's header, so each place at which a first call can begin is tried.
-        leads = {link.text for link in turn.links if link.source is Stage.START and link.target == 0}
+        leads = {link.text for link in bare.links if link.source is Stage.START and link.target == 0}
         starts = {at for lead in leads for at in range(len(text)) if text.startswith(lead, at)}
         for start in sorted(starts):
-            parser = ReplyParser(turn, tools)
+            parser = ReplyParser(turn)
             try:
                 parser.feed(text[start:])
                 parser.close()

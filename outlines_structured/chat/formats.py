@@ -55,6 +55,8 @@ class Link(NamedTuple):
     source: State
     text: str
     target: State
+    is_lapse: bool = False
+    """Whether it lacks the marker that opens a call, which the template has and a model may forget."""
 
 
 class Reasoning(NamedTuple):
@@ -100,11 +102,27 @@ class Format:
         first = [link for link in self.links if link.source is Stage.START]
         return [*(link for link in first if not link.text.lstrip().startswith(markers)), *later]
 
+    @property
+    def may_begin_with_content(self) -> bool:
+        """Whether nothing has to be written before it."""
+        first = (link for link in self.open_links() if link.source is Stage.START)
+        return any(link.target is Stage.CONTENT and not link.text.strip() for link in first)
+
     def slot_pattern(self, slot: Slot) -> str:
         """The regex of an id or an index."""
         if slot is Slot.INDEX:
             return "[0-9]{1,4}"
         return "[A-Za-z0-9]{9}" if self.ids == "nine" else r"[A-Za-z0-9_.:\-]{1,64}"
+
+
+PLAIN = Format((Link(Stage.START, "", Stage.CONTENT), Link(Stage.CONTENT, "", Stage.END)), (), None)
+"""A turn that is its content and nothing else."""
+
+
+def thinking_format(opener: str, closer: str) -> Format:
+    """A plain turn that may begin with reasoning between two markers."""
+    links = Link(Stage.START, opener, Stage.REASONING), Link(Stage.REASONING, f"{closer}\n\n", Stage.CONTENT)
+    return Format((*PLAIN.links, *links), (), None, Reasoning(opener, closer))
 
 
 class FormatError(Exception):

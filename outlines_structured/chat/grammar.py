@@ -1,86 +1,76 @@
-"""A turn as a composed constraint, in which each tool's arguments stand once."""
+"""The parts of a turn as composed constraints. Each tool's arguments stand once."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from ..constraints import Concat, Constraint, OneOf, Regex, Repeat
+from ..constraints import Concat, OneOf, Regex, Repeat
 from ..constraints.composition import Part
-from ..constraints.turns import Prose
+from ..constraints.turns import GAP, Prose, Spaced
 from .declarations import Tool
-from .formats import Format, Slot, Stage, State
-from .turn import TEXTS, Turn
+from .formats import Slot, Stage, State
+from .syntax import Syntax
 
-
-def turn_constraint(
-    turn: Turn,
-    tools: Sequence[Tool],
-    *,
-    required: bool,
-    parallel: bool,
-    answer: Part | None,
-    reasoning: int | None,
-) -> Constraint:
-    """`tools` may be called. `reasoning` is the most tokens that the reasoning may take."""
-    branches: list[Part] = []
-    for shape in range(len(turn.format.shapes)) if tools else ():
-        call = OneOf(*(_call(turn.format, shape, tool) for tool in tools))
-        separators = turn.texts(shape, shape) if parallel else []
-        calls = Repeat(call, separator=_one_of(separators)) if separators else call
-        lead = _paths_to(turn, shape, reasoning, not required)
-        if lead is not None:
-            branches.append(Concat(lead, calls, _ending(turn, shape)))
-    if not required:
-        content = _prose(turn, Stage.CONTENT) if answer is None else answer
-        lead = _paths_to(turn, Stage.CONTENT, reasoning, False)
-        branches.append(Concat(lead, content, _ending(turn, Stage.CONTENT)))
-    return OneOf(*branches)
+_LONGEST_PREAMBLE = 256
+"""In tokens, beside a constrained answer: the turn cannot end in it, so a model might ramble for ever."""
 
 
 @lru_cache(maxsize=512)
-def _paths_to(turn: Turn, target: State, reasoning: int | None, preamble: bool) -> Part | None:
+def paths_to(syntax: Syntax, target: State, budget: int | None, preamble: bool) -> Part | None:
     """All that can be written before the target. None if there is no way to it."""
-    paths: list[Part] = list(turn.texts(Stage.START, target))
-    sources = [Stage.REASONING] if reasoning != 0 or not paths else []
-    for source in (*sources, *([Stage.PREAMBLE] if preamble else [])):
-        texts = turn.texts(source, target)
-        if texts and (lead := _paths_to(turn, source, reasoning, False)) is not None:
-            text = _prose(turn, source, reasoning if source is Stage.REASONING else None)
-            paths.append(Concat(lead, text, _one_of(texts)))
+    paths: list[Part] = [_literals(texts)] if (texts := syntax.texts(Stage.START, target)) else []
+    openers, closers = syntax.texts(Stage.START, Stage.REASONING), syntax.texts(Stage.REASONING, target)
+    if openers and closers and (budget != 0 or not paths):
+        thought: Part = prose_of(syntax, Stage.REASONING, budget)
+        if (again := syntax.texts(Stage.REASONING, Stage.REASONING)) and budget is None:
+            thought = Repeat(thought, separator=_literals(again))
+        closers += (cue.link.text for cue in syntax.late_calls if cue.link.target == target)
+        paths.append(Concat(_literals(openers), thought, _literals(closers)))
+    texts = syntax.texts(Stage.PREAMBLE, target) if preamble else []
+    if texts and (lead := paths_to(syntax, Stage.PREAMBLE, budget, False)) is not None:
+        most = None if syntax.content == "prose" else _LONGEST_PREAMBLE
+        paths.append(Concat(lead, prose_of(syntax, Stage.PREAMBLE, most), _literals(texts)))
     return _one_of(paths) if paths else None
 
 
 @lru_cache(maxsize=512)
-def _ending(turn: Turn, source: State) -> Part:
-    endings: list[Part] = list(turn.texts(source, Stage.END))
-    if texts := turn.texts(source, Stage.AFTERWORD):
-        endings.append(Concat(_one_of(texts), _prose(turn, Stage.AFTERWORD), _ending(turn, Stage.AFTERWORD)))
-    return _one_of(endings)
+def ending_of(syntax: Syntax, source: State) -> Part:
+    ending = _literals(syntax.texts(source, Stage.END))
+    if not (texts := syntax.texts(source, Stage.AFTERWORD)):
+        return ending
+    afterword = prose_of(syntax, Stage.AFTERWORD)
+    return OneOf(ending, Concat(_literals(texts), afterword, ending_of(syntax, Stage.AFTERWORD)))
 
 
-def _prose(turn: Turn, stage: Stage, max_tokens: int | None = None) -> Prose:
-    assert stage in TEXTS
+def prose_of(syntax: Syntax, stage: Stage, max_tokens: int | None = None) -> Prose:
     if stage is Stage.REASONING:
-        return Prose(turn.triggers[stage], (), turn.false_starts[stage], max_tokens)
+        return Prose(syntax.triggers[stage], (), syntax.false_starts[stage], max_tokens)
     # A preamble and an answer begin alike, so they are one terminal.
     alike = (stage,) if stage is Stage.AFTERWORD else (Stage.PREAMBLE, Stage.CONTENT)
-    starts = {text for one in alike for text in turn.false_starts[one]} - {*turn.triggers[stage]}
-    return Prose(turn.triggers[stage], turn.strays, tuple(sorted(starts)))
+    starts = {text for one in alike for text in syntax.false_starts[one]} - {*syntax.triggers[stage]}
+    return Prose(syntax.triggers[stage], syntax.strays, tuple(sorted(starts)), max_tokens)
 
 
-def _call(format: Format, shape: int, tool: Tool) -> Concat:
-    parts: list[Part] = []
-    for piece in format.shapes[shape]:
-        part: Part
-        if piece is Slot.NAME:
-            part = tool.name
-        elif piece is Slot.ARGUMENTS:
-            part = tool.constraint(format.style)
-        else:
-            part = Regex(format.slot_pattern(piece)) if isinstance(piece, Slot) else _one_of(piece)
-        parts.append(part)
-    return Concat(*parts)
+def calls_of(syntax: Syntax, shape: int, tools: Sequence[Tool], *, parallel: bool) -> Part:
+    format = syntax.format
+    shared = {
+        piece: Regex(format.slot_pattern(piece)) if isinstance(piece, Slot) else _literals(piece)
+        for piece in syntax.shapes[shape]
+        if piece not in (Slot.NAME, Slot.ARGUMENTS)
+    }
+
+    def call_to(tool: Tool) -> Part:
+        parts = shared | {Slot.NAME: tool.name, Slot.ARGUMENTS: tool.constraint(format.style)}
+        return Concat(*(parts[piece] for piece in syntax.shapes[shape]))
+
+    call = OneOf(*map(call_to, tools))
+    separators = syntax.texts(shape, shape) if parallel else []
+    return Repeat(call, separator=_literals(separators)) if separators else call
+
+
+def _literals(patterns: Iterable[str]) -> Part:
+    return _one_of(Spaced(pattern) if GAP in pattern else pattern for pattern in patterns)
 
 
 def _one_of(parts: Iterable[Part]) -> Part:

@@ -11,16 +11,15 @@ import re
 from collections.abc import Iterable
 from itertools import product
 
-from .formats import MARKER, Format, FormatError, Link, Reasoning, Shape, Slot, Stage, State, trigger
+from .formats import MARKER, PLAIN, Format, FormatError, Link, Reasoning, Shape, Slot, Stage, State, trigger
 from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, Manner, Prober, common_start
-from .styles import PLAIN, is_python_dict, learn_style
+from .styles import ONE_ARGUMENT, is_python_dict, learn_style
 from .templates import Template
 
 _THOUGHT, _CONTENT, _CALL = "\ue004", "\ue005", "\ue006"
 _SLOTS = "".join(slot.value for slot in Slot)
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
 _THINK_CLOSER = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]")
-_GAPS = ("", "\n", "\n\n")
 _LONGEST_OPENING = 80
 
 
@@ -32,8 +31,8 @@ def find_manner(template: Template) -> Prober | None:
             prober = Prober(
                 template, Manner(as_text, no_content, "any" if ids == "any" else "named", followed)
             )
-            text = prober.turn([PLAIN]) or ""
-            if NAMES[0] in text and next(iter(PLAIN.values())) in text:
+            text = prober.turn([ONE_ARGUMENT]) or ""
+            if NAMES[0] in text and next(iter(ONE_ARGUMENT.values())) in text:
                 if not is_python_dict(text):  # which a template prints that expects JSON text
                     return prober
                 shown.append(prober)
@@ -47,69 +46,101 @@ def learn(prober: Prober, thinking: Prober) -> Format:
     return _Learner(prober, thinking).format()
 
 
+def learn_frame(template: Template, thinking: Template) -> Format:
+    """What stands around the content of a turn without tools. `PLAIN` if nothing can be explained."""
+    manner = Manner(has_tools=False)
+    try:
+        return _Learner(Prober(template, manner), Prober(thinking, manner)).frame()
+    except FormatError:
+        return PLAIN
+
+
 class _Learner:
     def __init__(self, prober: Prober, thinking: Prober) -> None:
         self._prober = prober
         self._thinking = thinking
-        self._style, self._arguments = learn_style(prober)
         self._indices: list[str] = []
         self._key = _REASONING_KEYS[0]
         self._prompt = prober.tail([], prompt=True) or ""
 
+    def frame(self) -> Format:
+        turns, head, opening = self._turns()
+        links, reasoning = self._explain(turns, head, opening)
+        if opening.strip() and reasoning is None and not all(turn.startswith(opening) for turn in turns):
+            raise FormatError("its prompt does not end as an assistant's turn begins")
+        ending = Link(Stage.CONTENT, "", Stage.END)
+        return Format(tuple(dict.fromkeys([*links, ending])), (), None, reasoning).after(self._prompt)
+
     def format(self) -> Format:
         prober, manner = self._prober, self._prober.manner
-        tails = self._tails()
-        head, opening = self._head(tails)
-        turns = [self._abstract(tail[len(head) :]) for tail in tails if tail.startswith(head)]
+        style, arguments = learn_style(prober)
+        turns, head, opening = self._turns()
+        turns = [arguments.sub(Slot.ARGUMENTS.value, turn) for turn in turns]
         self._find_indices(turns)
         turns = [self._with_indices(turn) for turn in turns]
         core = re.search(f"[{_SLOTS}].*[{_SLOTS}]", turns[0], re.DOTALL)
         if core is None or core[0].count(Slot.ARGUMENTS.value) != 1 or Slot.NAME.value not in core[0]:
             raise FormatError("it does not write a call as its name and, once, its arguments")
-        paths = [_path(turn.replace(core[0], _CALL)) for turn in turns]
-        links, reasoning = self._with_reasoning(self._with_ends(_links(paths)), head, opening)
-        if not (reasoning and (reasoning.opener in opening or reasoning.closer in opening)):
-            links = [
-                it._replace(text=it.text.removeprefix(opening)) if it.source is Stage.START else it
-                for it in links
-            ]
-        if not any(link.target is Stage.CONTENT for link in links):
-            raise FormatError(f"it renders no answer in prose ({prober.error})")
-        wants_nine = prober.turn([PLAIN], ids=["call_" + IDS[0] * 2]) is None
+        links, reasoning = self._explain([turn.replace(core[0], _CALL) for turn in turns], head, opening)
+        wants_nine = prober.turn([ONE_ARGUMENT], ids=["call_" + IDS[0] * 2]) is None
         return Format(
             tuple(dict.fromkeys(_with_preamble(links))),
             (_shape(core[0]),),
-            self._style,
+            style,
             reasoning,
             ids="nine" if wants_nine else manner.ids,
             arguments_as_text=manner.as_text,
             no_content=manner.no_content,
         ).after(self._prompt)
 
+    def _explain(self, turns: list[str], head: str, opening: str) -> tuple[list[Link], Reasoning | None]:
+        links, reasoning = self._with_reasoning(self._with_ends(_links(map(_path, turns))), head, opening)
+        if not (reasoning and (reasoning.opener in opening or reasoning.closer in opening)):
+            links = [
+                it._replace(text=it.text.removeprefix(opening)) if it.source is Stage.START else it
+                for it in links
+            ]
+        if not any(link.target is Stage.CONTENT for link in links):
+            raise FormatError(f"it renders no answer in prose ({self._prober.error})")
+        return links, reasoning
+
+    def _turns(self) -> tuple[list[str], str, str]:
+        """The model's own texts, with a character for each word of the probes, and the two of `_head`."""
+        tails = self._tails()
+        head, opening = self._head(tails)
+        return [_abstract(tail[len(head) :]) for tail in tails if tail.startswith(head)], head, opening
+
     def _tails(self) -> list[str]:
-        """A turn with one call comes first."""
-        turn = self._prober.turn
-        tails = [turn([PLAIN] * count) for count in (1, 2, 3)]
-        tails += [turn([PLAIN], None), turn([], CONTENT)]
+        """With tools, a turn with one call comes first."""
+        has_tools = self._prober.manner.has_tools
+
+        def turn(
+            count: int, content: str | None = "", prober: Prober = self._prober, **fields: str
+        ) -> str | None:
+            return (
+                prober.turn([ONE_ARGUMENT] * count, content, IDS, **fields)
+                if has_tools or not count
+                else None
+            )
+
+        tails = [turn(1), turn(2), turn(3), turn(1, None), turn(0, CONTENT)]
         thought: list[str | None] = []
         for prober, key in product((self._prober, self._thinking), _REASONING_KEYS):
             fields = {key: THOUGHT}
-            thought = [
-                prober.turn(calls, text, IDS, **fields) for calls, text in (([PLAIN], ""), ([], CONTENT))
-            ]
+            thought = [turn(1, "", prober, **fields), turn(0, CONTENT, prober, **fields)]
             if thought := [tail for tail in thought if tail and THOUGHT in tail]:
                 self._key = key
-                thought = [*thought, prober.turn([PLAIN], CONTENT, IDS, **fields)]
+                thought = [*thought, turn(1, CONTENT, prober, **fields)]
                 break
         # gpt-oss shows the content beside a call as reasoning.
-        beside = turn([PLAIN], CONTENT)
+        beside = turn(1, CONTENT)
         if beside and beside.replace(CONTENT, THOUGHT) not in thought:
             tails.append(beside)
         # A template may print None for a content that is None.
         return [
             tail
             for tail in (*tails, *thought)
-            if tail and tail.count("None") <= (tails[0] or "").count("None")
+            if tail and tail.count("None") <= (tails[0] or tail).count("None")
         ]
 
     def _head(self, tails: list[str]) -> tuple[str, str]:
@@ -124,12 +155,6 @@ class _Learner:
             if header:
                 return before + header, ""
         raise FormatError("its prompt does not end as an assistant's turn begins")
-
-    def _abstract(self, text: str) -> str:
-        text = self._arguments.sub(Slot.ARGUMENTS.value, text)
-        text = re.sub("|".join(NAMES), Slot.NAME.value, text)
-        text = re.sub("|".join(IDS), Slot.ID.value, text)
-        return text.replace(THOUGHT, _THOUGHT).replace(CONTENT, _CONTENT)
 
     def _find_indices(self, turns: list[str]) -> None:
         """An index is a number that goes up by one from call to call, in the same surroundings."""
@@ -189,7 +214,7 @@ class _Learner:
 
     def _next_marker(self, source: State) -> str:
         """Where a turn has no end of its own, the model stops with the marker that opens the next."""
-        calls, content = ([], CONTENT) if source is Stage.CONTENT else ([PLAIN], "")
+        calls, content = ([], CONTENT) if source is Stage.CONTENT else ([ONE_ARGUMENT], "")
         alone = self._prober.turn(calls, content) or ""
         followed = Prober(self._prober.template, self._prober.manner._replace(followed=True)).turn(
             calls, content
@@ -244,30 +269,27 @@ class _Learner:
             ).rstrip()
             or closer
         )
-        is_opened = self._prompt.rstrip().endswith(reasoning.opener)
         for link in first:
             skipped = empty.match(link.text)
             rest = link.text[skipped.end() :] if skipped else link.text
-            texts = [rest, *(gap + rest.lstrip() for gap in _GAPS)]
-            links += [
-                link,
-                *(link._replace(text=text) for text in texts if skipped or self._is_closed(closer)),
-            ]
-            if MARKER.fullmatch(bridge):
-                links += [Link(Stage.REASONING, bridge + text, link.target) for text in texts]
-            elif not any(out.target == link.target for out in leaving):
-                links.append(Link(Stage.REASONING, bridge + rest, link.target))
-            if is_opened and not skipped and link.target == 0 and MARKER.search(rest):
-                links.append(
-                    Link(Stage.REASONING, rest.lstrip(), 0)
-                )  # it renders calls with no closer before
-        return [*links, *later], reasoning
+            links += [link, link._replace(text=rest)] if skipped or self._is_closed(closer) else [link]
+            if MARKER.fullmatch(bridge) or not any(out.target == link.target for out in leaving):
+                # Where the template never shows the way on, most models leave an empty line.
+                gap = "" if leaving or skipped or rest else "\n\n"
+                links.append(Link(Stage.REASONING, bridge + gap + rest, link.target))
+        return [*leaving, *links, *later], reasoning
 
     def _is_closed(self, closer: str) -> bool:
         return closer in self._prober.template.source and bool(_THINK_CLOSER.fullmatch(closer))
 
 
 _TEXTS = (Stage.REASONING, Stage.PREAMBLE, Stage.CONTENT, Stage.AFTERWORD)
+
+
+def _abstract(text: str) -> str:
+    text = re.sub("|".join(NAMES), Slot.NAME.value, text)
+    text = re.sub("|".join(IDS), Slot.ID.value, text)
+    return text.replace(THOUGHT, _THOUGHT).replace(CONTENT, _CONTENT)
 
 
 def _is_pair(closer: str, text: str) -> bool:

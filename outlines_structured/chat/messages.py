@@ -93,7 +93,7 @@ def for_template(messages: list[Message], format: Format) -> list[Message]:
                 message["content"] = format.no_content
         if "tool_call_id" in message:
             message["tool_call_id"] = ids.get(message["tool_call_id"], message["tool_call_id"])
-    is_parallel = any(link.source == link.target for link in format.links)
+    is_parallel = any(link.source == link.target == 0 for link in format.links)
     return messages if is_parallel else _one_call_each(messages)
 
 

@@ -29,6 +29,7 @@ class Manner(NamedTuple):
     ids: Literal["any", "named"] = "any"
     followed: bool = False
     """Whether it shows the calls only in a message that is not the last."""
+    has_tools: bool = True
 
 
 class Prober:
@@ -42,7 +43,9 @@ class Prober:
         """What the template writes after the user's words. None if it raises."""
         try:
             text = self.template.render(
-                [{"role": "user", "content": USER}, *messages], tools or listed({}), prompt
+                [{"role": "user", "content": USER}, *messages],
+                (tools or listed({})) if self.manner.has_tools else None,
+                prompt,
             )
         except Exception as error:  # a template is a program, and may raise anything
             self.error = f"{type(error).__name__}: {error}"
@@ -101,7 +104,7 @@ def listed(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def common_start(*texts: str) -> str:
-    """It splits no marker and no word."""
+    """What all the texts begin with, up to the last marker or word that they share whole."""
     return "".join(_common([_PIECE.findall(text) for text in texts]))
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from ..constraints.arguments import ArgumentStyle
 from ..errors import ConstraintError
-from .formats import FormatError
+from .formats import MARKER, FormatError
 from .probes import KEYS, NUMBERS, WORDS, Prober, common_end, common_start
 
-PLAIN = {KEYS[0]: WORDS[0]}
+ONE_ARGUMENT = {KEYS[0]: WORDS[0]}
 """The arguments of the calls from which the rest of a format is learned."""
 _JSON = re.compile(rf'\{{\s*"{KEYS[0]}"\s*:\s*"{WORDS[0]}"\s*\}}')
 _PYTHON = re.compile(_JSON.pattern.replace('"', "'"))
@@ -29,7 +30,7 @@ def is_python_dict(text: str) -> bool:
 
 
 def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
-    """The style, None for JSON, and a pattern that finds the `PLAIN` arguments."""
+    """The style, None for JSON, and a pattern that finds the `ONE_ARGUMENT` arguments."""
 
     def render(*values: Any) -> str:
         return prober.turn([dict(zip(KEYS, values, strict=False))]) or ""
@@ -38,7 +39,7 @@ def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
     if _JSON.search(text):
         return None, _JSON
     if is_python_dict(text):
-        return ArgumentStyle(values=("json", "python")), _PYTHON
+        return ArgumentStyle(values=("json", "python"), loose_escapes=True), _PYTHON
     before, to_string, after_string = _around(text, WORDS[0])
     _, to_number, after = _around(render(NUMBERS[0]), str(NUMBERS[0]))
     quote = after_string.removesuffix(after)
@@ -61,11 +62,39 @@ def learn_style(prober: Prober) -> tuple[ArgumentStyle | None, re.Pattern[str]]:
     if KEYS[0] in layout["value_close"]:
         layout["value_close"], _, layout["after_closing_key"] = layout["value_close"].partition(KEYS[0])
     try:
-        style = ArgumentStyle(**row, **layout)
+        style = _loosened(ArgumentStyle(**row, **layout), render)
     except ConstraintError:
         raise FormatError("nothing that it writes says where a string ends") from None
-    space = r"\s*" if style.spaced else ""
+    space = r"\s*" if layout.get("spaced") else ""
     return style, re.compile(space + re.escape(plain) + space)
+
+
+def _loosened(style: ArgumentStyle, render: Any) -> ArgumentStyle:
+    """With any amount of whitespace where the template's own means nothing, and a wrapper if it has one."""
+    style = replace(style, loose_escapes="python" in style.values)
+    opener, closer, separator = style.key_open.lstrip(), style.value_close.strip(), style.separator.strip()
+    if not (opener and closer):
+        has_end = style.quote or closer or not style.raw_strings
+        return replace(style, separator=separator, spaced=True) if separator and has_end else style
+    style = replace(
+        style, key_open=opener, value_close=style.value_close.rstrip(), separator=separator, spaced=True
+    )
+    if tags := re.fullmatch(rf"({MARKER.pattern})\s*({MARKER.pattern}\s*)", style.key_close):
+        style = replace(style, key_close=tags[1], value_open=tags[2], padded=("keys",))
+    if not style.raw_strings or style.quote or style.values == ("tags",):
+        return style
+    before_value = "value_open" if style.value_open else "key_close"
+    if (literal := getattr(style, before_value)).endswith("\n") and style.value_close == f"\n{closer}":
+        style = replace(style, **{before_value: literal[:-1]}, value_close=closer, margin="\n")
+        return replace(style, padded=(*style.padded, "values"))
+    awkward = f"{WORDS[0]}<&\n{WORDS[1]}"
+    (plain, _, after), (wrapped, found, rest) = (
+        render(WORDS[0]).partition(WORDS[0]),
+        render(awkward).partition(awkward),
+    )
+    wrapper = wrapped.removeprefix(plain), rest.removesuffix(after)
+    is_wrapped = found and wrapped.startswith(plain) and rest.endswith(after) and all(wrapper)
+    return replace(style, wrapper=wrapper) if is_wrapped else style
 
 
 def _around(text: str, value: str) -> tuple[str, str, str]:
@@ -103,9 +132,9 @@ def _values(render: Any, quote: str, samples: dict[str, str], to_number: str) ->
             raise FormatError("it writes lists and objects neither as JSON, nor as Python, nor as tags")
         items = {"item_open": item_open, "item_close": item_close}
         return {"values": ("tags",), "raw_strings": True, "python_words": words, **items}
-    awkward = f"{WORDS[0]}\\ \"'{WORDS[1]}"
-    is_raw = quote not in ("'", '"') or awkward in render(awkward)
-    is_python = repr(KEYS[1]) in nested or (quote == "'" and not is_raw)
+    # A model writes the quotes of Python as Python does, also where its template escapes nothing.
+    is_raw = quote not in ("'", '"')
+    is_python = repr(KEYS[1]) in nested or quote == "'"
     values = ("json", "python") if is_python else ("json",)
     return {"values": values, "raw_strings": is_raw, "quote": quote if is_raw else "", "python_words": words}
 

@@ -14,12 +14,12 @@ from ..errors import ConstraintError
 from .binding import abilities, named_format, tokenizer_format
 from .declarations import Tool, is_python_tool, read_tool, run_tool
 from .formats import Format
-from .grammar import turn_constraint
 from .messages import for_template, normal_messages, with_calls_as_text, with_tools_as_text
 from .named import FALLBACK, NAMED
-from .parsing import Reply, ReplyParser, ToolCall
+from .parsing import ReplyParser, parse_reply
+from .replies import Reply, ToolCall
 from .templates import Message, template_of
-from .turn import Turn, turn_for
+from .turn import Turn
 
 _CHOICES = ("auto", "required", "none")
 
@@ -118,14 +118,11 @@ class Tools(Shorthand):
 
         Raises `ConstraintError` for a call that is unfinished, or is not in the format.
         """
-        parser = self.parser()
-        parser.feed(text)
-        parser.close()
-        return parser.reply
+        return parse_reply(self.turn, text)
 
     def parser(self) -> ReplyParser:
         """`parse` for a stream: `feed` it each piece of the text, then `close` it."""
-        return ReplyParser(self._turn, {tool.name: tool for tool in self.tools})
+        return ReplyParser(self.turn)
 
     def prompt(self, tokenizer: Any, messages: Sequence[Any], **options: Any) -> tuple[str, Tools]:
         """The text of a conversation with these tools, and the constraint for what follows that very text.
@@ -173,27 +170,21 @@ class Tools(Shorthand):
         return state | {"_sources": {}}
 
     @cached_property
-    def _turn(self) -> Turn:
+    def turn(self) -> Turn:
         if self._format is None:
             raise ConstraintError(
                 "these Tools have no format; pass format=tokenizer, or the name of a format"
             )
-        return turn_for(self._format, tuple(tool.name for tool in self.tools), self.answer is not None)
-
-    @cached_property
-    def _expanded(self) -> Constraint:
         is_named = self.choice not in _CHOICES
-        names = {self.choice} if is_named else set() if self.choice == "none" else set(self.allowed)
-        for name in names:
-            self._turn.check_name(name)
-        return turn_constraint(
-            self._turn,
-            [tool for tool in self.tools if tool.name in names],
+        return Turn(
+            self._format,
+            self.tools,
+            (self.choice,) if is_named else () if self.choice == "none" else self.allowed,
             required=is_named or self.choice == "required",
             parallel=self.parallel and not is_named,
             answer=self.answer,
-            reasoning=self.reasoning,
+            budget=self.reasoning,
         )
 
     def expand(self) -> Constraint:
-        return self._expanded
+        return self.turn.expand()

@@ -1,125 +1,110 @@
-"""Where free text ends and a link begins: the rules that the grammar and the parser share.
-
-The parser never backtracks. It ends a free text at the first *trigger* of a link that leaves it, and of the
-links that match at one place it takes the longest. The grammar keeps that reading the only one: free text
-holds no trigger, and does not begin as if the link before it were a longer one.
-
-A link into a call may be too short to tell a call by, as in `[f(` or plain `f\\n{`. Its *cue* is then the
-link together with a tool's name and what follows that. Every other link is its own cue.
-"""
+"""The assistant's turn that follows a prompt: what the mask enforces and the reader expects."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
+import json
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
+from ..constraints import Concat, Constraint, JsonObject, JsonSchema, OneOf, Shorthand
+from ..constraints.composition import Part
 from ..errors import ConstraintError
-from .formats import MARKER, Format, Link, Slot, Stage, State, trigger
-
-CONTENTS = (Stage.PREAMBLE, Stage.CONTENT, Stage.AFTERWORD)
-TEXTS = (Stage.REASONING, *CONTENTS)
-_SHORTEST_TRIGGER = 4
-
-
-class Cue(NamedTuple):
-    text: str
-    link: Link
+from ..lazy import lazy
+from .declarations import Tool
+from .formats import PLAIN, Format, Link, Stage
+from .grammar import calls_of, ending_of, paths_to, prose_of
+from .syntax import Content, Syntax, syntax_for
 
 
-class Turn:
-    """With `answered`, the content is under a constraint of its own, and never stands beside calls."""
+@dataclass(frozen=True)
+class Turn(Shorthand):
+    """The constraint is on the answer. What surrounds that, such as reasoning or a header, is the *frame*."""
 
-    def __init__(self, format: Format, names: tuple[str, ...], answered: bool) -> None:
-        self.format = format
-        self.answered = answered
-        self._names = names
-        self.links = list(dict.fromkeys(self._links()))
-        self.cues: dict[State, list[Cue]] = {}
-        """For each state, the ways to leave it, longest first. Contents differ only in the grammar."""
-        for link in self.links:
-            for source in CONTENTS if link.source in CONTENTS else (link.source,):
-                self.cues.setdefault(source, []).extend(Cue(text, link) for text in self._cue_texts(link))
-        for cues in self.cues.values():
-            cues.sort(key=lambda cue: (-len(cue.text), cue.link.target is Stage.END))
-        self.triggers = {
-            stage: _distinct(trigger(cue.text) for cue in self.cues.get(stage, ())) for stage in TEXTS
-        }
-        self.false_starts = {stage: _distinct(self._false_starts(stage)) for stage in TEXTS}
-        self.strays = _distinct(self._strays())
-        self.reserved = set(self._reserved())
+    format: Format = PLAIN
+    """As `Format.after` gives it for the prompt."""
+    tools: tuple[Tool, ...] | None = None
+    """All that are declared. If None, the value of the turn is its answer, and not a `Reply`."""
+    allowed: tuple[str, ...] = ()
+    """The names of the tools that may be called."""
+    required: bool = False
+    parallel: bool = True
+    answer: Constraint | None = None
+    budget: int | None = None
+    """The most tokens that the reasoning may take."""
+    begun: str | None = None
+    """The content so far, if the prompt ends inside it."""
+    start_after: str | None = None
+    """The caller's own marker for the end of the reasoning, in place of the format's."""
 
-    def texts(self, source: State, target: State) -> list[str]:
-        return [link.text for link in self.links if link.source == source and link.target == target]
+    def output(self) -> tuple[Constraint | None, str | None, int | None]:
+        """The arguments of `compile_output`. A turn without a frame is its bare answer."""
+        is_bare = self.tools is None and (self.answer is None or self.syntax.format is PLAIN)
+        return self.answer if is_bare else self, self.start_after, self.budget if self.start_after else None
 
-    def check_name(self, name: str) -> None:
-        if name in self.reserved:
+    @property
+    def end_of_reasoning(self) -> str:
+        """What is written for a model that no mask holds, once its budget is spent."""
+        links = self.syntax.format.links
+        closers = (it.text for it in links if it.source is Stage.REASONING and it.target is Stage.CONTENT)
+        return self.start_after or next(closers, "")
+
+    @lazy
+    def syntax(self) -> Syntax:
+        format = self._open_format()
+        choice = "required" if self.required else "auto" if self._callable else "none"
+        names = tuple(tool.name for tool in self.tools or ())
+        return syntax_for(format, "text" if format is PLAIN else self._content(), choice, names)
+
+    def expand(self) -> Constraint:
+        return self._expanded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @lazy
+    def _callable(self) -> list[Tool]:
+        allowed = set(self.allowed if self.begun is None or self.answer is None else ())
+        return [tool for tool in self.tools or () if tool.name in allowed]
+
+    def _content(self) -> Content:
+        if isinstance(self.answer, JsonSchema):
+            schema = json.loads(self.answer.text)
+            return "object" if isinstance(schema, dict) and schema.get("type") == "object" else "json"
+        return "prose" if self.answer is None else "object" if isinstance(self.answer, JsonObject) else "text"
+
+    def _open_format(self) -> Format:
+        """The part of the format that is still to be written."""
+        format = self.format
+        if self.tools is None:
+            first = [link for link in format.open_links() if link.source is Stage.START]
+            # A constraint that names the marker has its own place for the reasoning.
+            source = self.answer.source_text() if self.answer and self._content() == "text" else ""
+            has_own_frame = self.start_after or (format.reasoning and format.reasoning.closer in source)
+            is_direct = all(link.target is Stage.CONTENT and not link.text.strip() for link in first) or (
+                self.budget == 0 and self.answer is not None and format.may_begin_with_content
+            )
+            return PLAIN if is_direct or has_own_frame or self.begun is not None else format
+        if self.begun is None:
+            return replace(format, prompted="closed") if self.start_after else format
+        later = (it for it in format.links if it.source not in (Stage.START, Stage.REASONING))
+        first = [Link(Stage.START, "", stage) for stage in (Stage.PREAMBLE, Stage.CONTENT)]
+        return replace(format, links=(*first, *later), prompted="nothing")
+
+    @lazy
+    def _expanded(self) -> Constraint:
+        syntax, budget = self.syntax, None if self.start_after else self.budget
+        for name in syntax.reserved.intersection(tool.name for tool in self._callable):
             raise ConstraintError(f"the tool {name!r} has a name that this format uses for something else")
-
-    def _links(self) -> Iterable[Link]:
-        for link in self.format.open_links():
-            if self.answered and {link.source, link.target} & {Stage.PREAMBLE, Stage.AFTERWORD}:
-                continue
-            bare = link.text.rstrip()
-            is_free = link.target in TEXTS and not (self.answered and link.target is Stage.CONTENT)
-            if is_free and (not bare or bare.endswith((">", "]"))):
-                link = link._replace(text=bare)  # the free text takes the whitespace
-            yield link
-
-    def _cue_texts(self, link: Link) -> list[str]:
-        if not isinstance(link.target, int) or not self._names:
-            return [link.text]
-        first, between, *_ = self.format.shapes[link.target]
-        if first is not Slot.NAME or not needs_names(link, self.answered):
-            return [link.text]
-        assert isinstance(between, tuple)
-        opening = "{" if self.format.style is None and not between[0].strip() else ""
-        return [link.text + name + text + opening for name in self._names for text in between]
-
-    def _false_starts(self, stage: Stage) -> Iterable[str]:
-        if self.format.reasoning and stage in (Stage.PREAMBLE, Stage.CONTENT):
-            yield self.format.reasoning.opener  # or reasoning that is over would go on in the content
-        for link in self.links:
-            for cue in self.cues[link.source] if link.target is stage else ():
-                if cue.text.startswith(link.text) and cue.link.target is not stage:
-                    yield trigger(cue.text[len(link.text) :].lstrip())
-
-    def _strays(self) -> Iterable[str]:
-        """Markers of calls, which content must not hold even where no call can follow it."""
-        reasoning = self.format.reasoning
-        for link in self.links:
-            found = MARKER.match(link.text.lstrip())
-            is_call = found and link.source is Stage.START and isinstance(link.target, int)
-            if found and is_call and not (reasoning and found[0] in reasoning.opener + reasoning.closer):
-                yield found[0]
-
-    def _reserved(self) -> Iterable[str]:
-        """Names that would make a call read as text, like `user` where ` to=user` opens the answer."""
-        for call in self.links:
-            if isinstance(call.target, int) and self.format.shapes[call.target][0] is Slot.NAME:
-                between = self.format.shapes[call.target][1]
-                assert isinstance(between, tuple)
-                for other in self.links:
-                    if other.source == call.source and other.target in TEXTS and between[0]:
-                        rest = other.text.removeprefix(call.text)
-                        if other.text.startswith(call.text) and (after := trigger(between[0])) in rest:
-                            yield rest.partition(after)[0]
-
-
-def needs_names(link: Link, answered: bool) -> bool:
-    if not isinstance(link.target, int) or isinstance(link.source, int) or MARKER.search(link.text):
-        return False
-    return answered or len(link.text.strip()) < (_SHORTEST_TRIGGER if link.source in TEXTS else 1)
-
-
-def turn_for(format: Format, names: tuple[str, ...], answered: bool) -> Turn:
-    """Most formats have one turn for all sets of tools."""
-    shared = _turn(format, (), answered)
-    return _turn(format, names, answered) if any(needs_names(it, answered) for it in shared.links) else shared
-
-
-_turn = lru_cache(maxsize=128)(Turn)
-
-
-def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, texts)))
+        branches: list[Part] = []
+        for shape in range(len(syntax.shapes)) if self._callable else ():
+            lead = paths_to(syntax, shape, budget, not self.required or self.begun is not None)
+            if lead is not None:
+                calls = calls_of(syntax, shape, self._callable, parallel=self.parallel)
+                branches.append(Concat(lead, calls, ending_of(syntax, shape)))
+        if not (self.required and branches):
+            content = prose_of(syntax, Stage.CONTENT) if self.answer is None else self.answer
+            # After JSON alone nothing is left to choose, so the model need not be asked for the end.
+            is_over = self.tools is None and syntax.content in ("json", "object")
+            ending = "" if is_over else ending_of(syntax, Stage.CONTENT)
+            branches.append(Concat(paths_to(syntax, Stage.CONTENT, budget, True), content, ending))
+        return OneOf(*branches)

@@ -120,7 +120,7 @@ def _with_tools(args: argparse.Namespace, answer: Constraint | None) -> Constrai
 def _notes(model: Model, constraint: Constraint, options: Options, compile_: Compile) -> tuple[str, ...]:
     if isinstance(constraint, Tools):
         constraint = constraint._after(model._runtime.tokenizer, "", options.chat_template_kwargs or {})
-    return model._compile(constraint, options, compile_).notes
+    return compile_(model._backend if options.enforce else model._native, constraint, None, None).notes
 
 
 def _check_usage(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> None:

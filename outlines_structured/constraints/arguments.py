@@ -11,6 +11,9 @@ from .json_schema import JsonSchema
 
 NOTATIONS = ("json", "python", "bare", "tags")
 TYPES = ("string", "number", "integer", "untyped integer", "boolean", "null", "array", "object")
+WHITESPACE = " \t\r\n"
+CLOSERS = ")]}"
+"""No key without a `key_open` begins with one, or the end of the arguments could be taken for a key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +72,18 @@ class ArgumentStyle:
     """Where else it may: after the "keys" and their `key_close`, around "items", around "values" that are no
     raw strings, and around raw "strings" that the schema restricts."""
 
+    loose_escapes: bool = False
+    """Whether a quoted string may hold a backslash that begins no escape, and in Python a line break."""
+
+    margin: str = ""
+    """A line break that may stand before and after a raw string, and is no part of it."""
+
+    wrapper: tuple[str, ...] = ()
+    """An opener and a closer between which a raw string may stand, as in XML's CDATA."""
+
+    followers: tuple[str, ...] = ()
+    """If there are any, a raw string ends only where one of them comes after its `value_close`."""
+
     excludes: tuple[str, ...] = ()
     """What no KEY and no raw string may hold, beside the literal that ends it."""
 
@@ -90,6 +105,15 @@ class ArgumentStyle:
             raise ConstraintError("an argument style with bare values needs a quote")
         if self.raw_strings and not (self.quote or self.value_close):
             raise ConstraintError("an argument style with raw strings needs a quote or a value_close")
+        is_tagged = self.raw_strings and not self.quote and self.values != ("tags",)
+        if (self.margin or self.wrapper or self.followers) and not is_tagged:
+            raise ConstraintError(
+                "an argument style with a margin, wrapper or followers needs bare raw strings"
+            )
+        if len(self.margin) > 1 or len(self.wrapper) not in (0, 2) or (self.margin and self.wrapper):
+            raise ConstraintError(
+                "an argument style takes a margin of one character, or a wrapper of two parts"
+            )
         has_items = self.item_open and self.item_close and not self.separator
         if self.values == ("tags",) and not (self.raw_strings and self.key_open and has_items):
             raise ConstraintError(

@@ -75,6 +75,7 @@ KINDS = {
     "StructuralTag": Kind({"text": REQUIRED, "verbatim": True}),
     # The rest are what `Tools` expands to.
     "Prose": Kind({"stops": REQUIRED, "excludes": (), "false_starts": (), "max_tokens": None}),
+    "Spaced": Kind({"text": REQUIRED}),
     "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED}),
     "Arguments": Kind({"schema": REQUIRED, "style": REQUIRED, "excludes": (), "max_whitespace": None}),
     "ArgumentStyle": Kind(
@@ -97,6 +98,10 @@ KINDS = {
             "key_escapes": (),
             "spaced": False,
             "padded": (),
+            "loose_escapes": False,
+            "margin": "",
+            "wrapper": (),
+            "followers": (),
             "excludes": (),
         }
     ),

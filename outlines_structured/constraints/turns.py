@@ -1,10 +1,27 @@
-"""The two parts of a turn with tool calls that the public constraints cannot say."""
+"""The parts of a turn with tool calls that the public constraints cannot say."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from .base import Constraint
+
+GAP = "\ue007"
+"""In a `Spaced` text and in a false start, this stands for whitespace, of which there may be none."""
+WORD = "\ue000"
+"""In a false start, this stands for whatever could be the name of a tool."""
+
+
+@dataclass(frozen=True)
+class Spaced(Constraint):
+    """A literal, with a bounded amount of whitespace at each `GAP`."""
+
+    saved_as = "Spaced"
+
+    text: str
+
+    def source_text(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True)

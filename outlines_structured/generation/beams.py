@@ -23,7 +23,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..constraints import Constraint, JsonObject, JsonSchema
+from ..chat import Delta
+from ..chat.turn import Turn
+from ..constraints import JsonObject, JsonSchema
 from ..errors import GenerationError
 from ..interface import CompiledGrammar
 from .drafts import BLANKS
@@ -87,13 +89,13 @@ class BeamSearch(Search):
         runtime: Runtime,
         prompt: list[int],
         options: Options,
-        constraint: Constraint | None = None,
+        turn: Turn | None = None,
         compiled: CompiledGrammar | None = None,
     ) -> None:
         super().__init__()
         self.prompt = prompt
         self.width = options.beams
-        self._arguments = runtime, prompt, options, constraint, compiled
+        self._arguments = runtime, prompt, options, turn, compiled
         self._beams = [_Beam(*self._arguments, self)]
         self.rows = list(self._beams)
         self._best: _Beam | None = None
@@ -109,6 +111,13 @@ class BeamSearch(Search):
 
     def take_text(self) -> str:
         return self._best.take_text() if self.is_done and self._best else ""
+
+    def take_deltas(self) -> list[Delta]:
+        return self._best.take_deltas() if self.is_done and self._best else []
+
+    @property
+    def reasoning_tokens(self) -> int:
+        return self._best.reasoning_tokens if self.is_done and self._best else 0
 
     def result(self) -> Result:
         if self._best is None or self.rows:
@@ -165,15 +174,14 @@ class _Beam(Job):
         runtime: Runtime,
         prompt: list[int],
         options: Options,
-        constraint: Constraint | None,
+        turn: Turn | None,
         compiled: CompiledGrammar | None,
         search: BeamSearch,
     ) -> None:
-        super().__init__(
-            runtime, prompt, replace(options, beams=1, temperature=0), constraint, compiled, search
-        )
+        super().__init__(runtime, prompt, replace(options, beams=1, temperature=0), turn, compiled, search)
         self._width = search.width
-        self._is_json = isinstance(constraint, JsonSchema | JsonObject) and options.enforce
+        is_json = self._turn.tools is None and isinstance(self._turn.answer, JsonSchema | JsonObject)
+        self._is_json = is_json and options.enforce
         self.runners_up: list[_RunnerUp] = []
         self._trial = _Place()  # how far it may go before it is judged
         self._scores, self._places = [0.0], [_Place()]  # before the first token, and after each
@@ -241,7 +249,7 @@ class _Beam(Job):
 
         That last choice stays greedy: by its probability, a text that leaves out members would always win.
         """
-        if not (self._is_json and self._transcript.in_answer):
+        if not (self._is_json and self._reader.part in ("frame", "answer")):
             return False
         one, two = (self._runtime.vocabulary.tokens[it].translate(None, BLANKS) for it in (token, other))
         if self.place.in_key:
@@ -253,5 +261,5 @@ class _Beam(Job):
 
     def _note(self, token: int, score: float) -> None:
         self._scores.append(score)
-        is_json = self._is_json and self._transcript.in_answer
+        is_json = self._is_json and self._reader.part in ("frame", "answer")
         self._places.append(self.place.after(self._runtime.vocabulary.tokens[token], is_json=is_json))

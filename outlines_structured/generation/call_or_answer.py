@@ -10,21 +10,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..chat import ReplyParser, Tools
+from ..chat.turn import Turn
 from ..constraints import Constraint
-from ..interface import CompiledGrammar
+from ..interface import Bitmask, CompiledGrammar
 from ..tensors import adapter_for
 from .job import Job
 from .options import Options
-from .result import Logprob
 from .runtimes.base import Logits, Runtime
 
 
-def open_answer(constraint: Constraint | None, options: Options) -> Constraint | None:
+def open_answer(turn: Turn, options: Options) -> Constraint | None:
     """The constraint on the answer, if the model is left to choose between that and a call."""
-    if not (isinstance(constraint, Tools) and options.enforce and options.beams == 1):
-        return None
-    return constraint.answer if constraint.choice == "auto" and constraint.allowed else None
+    is_open = turn.allowed and not turn.required and options.enforce and options.beams == 1
+    return turn.answer if is_open else None
 
 
 class CallOrAnswer(Job):
@@ -33,27 +31,31 @@ class CallOrAnswer(Job):
         runtime: Runtime,
         prompt: list[int],
         options: Options,
-        turn: Tools,
+        turn: Turn,
         compiled: CompiledGrammar | None,
         answer: CompiledGrammar,
     ) -> None:
         super().__init__(runtime, prompt, options, turn, compiled)
-        self._parser: ReplyParser | None = turn.parser()  # None once the turn is decided
-        self._answer_starts = np.zeros((1, (runtime.vocabulary.vocab_size + 31) // 32), np.int32)
-        answer.continuation_matcher().fill_bitmask(self._answer_starts)
+        self._answer = answer.continuation_matcher()
+        self._is_answering = False
+        self._mask = np.zeros((1, (runtime.vocabulary.vocab_size + 31) // 32), np.int32)
 
     def _choose(self, logits: Logits, own: Logits) -> int:
-        allowed = self._guide.allowed() if self._parser and self._transcript.in_answer else None
-        if allowed is not None:
-            favourite, starts = int(logits.argmax()), allowed & self._answer_starts
-            is_refused = not int(allowed[0, favourite >> 5]) >> (favourite & 31) & 1
-            if is_refused and self._runtime.vocabulary.tokens[favourite] and starts.any():
-                logits = adapter_for(logits).apply_bitmask(logits[None], starts)[0]
-        return super()._choose(logits, own)
+        allowed = self._guide.allowed()
+        if allowed is not None and (self._is_answering or self._wants_prose(int(logits.argmax()), allowed)):
+            self._answer.fill_bitmask(self._mask)
+            self._is_answering = bool((allowed & self._mask).any())
+            if self._is_answering:
+                logits = adapter_for(logits).apply_bitmask(logits[None], allowed & self._mask)[0]
+        token = super()._choose(logits, own)
+        self._is_answering = self._is_answering and self._answer.accept_token(token)
+        return token
 
-    def _write(self, token: int, logprob: Logprob | None) -> None:
-        known = len(self._transcript.text)
-        super()._write(token, logprob)
-        deltas = self._parser.feed(self._transcript.text[known:]) if self._parser else []
-        if any(delta.kind != "reasoning" and delta.text.strip() for delta in deltas):
-            self._parser = None
+    def _wants_prose(self, favourite: int, allowed: Bitmask) -> bool:
+        if self._reader.part != "frame" or not self._runtime.vocabulary.tokens[favourite]:
+            return False
+        if not int(allowed[0, favourite >> 5]) >> (favourite & 31) & 1:
+            return True
+        ahead = self._reader.copy()
+        ahead.read(favourite)
+        return ahead.part in ("prose", "answer")

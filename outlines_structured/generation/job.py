@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..constraints import Concat, Constraint, FreeText, JsonObject, JsonSchema, OneOf, Repeat, Token
+from ..chat import Delta
+from ..chat.reader import ReplyReader
+from ..chat.turn import Turn
+from ..constraints import JsonObject, JsonSchema
 from ..errors import GenerationError, MatcherError
 from ..interface import ByteMatcher, CompiledGrammar
 from ..interface.start_after import after_reasoning
+from ..interface.text import accept_text
+from ..interface.values import has_parts
 from ..vocabulary import Vocabulary
+from ..vocabulary.decoding import spelled, text_of
 from .closing import Closer, marker_tokens
 from .guides import Enforcer, Follower, Guide
 from .options import Options, RequestError
@@ -17,7 +23,6 @@ from .result import FinishReason, Logprob, Result, Stats
 from .row import Row, Search
 from .runtimes.base import Logits, Runtime
 from .sampling import Penalties
-from .transcript import Transcript
 
 _LONGEST_DRAFT = 32
 
@@ -30,7 +35,7 @@ class Job(Row):
         runtime: Runtime,
         prompt: list[int],
         options: Options,
-        constraint: Constraint | None = None,
+        turn: Turn | None = None,
         compiled: CompiledGrammar | None = None,
         search: Search | None = None,
     ) -> None:
@@ -43,11 +48,21 @@ class Job(Row):
             raise RequestError("logit_bias has a token id that the model does not know", "logit_bias")
         self._runtime = runtime
         self._options = options
-        self._constraint = constraint
+        self._turn = turn = turn or Turn()
         self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
-        self._transcript = Transcript(runtime, options, constraint)
-        is_new_text = self._transcript.is_new_text
-        self._guide = _make_guide(runtime.vocabulary, options, compiled, self._max_tokens, is_new_text)
+        is_new_text = turn.begun is None and (
+            bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
+        )
+        self._guide = _make_guide(runtime.vocabulary, options, turn, compiled, self._max_tokens, is_new_text)
+        self._guide.read((turn.begun or "").encode())
+        self._reader = ReplyReader(
+            runtime.vocabulary,
+            turn,
+            stops=options.stop_texts,
+            is_new_text=is_new_text,
+            enforced=isinstance(self._guide, Enforcer),
+        )
+        self._closing: list[int] = []  # what is left to write of the end of the reasoning
         self._sample = runtime.sampler(options)
         self._drafts = options.drafts and runtime.can_drop
 
@@ -67,7 +82,7 @@ class Job(Row):
         return [replace(token, top=token.top[:top]) for token in self._logprobs]
 
     def draft(self) -> list[int]:
-        if not self._drafts or not self._transcript.in_answer:
+        if not self._drafts or self._reader.part == "reasoning":
             return []
         try:
             draft = self._guide.draft(self.history)
@@ -103,31 +118,40 @@ class Job(Row):
 
     def take_text(self) -> str:
         """What the answer has gained since the last call."""
-        return self._transcript.take(final=self.is_done)
+        return self._reader.take_text()
+
+    def take_deltas(self) -> list[Delta]:
+        """What the reply has gained since the last call."""
+        return self._reader.take_deltas()
+
+    @property
+    def reasoning_tokens(self) -> int:
+        return self._reader.reasoning_tokens
 
     def result(self) -> Result:
         if self.finish_reason is None:
             raise self.error or GenerationError("the generation was not run to its end")
-        transcript = self._transcript
-        data = transcript.text.encode() if transcript.hit_stop else bytes(transcript.data)
+        reader, turn = self._reader, self._turn
+        data = (turn.begun or "").encode() + reader.data
         fitting = self._guide.sentence(data, cut_off=self.finish_reason == "length")
-        sentence = None if fitting is None else transcript.spell(fitting).decode(errors="replace")
-        has_parts = isinstance(self._constraint, Concat | OneOf | Repeat | FreeText | Token)
+        sentence = None if fitting is None else text_of(self._runtime.vocabulary, fitting)
+        is_reply = turn.tools is not None
         return Result(
-            transcript.text,
+            reader.text,
             "length" if self._guide.closed_early else self.finish_reason,
             Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
-            self._transcript.reasoning,
+            reader.reasoning,
             sentence,
-            self._constraint,
+            turn.answer,
             None if self._options.logprobs is None else self.logprobs,
             self._confidence(sentence) if self._options.confidence else None,
-            fitting if has_parts else None,
+            fitting if has_parts(turn.answer) and not is_reply else None,
+            (reader.reply,) if is_reply and fitting is not None else None,
         )
 
     def _confidence(self, sentence: str | None) -> dict[str, float]:
         fits = self._options.enforce or sentence is not None
-        is_json = fits and isinstance(self._constraint, JsonSchema | JsonObject)
+        is_json = fits and self._turn.tools is None and isinstance(self._turn.answer, JsonSchema | JsonObject)
         return confidences(self._logprobs, self._pieces, sentence, is_json=is_json)
 
     def _next_token(self, logits: Logits) -> int:
@@ -139,12 +163,12 @@ class Job(Row):
 
     def _choose(self, logits: Logits, own: Logits) -> int:
         """`own` are the model's logits, before biases and penalties."""
-        budget, marker = self._options.max_reasoning_tokens, self._options.start_after
-        is_free = not (self._transcript.in_answer or isinstance(self._guide, Enforcer))
-        if is_free and marker and budget is not None and len(self.tokens) >= budget:
-            # No mask ends the reasoning of a free text.
-            for token in marker_tokens(marker, self._runtime.vocabulary)[len(self.tokens) - budget :]:
-                return token
+        budget = None if isinstance(self._guide, Enforcer) else self._turn.budget  # a mask keeps to it itself
+        is_spent = budget is not None and len(self.tokens) >= budget
+        if is_spent and self._reader.part == "reasoning" and not self._closing:
+            self._closing = marker_tokens(self._turn.end_of_reasoning, self._runtime.vocabulary)
+        if self._closing:
+            return self._closing.pop(0)
         return self._guide.choose(logits, self._sample, self._max_tokens - len(self.tokens) - 1)
 
     def _logprob(self, own: Logits, token: int) -> Logprob | None:
@@ -168,40 +192,44 @@ class Job(Row):
         self.history.append(token)
         self.tokens.append(token)
         self._penalties.note(token)
-        data = (
-            b"" if token in self._runtime.vocabulary.eos_token_ids else self._transcript.answer_bytes(token)
-        )
-        self._transcript.write(data)
+        data = self._reader.read(token)
         self._guide.read(data)
         if logprob:
             self._logprobs.append(logprob)
-            self._pieces.append(self._transcript.spell(data))
+            self._pieces.append(spelled(self._runtime.vocabulary, data))
 
     def _check_end(self) -> None:
         has_ended = self.tokens[-1] in self._runtime.vocabulary.eos_token_ids
-        if has_ended or self._guide.is_over or self._transcript.hit_stop:
+        if has_ended or self._guide.is_over or self._reader.stop_text:
             self.finish_reason = "stop"
         elif len(self.tokens) == self._max_tokens:
             self.finish_reason = "length"
         if self.finish_reason:
+            is_cut = self.finish_reason == "length" and not self._options.close_by_limit
+            self._reader.close(cut=is_cut or bool(self._reader.stop_text))
             self.cancel()
 
 
 def _make_guide(
-    vocabulary: Vocabulary, options: Options, compiled: CompiledGrammar | None, room: int, is_new_text: bool
+    vocabulary: Vocabulary,
+    options: Options,
+    turn: Turn,
+    compiled: CompiledGrammar | None,
+    room: int,
+    is_new_text: bool,
 ) -> Guide:
     if compiled is None or not options.enforce:
         if options.close_by_limit:
             raise RequestError("close_by_limit needs a constraint that is enforced", "close_by_limit")
         walker = compiled and compiled.continuation_matcher()
         return Follower(walker, vocabulary) if isinstance(walker, ByteMatcher) else Guide()
-    if options.stop_texts:
+    if options.stop_texts and turn.answer is not None:
         raise RequestError(
             "stop would cut off a text that has to fit a constraint; give only one of them", "stop"
         )
-    marker = options.start_after or ""
-    whole = (
-        after_reasoning(compiled, vocabulary, marker, options.max_reasoning_tokens) if marker else compiled
-    )
+    _, marker, budget = turn.output()
+    whole = after_reasoning(compiled, vocabulary, marker, budget) if marker else compiled
     matcher = whole.text_matcher(vocabulary) if is_new_text else whole.continuation_matcher()
+    if turn.begun and not accept_text(matcher, vocabulary, turn.begun.encode()):
+        raise RequestError("the begun answer does not begin a text that fits the constraint", "messages")
     return Closer(matcher, vocabulary, room) if options.close_by_limit else Enforcer(matcher, vocabulary)

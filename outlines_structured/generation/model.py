@@ -11,12 +11,14 @@ from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
 from ..chat import Tools
+from ..chat.turn import Turn
 from ..constraints import Choice, Constraint
 from ..constraints.foreign import as_constraint, outlines_class
-from ..errors import ConstraintError
+from ..errors import ConstraintError, Error
 from ..extras import import_extra
 from ..interface import BaseBackend, CompiledGrammar
 from ..interface.registry import get_backend
+from ..interface.values import value_of
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from .beams import BeamSearch
@@ -40,7 +42,7 @@ def make_job(
     runtime: Runtime,
     prompt: list[int],
     options: Options,
-    constraint: Constraint | None = None,
+    turn: Turn,
     compiled: CompiledGrammar | None = None,
     answer: CompiledGrammar | None = None,
 ) -> Generation:
@@ -48,9 +50,16 @@ def make_job(
 
     `answer` is the grammar of `open_answer`, if there is one.
     """
-    if answer and isinstance(constraint, Tools):
-        return CallOrAnswer(runtime, prompt, options, constraint, compiled, answer)
-    return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, constraint, compiled)
+    if answer:
+        return CallOrAnswer(runtime, prompt, options, turn, compiled, answer)
+    return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, turn, compiled)
+
+
+def turn_of(constraint: Constraint | None, options: Options) -> Turn:
+    turn = constraint.turn if isinstance(constraint, Tools) else Turn(answer=constraint)
+    if options.start_after is None:
+        return turn
+    return replace(turn, start_after=options.start_after, budget=options.max_reasoning_tokens)
 
 
 def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
@@ -205,21 +214,35 @@ class Model:
         if wanted is not None:
             with nullcontext() if options.enforce else suppress(ConstraintError):
                 found = _as_constraint(wanted)
-                compiled = self._compile(found, options, compile_)
+                compiled = self._compile(turn_of(found, options), options, compile_)
                 constraint = found
         ids = ids or self._encode(prompt, constraint, options)
-        answer = open_answer(constraint, options)
+        turn = turn_of(constraint, options)
+        answer = open_answer(turn, options)
         alone = None if answer is None else compile_(self._backend, answer, None, None)
-        return make_job(self._runtime, ids, options, constraint, compiled, alone)
+        return make_job(self._runtime, ids, options, turn, compiled, alone)
 
-    def _compile(self, constraint: Constraint, options: Options, compile_: Compile) -> CompiledGrammar:
+    def _compile(self, turn: Turn, options: Options, compile_: Compile) -> CompiledGrammar | None:
+        constraint, marker, budget = turn.output()
+        if constraint is None:
+            return None
         if not options.enforce:
-            return compile_(self._native, constraint, None, None)
-        return compile_(self._backend, constraint, options.start_after, options.max_reasoning_tokens)
+            return compile_(
+                self._native, turn.answer if turn.tools is None and turn.answer else turn, None, None
+            )
+        return compile_(self._native if constraint is turn else self._backend, constraint, marker, budget)
 
     def _result(self, job: Generation) -> Result:
+        """Parts are split now, so that the result needs no backend."""
         result = job.result()
-        return result if result._data is None else replace(result, _backend=self._native)
+        if result._data is None or result._constraint is None:
+            return result
+        try:
+            return replace(
+                result, _data=None, _parsed=(value_of(self._native, result._constraint, result._data),)
+            )
+        except Error as error:
+            return replace(result, _data=None, _parsed=error.with_traceback(None))
 
     def _encode(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> list[int]:
         if options.show_constraint and constraint is not None:

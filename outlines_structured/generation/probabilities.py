@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..json_scanner import JsonScanner
 from ..vocabulary import Vocabulary
+from ..vocabulary.decoding import spelling_of
 from .result import Logprob
 
 RIVALS = 8
@@ -28,8 +29,7 @@ def likeliest(scores: NDArray[np.float32], count: int) -> list[int]:
 
 def logprob_of(vocabulary: Vocabulary, scores: NDArray[np.float32], token: int, top: int = 0) -> Logprob:
     """`scores` are the logarithms of all probabilities. A special token is spelled by its name."""
-    data = vocabulary.tokens[token]
-    data = data or next((name for name, id_ in vocabulary.special_ids.items() if id_ == token), "").encode()
+    data = spelling_of(vocabulary, token)
     rivals = tuple(logprob_of(vocabulary, scores, other) for other in likeliest(scores, top))
     return Logprob(data.decode(errors="replace"), token, data, float(scores[token]), rivals)
 

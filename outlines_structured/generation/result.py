@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from ..constraints import Constraint
-from ..errors import Error, GenerationError
-from ..interface import BaseBackend
-from .values import parse, value_of
+from ..errors import Error
+from ..interface.values import parse
 
 FinishReason: TypeAlias = Literal["stop", "length"]
 
@@ -52,7 +51,7 @@ class Result:
     """"length" if `max_tokens` or the context ended the text, or made it close early; otherwise "stop"."""
     stats: Stats
     reasoning: str | None = None
-    """With `start_after`, what came before the marker."""
+    """What the model thought before its answer, if anything."""
     _sentence: str | None = field(default=None, repr=False)
     _constraint: Constraint | None = field(default=None, repr=False)
     logprobs: list[Logprob] | None = field(default=None, repr=False, hash=False)
@@ -61,8 +60,8 @@ class Result:
     """With `confidence`, the probability of each value, by its JSON Pointer."""
     _data: bytes | None = field(default=None, repr=False, compare=False)
     """For a constraint that is made of parts, the sentence with its special tokens as references."""
-    _backend: BaseBackend | None = field(default=None, repr=False, compare=False)
-    """It splits `_data` among the parts."""
+    _parsed: tuple[Any] | Error | None = field(default=None, repr=False, compare=False)
+    """The value, or why there is none, where the text alone does not give it."""
 
     @cached_property
     def value(self) -> Any:
@@ -70,13 +69,10 @@ class Result:
 
         Raises `GenerationError` if a validator of a Pydantic class, which no grammar can see, objects.
         """
+        if isinstance(self._parsed, Error):
+            raise self._parsed
+        if self._parsed is not None:
+            return self._parsed[0]
         if self._sentence is None or self._constraint is None:
             return self._sentence
-        try:
-            if self._data is not None and self._backend is not None:
-                return value_of(self._backend, self._constraint, self._data)
-            return parse(self._constraint, self._sentence)
-        except Error:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise GenerationError(f"the text fits the schema, but cannot be parsed: {error}") from error
+        return parse(self._constraint, self._sentence)

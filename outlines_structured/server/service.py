@@ -15,7 +15,7 @@ from ..chat import Tools
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..generation.call_or_answer import open_answer
-from ..generation.model import make_job, samples
+from ..generation.model import make_job, samples, turn_of
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
 from ..interface import CompiledGrammar
@@ -99,15 +99,14 @@ class Service:
         prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
         turn = prompted.turn
         compiled = await self._grammar(request, answer, turn, off_loop)
-        constraint = (turn or answer) if compiled else None
-        choosable = open_answer(constraint, options)
+        whole = turn_of((turn or answer) if compiled else None, options)
+        choosable = open_answer(whole, options)
         alone = None if choosable is None else await self._compiler.compile(choosable, "native")
         if options.generation_config:
             options = options.with_settings(self._runtime.generation_settings())
 
         def read(prompt: list[int], own: Options) -> Reading:
-            job = make_job(self._runtime, prompt, own, constraint, compiled, alone)
-            return Reading(job, self._runtime, own, constraint)
+            return Reading(make_job(self._runtime, prompt, own, whole, compiled, alone), self._runtime)
 
         return await off_loop(
             lambda: [

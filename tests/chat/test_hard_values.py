@@ -52,11 +52,17 @@ def check(tools, specials, render):
     grammar = byte_backend(specials).compile(tools)
     style = tools._format.style
     end = style.string_end if style and style.raw_strings else None  # which no raw string can hold
-    texts = [
-        (render(call), call)
-        for call in CALLS
-        if not any(isinstance(it, str) and end and end in it for it in call[1].values())
+    calls = [
+        it for it in CALLS if not any(isinstance(one, str) and end and end in one for one in it[1].values())
     ]
+    if style and "python" in style.values and "'a\\b'" in render(("get", {"string_": "a\\b"})):
+        # The template escapes nothing, so only some of what it renders is the Python that its model writes.
+        calls = [
+            it
+            for it in calls
+            if not any(isinstance(one, str) and {*one} & {*"'\\\r"} for one in it[1].values())
+        ]
+    texts = [(render(call), call) for call in calls]
     assert [text for text, _ in texts if not allows(grammar, text, specials)] == []
     assert [text for text, call in texts if _exact(read_back(tools, text)) != _exact([call])] == []
 

@@ -7,7 +7,7 @@ import outlines_structured as ost
 from .helpers import allows, byte_backend, read_back
 
 NEVER = {"name": "never", "parameters": {"properties": {"n": {"enum": []}}, "required": ["n"]}}
-NARROWED = {"name": "say", "parameters": {"properties": {"n": {"enum": ["a", "</arg_value>"]}}}}
+NARROWED = {"name": "say", "parameters": {"properties": {"n": {"enum": ["a", "</arg_value><arg_key>"]}}}}
 
 
 @pytest.mark.parametrize("good", ['1 "plus" 23', "1 'plus' 2", "1 \"plus\" 2 'plus' 3"])

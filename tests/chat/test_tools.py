@@ -143,7 +143,7 @@ TEXTS = {
         ({"reasoning": False}, "prose one other two both"),
         ({"reasoning": 5}, "prose one other two both thought"),
         ({"reasoning": 2}, "prose one other two both"),
-        ({"answer": Weather}, "one other two thought"),
+        ({"answer": Weather}, "one other two both thought"),
     ],
 )
 def test_options(options, expected):

@@ -164,6 +164,7 @@ STORED = {
     "style-tags": (MINIMAX, MINIMAX.replace(b">x", b">zz"), b"  " + MINIMAX, MINIMAX.replace(b"/a", b"/b")),
     "style-types": (KIMI % (b"a", b"string", b"x"), KIMI % (b"a", b"number", b"1")),
     "style-bare": (b"{a:'x',b:True}", b'{a:"x"}', b"{b:True,a:'x'}"),
+    "spaced": (b"<c> \n<p=a>\nx</p>y</p></c>", b"< c><p=a>x</p></c>", b"<c><p=a>x</p><p=y</p></c>"),
     "lark-options": (b"a.x\n y\n", b"b.x\n y\n", b"a.x\ny\n"),
     "in-string": (b'"a,1"', b'"a,1,a"'),
     "sketch": (b"[1]", b"["),

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 import outlines_structured as ost
 from outlines_structured.constraints import Shorthand
-from outlines_structured.generation import values
+from outlines_structured.interface import values
 from outlines_structured.vocabulary.encoding import reference_to
 
 from ..grammar.samples import seeds

@@ -32,7 +32,9 @@ def test_a_call_finishes_by_the_limit_with_and_without_drafts(tiny):
 
 def test_a_stream_and_beams_give_a_call(tiny_torch):
     stream = tiny_torch.stream("go", ost.Tools([f], choice="f"), max_tokens=80, close_by_limit=True, beams=2)
-    assert ost.Tools([f], format="fallback").parse("".join(stream)) == stream.result.value
+    assert (
+        ost.Tools([f], format="fallback").parse("".join(stream)).tool_calls == stream.result.value.tool_calls
+    )
     assert [call.name for call in stream.result.value.tool_calls] == ["f"]
 
 

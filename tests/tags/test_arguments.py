@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.chat.arguments import parse_arguments, scan_arguments
+from outlines_structured.chat.arguments import ArgumentsParser, parse_arguments
 from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 
 from .samples import INTEGER, ROWS, SCHEMAS, STRING, object_of, schema_of
@@ -57,7 +57,9 @@ def test_values_come_back_with_their_types(row):
     assert accepts(compile_(schema, row), text, special=True)
     assert not accepts(compile_(schema, row, "schema"), text)
     assert json.dumps(parse_arguments(text, schema_of(schema), ROWS[row])) == json.dumps(VALUES)
-    assert scan_arguments(f"f{text}g(a=1)", 1, schema_of(schema), ROWS[row]) == (VALUES, 1 + len(text))
+    parser = ArgumentsParser(schema_of(schema), ROWS[row], ["<end>"])
+    assert json.loads("".join(map(parser.feed, f"{text}<end>"))) == VALUES
+    assert (parser.is_done, parser.settled) == (True, len(text))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from outlines_structured.constraints import (
     Token,
 )
 from outlines_structured.constraints.arguments import Arguments
-from outlines_structured.constraints.turns import Prose, ToolInput
+from outlines_structured.constraints.turns import Prose, Spaced, ToolInput
 from outlines_structured.errors import ConstraintError
 from outlines_structured.vocabulary import Vocabulary
 
@@ -33,7 +33,7 @@ from ..meter import stack_as_limit
 from .composition import read_composition
 from .parts import json_part, text_part
 from .reading import Reading
-from .turns import read_prose, read_tool_input
+from .turns import read_prose, read_spaced, read_tool_input
 
 _BYTES_PER_STEP = 8
 
@@ -118,6 +118,8 @@ class _Reading(Reading):
                 return read_arguments(constraint, self)
             case Prose():
                 return read_prose(constraint, self)
+            case Spaced():
+                return read_spaced(constraint, self)
             case ToolInput():
                 return read_tool_input(constraint, self)
         raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")

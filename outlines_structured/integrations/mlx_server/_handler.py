@@ -6,7 +6,6 @@ markers out of a JSON string, and knows fewer formats of calls. The text is read
 
 from __future__ import annotations
 
-import codecs
 import json
 from collections.abc import Iterator
 from copy import copy, deepcopy
@@ -14,10 +13,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from ...chat.parsing import Delta, ReplyParser
+from ...chat import Delta
+from ...chat.reader import ReplyReader
 from ...errors import BackendError
 from ...server.errors import ApiError, as_api_error
-from ...vocabulary import Vocabulary
 from ._models import Enforcer, Loaded, Model, model_named
 from ._request import Wanted
 
@@ -37,7 +36,7 @@ class Constraining(_Handler):  # type: ignore[misc]
     mlx_lm: Any
     """The module of the server."""
     response_generator: Any
-    _parser: ReplyParser | None = None
+    _reader: ReplyReader | None = None
 
     def handle_completion(self, request: Any, stop_words: list[str]) -> None:
         try:
@@ -65,8 +64,8 @@ class Constraining(_Handler):  # type: ignore[misc]
 
     def generate_response(self, text: str, finish_reason: str | None, *args: Any, **options: Any) -> Any:
         """Under a constraint mlx-lm calls this once, for the whole reply or for the last chunk."""
-        if self._parser is not None:
-            reply = self._parser.reply
+        if self._reader is not None:
+            reply = self._reader.reply
             if reply.tool_calls and finish_reason == "stop":
                 finish_reason = "tool_calls"
             if not self.stream:
@@ -82,16 +81,16 @@ class Constraining(_Handler):  # type: ignore[misc]
         try:
             variables = self._generator.cli_args.chat_template_args | (args.chat_template_kwargs or {})
             with self._wanted.blame():
-                constraint, parser = self._wanted.bind(
+                turn = self._wanted.bind(
                     request, model.tokenizer, variables, lambda: self._render(request, model, variables)
                 )
-                args.enforcer = Enforcer(constraint, model)
+                args.enforcer = Enforcer(turn.output()[0] or turn, model)
         except Exception as error:
             raise _Refused(error) from None
         context, responses = self._generator.generate(request, args, **options)
         context.text_sm, context.initial_state = self.mlx_lm.TextStateMachine(), "normal"
-        self._parser = parser
-        return context, self._read(responses, args.enforcer, model.backend.vocabulary, parser)
+        self._reader = ReplyReader(model.backend.vocabulary, turn)
+        return context, self._read(responses, args.enforcer, self._reader)
 
     def _model(self, request: Any, args: Any) -> Model:
         model = model_named(args.model.model)
@@ -121,25 +120,16 @@ class Constraining(_Handler):  # type: ignore[misc]
             raise ApiError(f"the chat template refuses the messages: {error}", "messages") from None
         return prompt
 
-    def _read(
-        self, responses: Iterator[Any], enforcer: Enforcer, vocabulary: Vocabulary, parser: ReplyParser
-    ) -> Iterator[Any]:
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        names = {id_: name.encode() for name, id_ in vocabulary.special_ids.items()}
-        for number, response in enumerate(responses):
+    def _read(self, responses: Iterator[Any], enforcer: Enforcer, reader: ReplyReader) -> Iterator[Any]:
+        for response in responses:
             if enforcer.error is not None:
                 raise enforcer.error
             if not enforcer.has_run:
                 raise BackendError("mlx-lm's server no longer calls _make_logits_processors")
-            token, deltas = response.token, []
-            if token not in vocabulary.eos_token_ids:
-                data = vocabulary.tokens[token] or names.get(token, b"")
-                deltas = parser.feed(
-                    decoder.decode(data if number else vocabulary.first_texts.get(token, data))
-                )
+            reader.read(response.token)
             if response.finish_reason is not None:
-                deltas += parser.close(cut=response.finish_reason == "length")
-            for delta in deltas if self.stream else ():
+                reader.close(cut=response.finish_reason == "length")
+            for delta in reader.take_deltas() if self.stream else ():
                 self._send_delta(delta)
             yield replace(response, text="")
 

@@ -1,4 +1,4 @@
-"""From the body of a request to its constraint, and to the parser of what is written under that."""
+"""From the body of a request to its constraint, as the turn that follows its prompt."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ...chat.binding import abilities
-from ...chat.formats import Format, Link, Reasoning, Stage
-from ...chat.grammar import turn_constraint
-from ...chat.parsing import ReplyParser
-from ...chat.turn import turn_for
-from ...constraints import Constraint
+from ...chat.binding import frame_of
+from ...chat.formats import thinking_format
+from ...chat.turn import Turn
 from ...errors import ConstraintError
 from ...server.bodies import ChatBody, read_body
 from ...server.errors import ApiError
@@ -20,8 +17,6 @@ from ...server.tools import find_tools
 
 _FORMAT_FIELDS = ("response_format", "structured_outputs", "grammar", "json_schema")
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
-_ANSWER_LINKS = (Link(Stage.START, "", Stage.CONTENT), Link(Stage.CONTENT, "", Stage.END))
-_PLAIN = Format(_ANSWER_LINKS, (), None)
 
 
 class Wanted:
@@ -55,29 +50,14 @@ class Wanted:
 
     def bind(
         self, request: Any, tokenizer: Any, options: Mapping[str, Any], render: Callable[[], str]
-    ) -> tuple[Constraint, ReplyParser]:
+    ) -> Turn:
         """`render` gives the prompt. The messages are told of the tools if the template omits them."""
         if self._tools is not None:
             request.messages, request.tools = self._tools._conversation(tokenizer, request.messages, options)
-            tools = self._tools._after(tokenizer, render(), options)
-            return tools, tools.parser()
-        assert self._answer is not None
-        format = _thinking_format(tokenizer, options) if request.request_type == "chat" else None
-        if format is None:
-            return self._answer, ReplyParser(turn_for(_PLAIN, (), True), {})
-        turn = turn_for(format.after(render()), (), True)
-        whole = turn_constraint(turn, (), required=False, parallel=False, answer=self._answer, reasoning=None)
-        return whole, ReplyParser(turn, {})
-
-
-def _thinking_format(tokenizer: Any, options: Mapping[str, Any]) -> Format | None:
-    """The template's own if it shows reasoning, and else one made of the markers that mlx-lm has found."""
-    learned = abilities(tokenizer, options).format
-    if learned and learned.reasoning:
-        return learned
-    if not tokenizer.has_thinking:
-        return None
-    start, end = tokenizer.think_start, tokenizer.think_end
-    closers = (Link(Stage.REASONING, end + space, Stage.CONTENT) for space in ("", "\n", "\n\n"))
-    links = (*_ANSWER_LINKS, Link(Stage.START, start, Stage.REASONING), *closers)
-    return Format(links, (), None, Reasoning(start, end))
+            return self._tools._after(tokenizer, render(), options).turn
+        if request.request_type != "chat":
+            return Turn(answer=self._answer)
+        frame = frame_of(tokenizer, options)
+        if frame.reasoning is None and tokenizer.has_thinking:  # mlx-lm has found markers among the tokens
+            frame = thinking_format(tokenizer.think_start, tokenizer.think_end)
+        return Turn(frame.after(render()), answer=self._answer)

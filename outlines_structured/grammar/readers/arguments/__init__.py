@@ -2,7 +2,7 @@
 
 The schema reader gives a grammar of compact JSON, in which every keyword is already enforced. `compact` tells
 its nodes apart, `notations` rewrites its values as JSON, Python or bare JSON, and `members` rewrites its
-objects as the arguments of a style. tools/arguments.py goes the other way.
+objects as the arguments of a style. chat/arguments.py goes the other way.
 """
 
 from __future__ import annotations

@@ -82,6 +82,8 @@ class ArgumentWriter:
 
     def _members(self, body: ir.Members) -> ir.Members:
         space, opening, colon, comma = self._marks
+        if len(body.named) > 1 and any(member.required for member in body.named):
+            self._spelling.may_lack_arguments = True
         named, others = ([self._member(one) for one in group] for group in (body.named, body.others))
         members = replace(
             body, named=named, others=others, empty=space, open=opening, colon=colon, comma=comma, close=space

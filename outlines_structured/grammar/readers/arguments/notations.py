@@ -133,7 +133,8 @@ class Python(Json):
 
     @cached_property
     def _quotes(self) -> list[PythonStrings]:
-        return [PythonStrings(quote, self._spelling.meter) for quote in "'\""]
+        meter, is_loose = self._spelling.meter, self._spelling.style.loose_escapes
+        return [PythonStrings(quote, meter, is_loose=is_loose) for quote in "'\""]
 
     def scalar(self, type_: str, node: ir.Node) -> ir.Node:
         if inside := string_grammar(node):

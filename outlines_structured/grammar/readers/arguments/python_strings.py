@@ -28,24 +28,29 @@ _INVISIBLE = "".join(
 class PythonStrings:
     """What stands between two of one quote."""
 
-    def __init__(self, quote: str, meter: Meter) -> None:
+    def __init__(self, quote: str, meter: Meter, *, is_loose: bool) -> None:
         self.quote = ir.Text(quote)
+        blanks = "\t\n" if is_loose else "\t"
         table = {char: [repr(char)[1:-1]] for char in CONTROLS + _INVISIBLE + "\\"} | {quote: ["\\" + quote]}
         self.canonical = Escapes(table, meter, quote)
         """One spelling for each string."""
         other = "'" if quote == '"' else '"'
         usual = (
             table
-            | {char: [char, *table[char]] for char in "\t" + _INVISIBLE}
+            | {char: [char, *table[char]] for char in blanks + _INVISIBLE}
             | {other: [other, "\\" + other]}
         )
         self._usual, self._unquoted = Escapes(usual, meter, quote), Escapes(usual, meter)
-        plain = chars_but(CONTROLS.replace("\t", "") + quote + "\\")
+        plain = chars_but(CONTROLS.replace(blanks, "") + quote + "\\")
         self._any_char = ir.Alt([plain, ir.Seq([ir.Text("\\"), _AFTER_BACKSLASH])])
+        # Python keeps the backslash of an unknown escape. That is two characters, so no length may count it.
+        unknown = ir.Seq([ir.Text("\\"), chars_but(CONTROLS + "xuUN")])
+        self._any_piece = ir.Alt([self._any_char, unknown]) if is_loose else self._any_char
 
     def spell(self, pattern: ir.Node) -> ir.Node:
         if isinstance(pattern, ir.Repeat) and is_any_text(pattern):
-            return ir.Repeat(self._any_char, pattern.min, pattern.max)
+            is_counted = pattern.min > 1 or pattern.max is not None
+            return ir.Repeat(self._any_char if is_counted else self._any_piece, pattern.min, pattern.max)
         return self._usual.spell(pattern)
 
     def spell_terminal(self, pattern: ir.Node) -> ir.Node:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from outlines_structured.constraints.arguments import Arguments
+from outlines_structured.constraints.arguments import CLOSERS, WHITESPACE, Arguments
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.escapes import CONTROLS, chars, chars_but
@@ -14,10 +15,6 @@ from outlines_structured.grammar.json_whitespace import GAP
 
 from ..reading import Reading
 from .compact import constants, has_regex, is_any_text, string_grammar
-
-WHITESPACE = " \t\r\n"
-CLOSERS = ")]}"
-"""No key without a `key_open` begins with one, or the end of the arguments could be taken for a key."""
 
 _KEYWORD = ir.Repeat(chars_but(CONTROLS + " \"'<>()[]{},:="), 1)
 _NEVER_BARE = CONTROLS + '"{}:'
@@ -51,6 +48,8 @@ class Spelling:
         self.notes: dict[str, None] = {}
         self.is_narrowed = bool(self.excludes)
         """Whether a value that the schema demands may have been lost."""
+        self.may_lack_arguments = False
+        """Whether a model could try to end the call after a string, while an argument is still required."""
         most = constraint.max_whitespace
         self.gap = repeat(chars(WHITESPACE), 0, most)
         """The pattern of whitespace between tags."""
@@ -101,9 +100,9 @@ class Spelling:
         self.meter.charge(len(self.excludes) * (1 + len(constants(pattern) or ())))
         return pattern if has_regex(pattern) else without(pattern, self.excludes)
 
-    def raw_pattern(self, string: ir.Terminal) -> ir.Node:
+    def raw_pattern(self, string: ir.Terminal, wrapped: str = "") -> ir.Node:
         """The engine keeps no record of an empty terminal, so a distinct string must not be empty."""
-        pattern = self._before_end(string.pattern)
+        pattern = self._before_end(string.pattern, wrapped)
         if not string.distinct or not self.solver.matches(pattern, ""):
             return pattern
         self.narrow("for uniqueItems, no raw string is empty")
@@ -111,37 +110,68 @@ class Spelling:
             return alt(ir.Text(text) for text in texts if text)
         return ir.And([pattern, ir.Repeat(ir.ANY_CHAR, 1)])
 
-    def _before_end(self, pattern: ir.Node) -> ir.Node:
-        """The strings of a pattern that can stand raw: the first end that follows is their own."""
+    def _before_end(self, pattern: ir.Node, wrapped: str) -> ir.Node:
+        """The strings of a pattern that can stand raw: the first end that follows is their own.
+
+        `wrapped` is the closer of the wrapper that they stand in, if they do.
+        """
         style = self.style
-        end, closer = style.string_end, style.quote or style.value_close
+        end, closer = wrapped + style.string_end, wrapped + (style.quote or style.value_close)
         banned = [*style.excludes, *([style.item_close.strip()] if style.item_close else [])]
         is_plain, pattern = is_any_text(pattern), self.filtered(pattern)
         if (texts := constants(pattern)) is not None:
             self.meter.charge(sum(map(len, texts)) * (1 + len(banned)))
-            kept = [text for text in texts if (text + closer).find(end) >= len(text)]
+            after = "|".join(map(re.escape, style.followers))
+            ending = re.compile(re.escape(end) + (f"[{WHITESPACE}]*(?:{after})" if after else ""))
+            ends = (ending.search(text + closer) for text in texts)
+            kept = [
+                text for text, end in zip(texts, ends, strict=True) if not end or end.start() >= len(text)
+            ]
             pattern = without(alt(map(ir.Text, kept)), banned)
             if len(constants(pattern) or ()) < len(texts):
                 self.narrow(f"no string that holds a marker such as {end!r}")
             return pattern
-        free = self._markers.free_text(banned, before=closer, stops=[end])
-        assert isinstance(free, ir.Terminal)
+        free = self._free_text(banned, end, closer)
         if pattern is ir.ANYTHING:
-            return free.pattern
-        raw = ir.And([pattern, free.pattern])
+            return free
+        raw = ir.And([pattern, free])
         if not is_plain and self.solver.is_empty(raw):
             self.narrow(f"no string that holds a marker such as {end!r}")
             return ir.NOTHING
         return raw
 
+    def _free_text(self, banned: list[str], end: str, closer: str) -> ir.Node:
+        style = self.style
+        if not style.followers:
+            free = self._markers.free_text(banned, before=closer, stops=[end])
+            assert isinstance(free, ir.Terminal)
+            return free.pattern
+        followers = alt(map(ir.Text, style.followers))
+        endings: list[ir.Node] = [ir.Seq([ir.Text(end), ir.Repeat(chars(WHITESPACE)), followers])]
+        if style.margin and self.may_lack_arguments:
+            # Or the mask would refuse only the last character of an early end, and the string would run on.
+            endings.append(ir.Text(f"{style.margin}{end}{style.margin}</"))
+        return ir.Not(ir.Seq([ir.ANYTHING, ir.Alt([*endings, *map(ir.Text, banned)]), ir.ANYTHING]))
+
     def raw_string(self, string: ir.Node, *, padded: bool = False) -> ir.Node:
-        """For a string of `by_type`, with its quotes."""
-        quote = self.literal(self.style.quote)
+        """For a string of `by_type`, with its quotes, its margins or its wrapper."""
+        style = self.style
+        opener, closer = style.wrapper or ("", "")
         if not isinstance(string, ir.Terminal):
-            return seq([quote, self.respelled(string_grammar(string) or string, self._raw_terminal), quote])
-        pattern = self.raw_pattern(string)
-        raw = replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
-        inside: ir.Node = raw
+            inside = self.respelled(string_grammar(string) or string, self._raw_terminal)
+            edge = self.literal(style.quote or style.margin)
+            wrapped = [seq([self.literal(opener), inside, self.literal(closer)])] if opener else []
+            return alt([seq([edge, inside, edge]), *wrapped])
+        raw = _plain(string, self.raw_pattern(string))
+        if style.margin and string.pattern is not ir.ANYTHING:  # which takes its margins as any other text
+            return self._with_margins(raw)
+        if opener:
+            inside = _plain(string, self.raw_pattern(string, closer))
+            return alt(
+                [_unless(raw, start=opener), seq([self.literal(opener), inside, self.literal(closer)])]
+            )
+        quote, pattern = self.literal(style.quote), raw.pattern
+        inside = raw
         if padded and string.pattern is not ir.ANYTHING:
             blank, gap = chars(WHITESPACE), self.symbol(self.gap)
             edges = ir.Alt([ir.Seq([blank, ir.ANYTHING]), ir.Seq([ir.ANYTHING, blank])])
@@ -152,6 +182,24 @@ class Spelling:
             else:
                 inside = alt([raw, seq([gap, trimmed, gap])])
         return seq([quote, inside, quote])
+
+    def _with_margins(self, raw: ir.Terminal) -> ir.Node:
+        """A margin may be left out, unless the string's own line break would then be taken for it."""
+        margin = self.style.margin
+        edge, texts = ir.Text(margin), constants(raw.pattern)
+        if texts is not None and all(text == text.strip(margin) for text in texts):
+            return seq([repeat(edge, 0, 1), raw, repeat(edge, 0, 1)])
+        return alt(
+            seq(
+                [
+                    self.literal(start),
+                    _unless(raw, start=margin * (not start), end=margin * (not end)),
+                    self.literal(end),
+                ]
+            )
+            for start in (margin, "")
+            for end in (margin, "")
+        )
 
     def _raw_terminal(self, pattern: ir.Node) -> ir.Node:
         return without(pattern, [self.style.string_end, *self.style.excludes])
@@ -190,7 +238,8 @@ class Spelling:
         text = "".join(escapes.get(char, char) for char in key) if escapes else key
         is_clear = is_opened or (text == text.strip(WHITESPACE) and text[:1] not in CLOSERS)
         is_banned = any(one in text for one in (*self.excludes, *self.style.excludes))
-        if is_clear and not is_banned and (text + end).find(end) == len(text):
+        may_hold_end = end == ":" and not is_opened and not re.search(r'[",{}\[<\n]', text)
+        if is_clear and not is_banned and (may_hold_end or (text + end).find(end) == len(text)):
             return ir.Text(text)
         self.narrow(f"the key {key[: ir.LONGEST_NAME]!r} cannot be written in this style")
         return ir.NOTHING
@@ -205,6 +254,17 @@ class Spelling:
             if supply < (members.min if members.supply is None else members.supply):
                 members.supply = supply
         return members
+
+
+def _plain(string: ir.Terminal, pattern: ir.Node) -> ir.Terminal:
+    return replace(string, pattern=pattern, encoding=ir.Encoding.PLAIN, runs_on=constants(pattern) is None)
+
+
+def _unless(string: ir.Terminal, start: str = "", end: str = "") -> ir.Terminal:
+    """Without the texts that begin or end so."""
+    edges = [ir.Seq([ir.Text(start), ir.ANYTHING])] * bool(start)
+    edges += [ir.Seq([ir.ANYTHING, ir.Text(end)])] * bool(end)
+    return replace(string, pattern=ir.And([string.pattern, ir.Not(ir.Alt(edges))])) if edges else string
 
 
 def as_key(node: ir.Node) -> ir.Text | ir.Terminal:

@@ -6,38 +6,24 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable
-from functools import cache, cached_property, lru_cache
-from importlib import import_module
+from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any
+from typing import cast
 
 from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
 from ..constraints.composition import Part
 from ..errors import ConstraintError, LimitError, MatcherError
-from ..interface import BaseBackend
-from ..limits import Limits
-from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to, split_references
+from .base import BaseBackend
+from .byte_matcher import ByteMatcher
 
 CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*")  # or a reference
 _CHUNK_BYTES = 256
 
 
-@lru_cache(maxsize=1)
-def _own_backend(vocabulary: Vocabulary, limits: Limits) -> Any:
-    return import_module("..backends.native", __package__).NativeBackend(vocabulary, limits=limits)
-
-
-def _native(backend: BaseBackend) -> Any:
-    """One that does not precompute and save each part that it compiles."""
-    native = getattr(backend, "_native", backend)
-    is_plain = getattr(native, "_cache_dir", True) is None
-    return native if is_plain else _own_backend(backend.vocabulary, backend.limits)
-
-
 class PartEnds:
     def __init__(self, backend: BaseBackend, data: bytes, counts_tokens: bool) -> None:
-        self._backend = _native(backend)
+        self._backend = backend
         self._vocabulary = backend.vocabulary
         self._data = data
         self._counts_tokens = counts_tokens
@@ -86,17 +72,19 @@ class PartEnds:
         first = bisect_left(places, start)
         return places[first] if first < len(places) and places[first] <= self.furthest(text, start) else None
 
-    def _reach(self, matcher: Any, start: int) -> int:
+    def _reach(self, matcher: ByteMatcher, start: int) -> int:
         matcher.reset()
         end = self._span[1]
         for at in range(start, end, _CHUNK_BYTES):
             chunk = self._data[at : min(end, at + _CHUNK_BYTES)]
-            if (fitting := int(matcher.accept_bytes(chunk))) < len(chunk):
+            if (fitting := matcher.accept_bytes(chunk)) < len(chunk):
                 return at + fitting
         return end
 
     def _scan(self, part: Constraint, start: int, end: int) -> list[int]:
         matcher, at = self._matcher(part), start
+        if matcher is None:
+            return []
         matcher.reset()
         ends = [start] * matcher.is_complete
         for char in CHARACTER.finditer(self._data, start, end):
@@ -118,9 +106,9 @@ class PartEnds:
         except (LimitError, MatcherError):
             return list(range(len(self._data) + 1))
 
-    def _new_matcher(self, part: Constraint) -> Any:
+    def _new_matcher(self, part: Constraint) -> ByteMatcher | None:
         try:
-            return self._backend.compile(part).continuation_matcher()
+            return cast(ByteMatcher, self._backend.compile(part).continuation_matcher())
         except LimitError:
             raise
         except ConstraintError:  # the whole was compiled, so this part only has no text

@@ -26,10 +26,10 @@ from ..constraints import (
     Token,
 )
 from ..constraints.composition import Part, parts_of
-from ..errors import GenerationError, LimitError
-from ..interface import BaseBackend
-from ..vocabulary import Vocabulary
-from ..vocabulary.encoding import reference_to, split_references
+from ..errors import Error, GenerationError, LimitError
+from ..vocabulary.decoding import text_of
+from ..vocabulary.encoding import reference_to
+from .base import BaseBackend
 from .part_ends import CHARACTER, PartEnds
 
 _WORK_PER_STATE = 20
@@ -40,42 +40,39 @@ _NO_VALUE: Any = object()
 def value_of(backend: BaseBackend, constraint: Constraint, data: bytes) -> Any:
     """`data` is a sentence with its special tokens as references. The end of the sequence may be left out.
 
-    Raises `GenerationError` if it cannot be split, and `ValueError` if a Python type's validators refuse it.
+    The backend is the native one. Raises `GenerationError` if the text cannot be split, and as `parse` does.
     """
     vocabulary = backend.vocabulary
     ends = [reference_to(id_) for id_ in vocabulary.eos_token_ids]
     bare = data
     while bare.endswith(tuple(ends)):
         bare = bare[: -len(ends[0])]
-    if not isinstance(constraint, Concat | OneOf | Repeat | FreeText | Token):
-        return parse(constraint, _as_text(bare, vocabulary))
+    if not has_parts(constraint):
+        return parse(constraint, text_of(vocabulary, bare))
     # The bytes do not say how many tokens they took. The tokenizer's own split is only the best guess.
     for counts_tokens in (True, False):
         for text in dict.fromkeys([data, bare, *(bare + end for end in ends)]):
             splitter = _Splitter(backend, text, counts_tokens)
             if span := splitter.split(constraint, 0, len(text)):
                 value = splitter.value(span)
-                return _as_text(bare, vocabulary) if value is _NO_VALUE else value
+                return text_of(vocabulary, bare) if value is _NO_VALUE else value
     raise GenerationError("the text cannot be split among the parts of its constraint")
 
 
+def has_parts(constraint: Constraint | None) -> bool:
+    return isinstance(constraint, Concat | OneOf | Repeat | FreeText | Token)
+
+
 def parse(constraint: Constraint, text: str) -> Any:
-    if isinstance(constraint, JsonSchema | Shorthand):
-        return constraint.parse(text)
-    return json.loads(text) if isinstance(constraint, JsonObject) else text
-
-
-def _as_text(data: bytes, vocabulary: Vocabulary) -> str:
-    """With each special token's name in its place, and without the end of the sequence."""
-
-    def spell(id_: int) -> bytes:
-        names = (name for name, special in vocabulary.special_ids.items() if special == id_)
-        return vocabulary.tokens[id_] or (
-            b"" if id_ in vocabulary.eos_token_ids else next(names, "").encode()
-        )
-
-    pieces = (spell(piece) if isinstance(piece, int) else piece for piece in split_references(data))
-    return b"".join(pieces).decode(errors="replace")
+    """For a constraint without parts. Raises `GenerationError` if a Python type's validators object."""
+    try:
+        if isinstance(constraint, JsonSchema | Shorthand):
+            return constraint.parse(text)
+        return json.loads(text) if isinstance(constraint, JsonObject) else text
+    except Error:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise GenerationError(f"the text fits the schema, but cannot be parsed: {error}") from error
 
 
 @dataclass(slots=True)
@@ -134,7 +131,7 @@ class _Splitter:
         return values if isinstance(part, Repeat) else values[0]
 
     def _text(self, start: int, end: int) -> str:
-        return _as_text(self._data[start:end], self._vocabulary)
+        return text_of(self._vocabulary, self._data[start:end])
 
     def _joined(self, turns: list[_Span], repeat: Repeat) -> list[_Span]:
         """Free text that fills several turns in a row is one value, not one for each character."""
