@@ -163,6 +163,17 @@ def test_reasoning_that_is_turned_off(client):
     assert not hasattr(answer(client, AGE, extra_body=off, **THINKING), "reasoning")
 
 
+def test_logprobs_name_the_chosen_tokens_and_no_forbidden_one(client):
+    fields = formatted(SCHEMAS["pet"]) | DIRECT | {"logprobs": True, "top_logprobs": 11, "temperature": 1}
+    raw = client.chat.completions.with_raw_response.create(
+        model="default_model", messages=[{"role": "user", "content": "Hi"}], **fields
+    )
+    [choice] = json.loads(raw.text, parse_constant=pytest.fail)["choices"]
+    tokens = choice["logprobs"]["content"]
+    assert "".join(it["token"] for it in tokens if it["token"] in "kind").startswith("kind")
+    assert tokens[-1]["token"] == END and len(tokens[-1]["top_logprobs"]) == 1
+
+
 def test_tool_choices(client, other_model):
     named = {"type": "function", "function": {"name": "pet"}}
     assert calls_of(ask(client, tools=TOOLS, tool_choice="required", **THINKING).choices[0])

@@ -7,6 +7,7 @@ markers out of a JSON string, and knows fewer formats of calls. The text is read
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -74,7 +75,10 @@ class Constraining(_Handler):  # type: ignore[misc]
                     _call(call.id, call.name, json.dumps(call.arguments, ensure_ascii=False))
                     for call in reply.tool_calls
                 ]
-        return super().generate_response(text, finish_reason, *args, **options)
+        response = super().generate_response(text, finish_reason, *args, **options)
+        if self._reader is not None and options.get("top_tokens"):
+            response["choices"][0]["logprobs"] = {"content": self._logprobs}
+        return response
 
     def _generate(self, request: Any, args: Any, **options: Any) -> tuple[Any, Iterator[Any]]:
         model = self._model(request, args)
@@ -89,8 +93,9 @@ class Constraining(_Handler):  # type: ignore[misc]
             raise _Refused(error) from None
         context, responses = self._generator.generate(request, args, **options)
         context.text_sm, context.initial_state = self.mlx_lm.TextStateMachine(), "normal"
+        self._logprobs: list[dict[str, Any]] = []
         self._reader = ReplyReader(model.backend.vocabulary, turn)
-        return context, self._read(responses, args.enforcer, self._reader)
+        return context, self._read(responses, args.enforcer, self._reader, model.tokenizer)
 
     def _model(self, request: Any, args: Any) -> Model:
         model = model_named(args.model.model)
@@ -120,13 +125,16 @@ class Constraining(_Handler):  # type: ignore[misc]
             raise ApiError(f"the chat template refuses the messages: {error}", "messages") from None
         return prompt
 
-    def _read(self, responses: Iterator[Any], enforcer: Enforcer, reader: ReplyReader) -> Iterator[Any]:
+    def _read(
+        self, responses: Iterator[Any], enforcer: Enforcer, reader: ReplyReader, tokenizer: Any
+    ) -> Iterator[Any]:
         for response in responses:
             if enforcer.error is not None:
                 raise enforcer.error
             if not enforcer.has_run:
                 raise BackendError("mlx-lm's server no longer calls _make_logits_processors")
             reader.read(response.token)
+            self._logprobs += [_logprob(response, tokenizer)] if response.top_tokens else []
             if response.finish_reason is not None:
                 reader.close(cut=response.finish_reason == "length")
             for delta in reader.take_deltas() if self.stream else ():
@@ -152,6 +160,17 @@ class Constraining(_Handler):  # type: ignore[misc]
         self._set_completion_headers(told.status)
         self.end_headers()
         self.wfile.write(json.dumps(told.body()).encode())
+
+
+def _logprob(response: Any, tokenizer: Any) -> dict[str, Any]:
+    """mlx-lm's own entry names any of the likeliest tokens as the chosen one, and lists forbidden ones."""
+    allowed = (rival for rival in response.top_tokens if math.isfinite(rival["logprob"]))
+    return {
+        "id": response.token,
+        "token": tokenizer.convert_ids_to_tokens([response.token])[0],
+        "logprob": response.logprob,
+        "top_logprobs": sorted(allowed, key=lambda rival: -rival["logprob"]),
+    }
 
 
 def _call(id_: str, name: str, arguments: str) -> dict[str, Any]:

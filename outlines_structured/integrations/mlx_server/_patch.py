@@ -31,7 +31,7 @@ _INTERFACE = {
     "CompletionRequest": "request_type prompt messages tools",
     "GenerationArguments": "model chat_template_kwargs",
     "GenerationContext": "text_sm initial_state",
-    "Response": "text token finish_reason",
+    "Response": "text token logprob finish_reason top_tokens",
     "TextStateMachine": "",
 }
 
