@@ -21,8 +21,6 @@ from .compiler import Compiler
 class NativeBackend(BaseBackend):
     """With `cache_dir`, each new constraint is precomputed and saved there, and later loaded from there."""
 
-    _composes = True
-
     def __init__(
         self,
         vocabulary: Vocabulary,

@@ -15,14 +15,11 @@ from ..processor import LogitsProcessor
 from ..vocabulary import Vocabulary
 from .cache import CompileCache
 from .compiled import CompiledGrammar
-from .start_after import StartAfter, check_reasoning, compose
+from .start_after import StartAfter, check_reasoning
 
 
 class BaseBackend(ABC):
     """A constraint engine set up for one vocabulary. A subclass supplies only `compile`."""
-
-    _composes = False
-    """Whether it takes constraints that are made of free text and special tokens."""
 
     def __init__(self, vocabulary: Vocabulary, *, limits: Limits | None = None) -> None:
         self.vocabulary = vocabulary
@@ -94,10 +91,6 @@ class BaseBackend(ABC):
         def build() -> CompiledGrammar:
             if start_after is None:
                 return self.compile(constraint)
-            if self._composes and max_reasoning_tokens is None:
-                composed = compose(self.compile, constraint, self.vocabulary, start_after)
-                if composed is not None:
-                    return composed
             answer = self.compile_output(constraint)
             return StartAfter(answer, self.vocabulary, start_after, max_reasoning_tokens)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import ConstraintError, MatcherError
 from ..vocabulary import Vocabulary
+from ..vocabulary.decoding import spelling_of
 from .matcher import Bitmask, Matcher
 from .text import Beginnings, as_mask
 
@@ -28,23 +29,15 @@ class _Choices(NamedTuple):
     rests: Beginnings
 
 
-def special_tokens(vocabulary: Vocabulary) -> dict[str, int]:
-    """Those that may be written before the marker."""
-    return {
-        name: id_
-        for name, id_ in vocabulary.special_ids.items()
-        if name and id_ < vocabulary.vocab_size and id_ not in vocabulary.eos_token_ids
-    }
-
-
 class Marker:
     def __init__(self, vocabulary: Vocabulary, marker: str) -> None:
-        self._vocabulary = vocabulary
-        self._text = text = marker.encode(errors="surrogatepass")
+        self.vocabulary, self.text = vocabulary, marker
+        self._data = text = marker.encode(errors="surrogatepass")
         self.spellings = list(vocabulary.tokens)
         """By id. A special token counts as its name."""
-        for name, id_ in special_tokens(vocabulary).items():
-            self.spellings[id_] = name.encode()
+        for id_ in vocabulary.special_ids.values():
+            if id_ < vocabulary.vocab_size and id_ not in vocabulary.eos_token_ids:
+                self.spellings[id_] = spelling_of(vocabulary, id_)
         written = b"".join(self.spellings)
         for byte in text:
             if byte not in written:
@@ -59,14 +52,14 @@ class Marker:
     def rest_after(self, progress: Progress, spelling: bytes) -> bytes | None:
         """What a token has after the marker, if it finishes the marker."""
         for overlap in progress.overlaps:
-            if spelling.startswith(self._text[overlap:]):
-                return spelling[len(self._text) - overlap :]
-        _, found, rest = spelling.partition(self._text)
+            if spelling.startswith(self._data[overlap:]):
+                return spelling[len(self._data) - overlap :]
+        _, found, rest = spelling.partition(self._data)
         return rest if found and progress.is_free else None
 
     def overlaps_after(self, progress: Progress, spelling: bytes) -> tuple[int, ...]:
         """For a token that does not finish the marker. Empty if it is not allowed."""
-        text, size = self._text, len(spelling)
+        text, size = self._data, len(spelling)
         overlaps = [at + size for at in progress.overlaps if text.startswith(spelling, at)]
         if progress.is_free:
             overlaps += (at for at in reversed(range(min(size, len(text)))) if spelling.endswith(text[:at]))
@@ -90,5 +83,5 @@ class Marker:
         rests = {id_: self.rest_after(progress, spellings[id_]) for id_ in self._may_finish}
         certain[[id_ for id_, rest in rests.items() if rest == b""]] = True
         overrunning = {id_: rest for id_, rest in rests.items() if rest}
-        beginnings = Beginnings(self._vocabulary, list(overrunning.values()))
+        beginnings = Beginnings(self.vocabulary, list(overrunning.values()))
         return _Choices(as_mask(certain), np.array(list(overrunning), np.intp), beginnings)

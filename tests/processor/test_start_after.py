@@ -1,12 +1,13 @@
+import gc
 import random
 import re
+import weakref
 
 import numpy as np
 import pytest
 
 import outlines_structured as ost
 from outlines_structured.conformance._texts import tokens_in
-from outlines_structured.interface.start_after import StartAfter
 
 from .toy import ToyBackend, allowed
 
@@ -42,22 +43,21 @@ def is_viable(output, marker, budget, names):
 @pytest.mark.parametrize("name", ["native", "xgrammar", "regex", "toy"])
 @pytest.mark.parametrize("budget", [None, 0, 3])
 @pytest.mark.parametrize(
-    ("marker", "names", "composes"),
+    ("marker", "names"),
     [
-        ("<<>", [], True),
-        ("<<>", ["[t]"], True),
-        (">", NAMES, True),
-        ("[e]", ["[t]", "[e]"], True),
-        ("[e]>", NAMES, False),
-        ("e]", NAMES, False),
-        ("><", NAMES[:2], True),
+        ("<<>", []),
+        ("<<>", ["[t]"]),
+        (">", NAMES),
+        ("[e]", ["[t]", "[e]"]),
+        ("[e]>", NAMES),
+        ("e]", NAMES),
+        ("><", NAMES[:2]),
     ],
 )
-def test_whole_masks_through_forks_and_rollbacks(name, budget, marker, names, composes):
+def test_whole_masks_through_forks_and_rollbacks(name, budget, marker, names):
     vocabulary = vocabulary_with(names)
     backend = ToyBackend(vocabulary) if name == "toy" else ost.get_backend(name, vocabulary)
     compiled = backend.compile_output(ost.Regex(PATTERN), marker, budget)
-    assert isinstance(compiled, StartAfter) != (composes and name == "native" and budget is None)
     rng, output, bitmask, matcher = random.Random(0), [], np.zeros((1, 1), np.int32), compiled.matcher()
     for _ in range(150):
         ids = {id_ for id_ in range(UNUSED + 1) if is_viable([*output, id_], marker, budget, names)}
@@ -109,3 +109,13 @@ def test_errors_and_notes_are_those_of_the_constraint_alone(byte_vocabulary):
         backend.get_regex_logits_processor("(a", start_after="!")
     noted = ost.JsonSchema({"type": "string", "format": "no-such-format"})
     assert backend.compile_output(noted, "!").notes == backend.compile(noted).notes != ()
+
+
+@pytest.mark.parametrize("budget", [None, 3])
+def test_it_keeps_no_vocabulary_alive(budget):
+    vocabulary = vocabulary_with(NAMES)
+    ost.get_backend("native", vocabulary).compile_output(ost.Regex(PATTERN), "<<>", budget).matcher()
+    alive = weakref.ref(vocabulary)
+    del vocabulary
+    gc.collect()
+    assert alive() is None
