@@ -93,7 +93,7 @@ def test_max_digits(run, digits, bound, status):
 def test_the_options_reach_the_constraint(run):
     files = {"t": "going", "g": 'word: /[a-z]+/ "ing"'}
     assert run("check", "t", "--grammar", "g", "--start", "word", "--lexer", "complete", **files)[0] == 0
-    files = {"t": '{"b": 1, "a": 1}', "s": '{"properties": {"a": {}, "b": {}}}'}
+    files = {"t": '{"b": 1, "a": 1}', "s": '{"properties": {"a": {}, "b": {}}, "required": ["a", "b"]}'}
     assert run("check", "t", "--schema", "s", **files)[0] == 1
     assert run("check", "t", "--schema", "s", "--key-order", "any")[0] == 0
     assert run("check", "t", "--schema", "s", "--key-order", "any", "--whitespace", "compact")[0] == 1
@@ -124,9 +124,9 @@ def test_yaml_is_not_parsed_past_the_limit_on_work(monkeypatch):
 
 
 def test_yaml_means_what_it_does_in_version_1_2(tmp_path):
-    text = 'a: &x {on: [2024-01-01, 010, 0x10, "1", !!str 2, ~, true]}\n200:\n  <<: *x\n  b: .5'
+    text = 'a: &x {on: [2024-01-01, 1_0, 010, 0x10, "1", !!str 2, ~, true]}\n200:\n  <<: *x\n  b: .5'
     (tmp_path / "s.yml").write_text(text)
-    first = {"on": ["2024-01-01", 10, 16, "1", "2", None, True]}
+    first = {"on": ["2024-01-01", "1_0", 10, 16, "1", "2", None, True]}
     assert (
         yaml_schema.yaml_to_json("~: [0.1000000000000000000001, 1e400]")
         == '{"~": [0.1000000000000000000001, 1E+400]}'

@@ -43,6 +43,7 @@ def yaml_to_json(text: str) -> str:
 
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer, yaml.Constructor = MeteredComposer, _Constructor
+    yaml.composer.warn_double_anchors = False  # the later one counts
     try:
         with stack_as_limit():
             if (root := yaml.compose(text)) is None:
@@ -54,7 +55,12 @@ def yaml_to_json(text: str) -> str:
         raise error_in_text(text, getattr(error.problem_mark, "index", 0), f"not YAML: {cause}") from None
     except ConstraintError:
         raise
-    except (YAMLError, ValueError, KeyError) as error:  # the last two: a value that does not fit its tag
+    except (
+        YAMLError,
+        ValueError,
+        KeyError,
+        AssertionError,
+    ) as error:  # a bad tag or version gives the others
         raise ConstraintError(f"not YAML: {error}") from None
 
 
@@ -72,3 +78,5 @@ def _prepare(node: Any, meter: Meter) -> None:
     elif isinstance(node, SequenceNode):
         for item in node.value:
             _prepare(item, meter)
+    elif "_" in node.value or "0b" in node.value:  # the library still takes these numbers of version 1.1
+        node.tag = f"{_TAG}str" if node.tag.endswith((":int", ":float")) else node.tag

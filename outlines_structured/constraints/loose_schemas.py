@@ -157,7 +157,8 @@ def _collect_required(schema: dict[str, Any], written: Mapping[str, Any]) -> Non
     flagged = [name for name, it in written.items() if isinstance(it, Mapping) and it.get("required") is True]
     listed = schema.get("required") or []
     if flagged and isinstance(listed, list | tuple):
-        schema["required"] = [*listed, *(name for name in flagged if name not in listed)]
+        known = set(map(str, listed))
+        schema["required"] = [*listed, *(name for name in flagged if name not in known)]
 
 
 def _apply_ordering(schema: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ Nothing with a schema keyword of its own is a wrapper. A wrapper that says what 
 may have keys that we do not know, since vendors keep adding them. One that does not say may have none.
 
 Read *loosely*, a tool may also call its parameters something else, have `required` beside them, or give them
-as a sketch. Everything is read so, but for a schema that is `Verbatim`.
+as a sketch. Only the text of a `JsonSchema`, which may come from an old file, is not read so.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, LimitError
 from .loose_schemas import from_sketch, is_sketch, standard_schema
 from .schema_keywords import ANNOTATIONS, KEYWORDS
 
@@ -28,7 +28,7 @@ _DETAILS = frozenset(
     | {"responseJsonSchema", "response_json_schema", "strict", "title", "type"}
 )
 _KNOWN_KEYS = _DETAILS.union(_FORMAT_HOLDERS, _TOOL_HOLDERS, _PARAMETERS)
-_LIKE_PARAMETERS = re.compile("par|arg|input", re.IGNORECASE)
+_LIKE_PARAMETERS = re.compile("pa?ra?m|arg|input", re.IGNORECASE)
 _BESIDE_PARAMETERS = ("required", "additionalProperties")
 _MOST_LAYERS = 4
 
@@ -45,8 +45,11 @@ def tool_declaration(value: Any) -> ToolDeclaration | None:
 
     Its parameters are in their standard spelling.
     """
-    tool = _declaration(_tidied(value))
-    return tool and tool._replace(parameters=standard_schema(tool.parameters))
+    try:
+        tool = _declaration(_tidied(value))
+        return tool and tool._replace(parameters=standard_schema(tool.parameters))
+    except RecursionError:
+        raise LimitError("its schema nests too deeply to read; flatten it with $ref") from None
 
 
 def _tidied(value: Any) -> Any:
@@ -116,6 +119,8 @@ def _declaration(value: Any) -> ToolDeclaration | None:
 def unwrapped(value: Any, *, loosely: bool = False) -> Any:
     """The schema in a wrapper, or the very value if it is none."""
     for _ in range(_MOST_LAYERS):
+        if loosely and _is_sketch_with_a_name(value):
+            break
         value = _tidied(value) if loosely else value
         if not _may_be_wrapper(value, _FORMAT_TYPES + _TOOL_TYPES):
             break
@@ -123,12 +128,16 @@ def unwrapped(value: Any, *, loosely: bool = False) -> Any:
             value = _held_schema(value, key)
         elif value.get("type") == "json_object":
             return {"type": "object"}
-        elif loosely and isinstance(value.get("name"), str) and is_sketch(value):
-            break
         else:
             tool = _declaration(value)
             return value if tool is None else tool.parameters
     return value
+
+
+def _is_sketch_with_a_name(value: Any) -> bool:
+    """`{"name": "string", "description": "string"}` is one, but a tool may be called "list"."""
+    is_named = isinstance(value, Mapping) and isinstance(value.get("name"), str)
+    return is_named and value.keys().isdisjoint((*_PARAMETERS, *_FORMAT_HOLDERS)) and is_sketch(value)
 
 
 def _may_be_wrapper(value: Any, types: tuple[str, ...]) -> bool:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import json
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from ..constraints import Choice, Concat, Constraint, Gbnf, JsonObject, JsonSchema, Lark, OneOf, Regex, Repeat
+from ..grammar.readers.json_schema.references import follow_reference
 from .options import RequestError
 from .prompts import Prompt, check_messages
 
@@ -112,13 +112,8 @@ class _Outline:
             return []
         lists = (schema.get(name) for name in ("anyOf", "oneOf", "allOf"))
         parts = [part for found in lists if isinstance(found, list) for part in found]
-        reference = schema.get("$ref")
-        if isinstance(reference, str) and (reference == "#" or reference.startswith("#/")):
-            target = self._root
-            for step in unquote(reference).split("/")[1:]:
-                name = step.replace("~1", "/").replace("~0", "~")
-                target = target.get(name) if isinstance(target, dict) else None
-            parts.append(target)
+        if isinstance(reference := schema.get("$ref"), str) and (reference + "/").startswith("#/"):
+            parts.append(follow_reference(self._root, reference))
         return [schema, *(part for part in parts if isinstance(part, dict))]
 
     def _kind(self, schema: Any, depth: int) -> str:

@@ -24,6 +24,7 @@ def an_object(**keywords):
 LOOSE = [
     ({"name": "string", "age": "int"}, closed(name=TEXT, age=INT)),
     ({"name": "string", "description": "string"}, closed(name=TEXT, description=TEXT)),
+    ({"name": "string", "arguments": {"a": "int"}}, closed(name=TEXT, arguments=closed(a=INT))),
     ({"title": "string"}, closed(title=TEXT)),
     ({"type": "string", "price": "integer"}, closed(type=TEXT, price=INT)),
     (
@@ -57,6 +58,7 @@ def test_it_is_rewritten_alike_as_a_dict_as_text_and_in_a_tool(written, standard
 @pytest.mark.parametrize(
     "tool, standard",
     [
+        ({"name": "list", "parameters": an_object()}, an_object()),
         ({"name": "f", "parameter": an_object()}, an_object()),
         ({"type": "function", "function": {"name": "f", "arguments": {"a": "int"}}}, closed(a=INT)),
         ({"name": "f", "input_schema": an_object(), "required": ["a"]}, an_object(required=["a"])),

@@ -24,7 +24,7 @@ def inside(schema):
         ({"multipleOf": 0}, "/multipleOf", "above 0"),
         ({"required": "a"}, "/required", "must be an array"),
         ({"required": [1]}, "/required", "array of strings"),
-        ({"properties": {"a/b": "string"}}, "/properties/a~1b", "object or a boolean"),
+        ({"properties": {"a/b": "words"}}, "/properties/a~1b", "object or a boolean"),
         ({"anyOf": {}}, "/anyOf", "must be an array"),
         ('{"enum": ["\\ud800"]}', "/enum", "lone surrogate"),
         ({"pattern": "("}, "/pattern", "in the pattern"),

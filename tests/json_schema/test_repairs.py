@@ -25,6 +25,11 @@ def assert_alike(compiled, standard):
         ({"type": "ARRAY", "items": {"type": "Str"}}, {"type": "array", "items": TEXT}, "#/items/type"),
         ({"type": ["int", "bool", None]}, {"type": ["integer", "boolean", "null"]}, "taken as 'integer'"),
         ({"type": ["dict", "tuple", "float"]}, {"type": ["object", "array", "number"]}, "'tuple'"),
+        (
+            {"properties": {"a": "int"}, "items": "string"},
+            {"properties": {"a": INT}, "items": TEXT},
+            "#/items",
+        ),
         ({"type": "Any", "minimum": 2}, {"minimum": 2}, "any value"),
         ({"minimum": " 1.5", "maxLength": "1"}, {"minimum": 1.5, "maxLength": 1}, "taken as a number"),
         ({"type": None, "enum": None, "$ref": None, "maximum": 1}, {"maximum": 1}, "#/enum: enum is null"),

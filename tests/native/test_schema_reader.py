@@ -45,6 +45,8 @@ ODDITIES = [
     {"required": True},
     {"properties": []},
     {"a": "string"},
+    {"properties": {"a": "string"}},
+    {"x-outlines-ordered": True},
     {"type": "str"},
     {"minLength": "1"},
     {"items": None},

@@ -208,6 +208,15 @@ def map_subschemas(schema: Mapping[str, Any], change: Callable[[Any], Any]) -> d
     return copy
 
 
+def follow_reference(schema: Any, reference: str) -> Any:
+    """What a `$ref` names, seen from the top of the schema. None if it names nothing there."""
+    try:
+        resolver = Resolver(schema, {}, Meter(Limits()))
+        return resolver.resolve(reference, resolver.root).raw
+    except (Unresolved, ConstraintError):
+        return None
+
+
 def inline_references(schema: dict[str, Any]) -> dict[str, Any]:
     """The schema for a reader who follows no `$ref`. It is for telling, and may allow more than the original.
 

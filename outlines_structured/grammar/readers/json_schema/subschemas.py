@@ -12,7 +12,14 @@ from functools import cache
 from typing import Any, NamedTuple, TypeGuard
 
 from outlines_structured.constraints.notes import NoEffect, prefixed
-from outlines_structured.constraints.schema_keywords import ANNOTATIONS, DRAFT_4, DRAFT_2020, KEYWORDS, NOTES
+from outlines_structured.constraints.schema_keywords import (
+    ANNOTATIONS,
+    DRAFT_4,
+    DRAFT_2020,
+    KEYWORDS,
+    NOTES,
+    TYPE_SPELLINGS,
+)
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 
@@ -217,6 +224,9 @@ class Subschema(Term):
 
     def child(self, raw: Any, location: Location, mode: Mode = Mode.VALUES) -> Term:
         if type(raw) is not dict:
+            if type(raw) is str and (meant := TYPE_SPELLINGS.get(raw.lower())):
+                self.context.note(location, f"{raw!r} is taken as a schema with that type")
+                return _PLAIN_TYPES.get(meant, TRUE)
             return _boolean_schema(raw, location)
         if self._depth >= self.context.limits.nesting:
             raise limit_at(
