@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,17 +10,8 @@ from typing import Any, TypeAlias
 from ..errors import ConstraintError
 from .base import Constraint, require_count, require_text
 from .foreign import as_constraint
-from .json_schema import JsonObject, JsonSchema
-from .quote import Quote
-from .texts import Choice, Gbnf, Lark, Regex
 
 Part: TypeAlias = Constraint | str
-
-_QUOTED = r'"(?:[^"\\\n]|\\.)*+"|#.*'
-_NO_SYNTAX = {
-    Lark: re.compile(_QUOTED + r"|//.*|/(?:[^/\\\n]|\\.)++/"),
-    Gbnf: re.compile(_QUOTED + r"|\[(?:[^\]\\\n]|\\.)*+\]"),
-}
 
 
 def as_part(value: Any) -> Part:
@@ -32,18 +22,6 @@ def parts_of(part: Part) -> tuple[Part, ...]:
     if isinstance(part, Repeat):
         return part.part, part.separator
     return part.parts if isinstance(part, Concat | OneOf) else ()
-
-
-def bare_syntax(grammar: Lark | Gbnf) -> str:
-    """The text without its strings, regexes, classes and comments."""
-    return _NO_SYNTAX[Lark if isinstance(grammar, Lark) else Gbnf].sub(" ", grammar.text)
-
-
-def may_name_tokens(constraint: Constraint) -> bool:
-    """False if what it means surely does not depend on the names of a tokenizer's special tokens."""
-    if isinstance(constraint, Lark | Gbnf):
-        return "<" in bare_syntax(constraint)
-    return not isinstance(constraint, JsonSchema | JsonObject | Regex | Choice | Quote)
 
 
 def _counts(nest: Constraint) -> object:
