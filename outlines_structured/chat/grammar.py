@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ..constraints import Concat, OneOf, Regex, Repeat
 from ..constraints.composition import Part
-from ..constraints.turns import GAP, Prose, Spaced
+from ..constraints.turns import GAP, Prose, Recurring, Spaced
 from .declarations import Tool
 from .formats import Slot, Stage, State
 from .syntax import Syntax
@@ -31,16 +31,16 @@ def paths_to(syntax: Syntax, target: State, budget: int | None, preamble: bool) 
     if texts and (lead := paths_to(syntax, Stage.PREAMBLE, budget, False)) is not None:
         most = None if syntax.content == "prose" else _LONGEST_PREAMBLE
         paths.append(Concat(lead, prose_of(syntax, Stage.PREAMBLE, most), _literals(texts)))
-    return _one_of(paths) if paths else None
+    return _recurring(_one_of(paths)) if paths else None
 
 
 @lru_cache(maxsize=512)
 def ending_of(syntax: Syntax, source: State) -> Part:
     ending = _literals(syntax.texts(source, Stage.END))
     if not (texts := syntax.texts(source, Stage.AFTERWORD)):
-        return ending
+        return _recurring(ending)
     afterword = prose_of(syntax, Stage.AFTERWORD)
-    return OneOf(ending, Concat(_literals(texts), afterword, ending_of(syntax, Stage.AFTERWORD)))
+    return Recurring(OneOf(ending, Concat(_literals(texts), afterword, ending_of(syntax, Stage.AFTERWORD))))
 
 
 def prose_of(syntax: Syntax, stage: Stage, max_tokens: int | None = None) -> Prose:
@@ -53,20 +53,32 @@ def prose_of(syntax: Syntax, stage: Stage, max_tokens: int | None = None) -> Pro
 
 
 def calls_of(syntax: Syntax, shape: int, tools: Sequence[Tool], *, parallel: bool) -> Part:
-    format = syntax.format
-    shared = {
-        piece: Regex(format.slot_pattern(piece)) if isinstance(piece, Slot) else _literals(piece)
-        for piece in syntax.shapes[shape]
-        if piece not in (Slot.NAME, Slot.ARGUMENTS)
-    }
+    call = OneOf(*[_call_to(syntax, shape, tool) for tool in tools])
+    separator = _between(syntax, shape) if parallel else None
+    return call if separator is None else Repeat(call, separator=separator)
 
-    def call_to(tool: Tool) -> Part:
-        parts = shared | {Slot.NAME: tool.name, Slot.ARGUMENTS: tool.constraint(format.style)}
-        return Concat(*(parts[piece] for piece in syntax.shapes[shape]))
 
-    call = OneOf(*map(call_to, tools))
-    separators = syntax.texts(shape, shape) if parallel else []
-    return Repeat(call, separator=_literals(separators)) if separators else call
+@lru_cache(maxsize=4096)
+def _call_to(syntax: Syntax, shape: int, tool: Tool) -> Part:
+    def part_for(piece: Slot | tuple[str, ...]) -> Part:
+        if piece is Slot.NAME:
+            return tool.name
+        if piece is Slot.ARGUMENTS:
+            return tool.constraint(syntax.format.style)
+        return Regex(syntax.format.slot_pattern(piece)) if isinstance(piece, Slot) else _literals(piece)
+
+    return Recurring(Concat(*map(part_for, syntax.shapes[shape])))
+
+
+@lru_cache(maxsize=512)
+def _between(syntax: Syntax, shape: int) -> Part | None:
+    """What separates two calls. None if there can be only one."""
+    separators = syntax.texts(shape, shape)
+    return _recurring(_literals(separators)) if separators else None
+
+
+def _recurring(part: Part) -> Part:
+    return Recurring(part) if isinstance(part, Concat | OneOf) else part
 
 
 def _literals(patterns: Iterable[str]) -> Part:

@@ -58,6 +58,9 @@ class Turn(Shorthand):
     def expand(self) -> Constraint:
         return self._expanded
 
+    def sources(self) -> list[Constraint]:
+        return [*(tool.schema for tool in self._callable), *([] if self.answer is None else [self.answer])]
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -57,8 +57,12 @@ class Shorthand(Constraint):
         """The value of a finished text."""
         return text
 
+    def sources(self) -> Sequence[Constraint]:
+        """The constraints that hold all that it was given. Naming them saves a walk of the expansion."""
+        return (self.expand(),)
+
     def source_text(self) -> str:
-        return self.expand().source_text()
+        return "|".join([source.source_text() for source in self.sources()])
 
 
 def require_text(value: object, what: str) -> None:

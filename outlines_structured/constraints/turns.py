@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .base import Constraint
+from .base import Constraint, Shorthand
 
 GAP = "\ue007"
 """In a `Spaced` text and in a false start, this stands for whitespace, of which there may be none."""
@@ -53,3 +53,13 @@ class ToolInput(Constraint):
 
     def source_text(self) -> str:
         return self.arguments.source_text()
+
+
+@dataclass(frozen=True)
+class Recurring(Shorthand):
+    """The same as `part`, which many turns have. What is read for it is kept as a whole."""
+
+    part: Constraint
+
+    def expand(self) -> Constraint:
+        return self.part

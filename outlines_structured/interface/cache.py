@@ -104,7 +104,7 @@ def is_self_contained(constraint: object) -> bool:
             case Lark(import_paths=paths) if paths:
                 return False
             case Shorthand() as shorthand:
-                pending.append(shorthand.expand())
+                pending += shorthand.sources()
             case Constraint() as other:
                 if not is_dataclass(other):  # a class of somebody else's, which may be no value at all
                     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...constraints import Concat, Constraint, FreeText, OneOf, Repeat, Shorthand, Token
 from ...constraints.composition import Part
 from ...constraints.notes import prefixed
+from ...constraints.turns import Recurring
 from ...errors import ConstraintError, LimitError
 from .. import ir
 from ..build import alt, repeat, seq
@@ -52,7 +53,7 @@ class _Reader:
             case Repeat(item, least, most, separator):
                 return separated(inner(item, "part"), inner(separator, "separator"), least, most)
         try:
-            if not isinstance(part, Shorthand):
+            if not isinstance(part, Shorthand) or type(part) is Recurring:
                 return self._leaf(part, path)
             expansion = part.expand()
         except ConstraintError as error:
@@ -71,8 +72,9 @@ class _Reader:
             case FreeText(str(until), excludes, max_tokens):
                 return markers.text_until(until, excludes, max_tokens)
         node, notes = self._reading.part(part)
-        self._reading.meter.charge(sum(map(len, notes)) + len(notes) * len(path))
-        self.notes |= dict.fromkeys(prefixed(path and f"in {path}: ", notes))
+        if notes:
+            self._reading.meter.charge(sum(map(len, notes)) + len(notes) * len(path))
+            self.notes |= dict.fromkeys(prefixed(path and f"in {path}: ", notes))
         return node
 
 

@@ -23,12 +23,13 @@ from outlines_structured.constraints import (
     Token,
 )
 from outlines_structured.constraints.arguments import Arguments
-from outlines_structured.constraints.turns import Prose, Spaced, ToolInput
+from outlines_structured.constraints.turns import Prose, Recurring, Spaced, ToolInput
 from outlines_structured.errors import ConstraintError
 from outlines_structured.vocabulary import Vocabulary
 
 from .. import ir
 from ..analysis.ends import check_ends
+from ..analysis.graph import body_of
 from ..meter import stack_as_limit
 from .composition import read_composition
 from .parts import json_part, text_part
@@ -125,7 +126,7 @@ class _Reading(Reading):
         raise ConstraintError(f"{type(constraint).__name__} is not one of the library's constraints")
 
     def part(self, constraint: Constraint) -> tuple[ir.Node, list[str]]:
-        if isinstance(constraint, Shorthand):
+        if type(constraint) is not Recurring and isinstance(constraint, Shorthand):
             return self.part(constraint.expand())
         part = self._parts.get(constraint)
         if part is None:
@@ -142,8 +143,13 @@ class _Reading(Reading):
         work_left, markers = self.meter.work_left, self.markers
         named_before, markers.were_named = markers.were_named, False
         grammar = self.grammar(constraint)
+        node: ir.Node
         if isinstance(constraint, JsonSchema | JsonObject):
             node = json_part(grammar)
+        elif isinstance(
+            constraint, Recurring
+        ):  # no rule of its own, so that calls which begin alike share that
+            node = body_of(grammar.start)
         elif grammar.start.scope == ir.Scope.INHERITED or grammar.ignore:
             node = text_part(grammar, self.meter)
         else:
