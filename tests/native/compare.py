@@ -3,6 +3,7 @@
 The tests do that on random schemas. For a corpus, such as MaskBench:
 
     python -m tests.native.compare reader CORPUS.jsonl.xz --tokenizer llama3
+    python -m tests.native.compare tier CORPUS.jsonl.xz --tokenizer llama3
 
 Each line of the corpus is `{"id": ..., "constraint": SCHEMA, "accept": [TEXT], "reject": [TEXT]}`.
 """
@@ -19,6 +20,8 @@ from outlines_structured.backends.native.compiler import Compiler
 
 import outlines_structured as ost
 from outlines_structured.constraints.json_schema import KEY_ORDERS
+
+from .helpers import ENGINES, new_backend
 
 PUNCTUATION = frozenset(b'"[]{},:')
 
@@ -95,7 +98,12 @@ def of_readers(vocabulary, limits=None):
     return Comparison(vocabulary, compiler.compile_skeleton, compiler.compile_in_full)
 
 
-COMPARISONS = {"reader": of_readers}
+def of_tiers(vocabulary):
+    """The JSON tier against the general engine."""
+    return Comparison(vocabulary, *(new_backend(vocabulary, engine).compile for engine in ENGINES))
+
+
+COMPARISONS = {"reader": of_readers, "tier": of_tiers}
 
 
 def main():

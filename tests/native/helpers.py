@@ -1,4 +1,5 @@
 import numpy as np
+from outlines_structured.backends.native import _engine
 
 import outlines_structured as ost
 
@@ -13,6 +14,21 @@ NAME: /[a-z_]\w*/
 %import common.NUMBER
 %ignore " "
 """)
+
+ENGINES = ["tier", "general"]
+
+
+def new_backend(vocabulary, engine="tier", **options):
+    """With the engine "general", the JSON tier is off."""
+    backend = ost.get_backend("native", vocabulary, **options)
+    if engine == "general":
+        _engine.force_general_engine(backend._compiler._engine)
+    return backend
+
+
+def hand_overs(compiled):
+    """On how many calls the JSON tier has given up. None if the grammar does not run on it."""
+    return _engine.hand_overs(compiled._compiled)
 
 
 def masks_along(compiled, vocabulary, text):

@@ -11,19 +11,20 @@ import outlines_structured as ost
 
 from ..helpers import mask
 from ..pitfalls import PITFALLS, constraint_of
-from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, ENGINES, masks_along, new_backend, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 DOCUMENT = '{"a": [1, 12, {"ab": "", "a": [[true]]}], "b": {"a": "x"}}'
 
 
-def backend_with(**limits):
-    return ost.get_backend("native", VOCABULARY, limits=ost.Limits(**limits))
+def backend_with(engine="tier", **limits):
+    return new_backend(VOCABULARY, engine, limits=ost.Limits(**limits))
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 60_000])
-def test_the_pitfalls_have_the_same_masks_with_small_caches(cache_bytes):
-    roomy, starved = backend_with(), backend_with(cache_bytes=cache_bytes)
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_pitfalls_have_the_same_masks_with_small_caches(engine, cache_bytes):
+    roomy, starved = backend_with(), backend_with(engine, cache_bytes=cache_bytes)
     evictions = 0
     for case in PITFALLS:
         pair = [backend.compile(constraint_of(case)) for backend in (roomy, starved)]
@@ -35,8 +36,9 @@ def test_the_pitfalls_have_the_same_masks_with_small_caches(cache_bytes):
     assert evictions > 20
 
 
-def test_a_matcher_rolls_back_past_an_eviction():
-    compiled = backend_with(cache_bytes=0).compile(ost.JsonObject())
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_matcher_rolls_back_past_an_eviction(engine):
+    compiled = backend_with(engine, cache_bytes=0).compile(ost.JsonObject())
     expected = masks_along(backend_with().compile(ost.JsonObject()), VOCABULARY, DOCUMENT)
     matcher = compiled.matcher()
     assert all(map(matcher.accept_token, VOCABULARY.encode(DOCUMENT.encode())))
@@ -45,9 +47,9 @@ def test_a_matcher_rolls_back_past_an_eviction():
         assert (mask(matcher.fork(), VOCABULARY) == before).all()
 
 
-def test_many_grammars_stay_within_the_budget():
-    budget = 1 << 20
-    backend = backend_with(cache_bytes=budget)
+@pytest.mark.parametrize("engine, budget", [("tier", 200_000), ("general", 1 << 20)])
+def test_many_grammars_stay_within_the_budget(engine, budget):
+    backend = backend_with(engine, cache_bytes=budget)
     grammars = [backend.compile(ost.JsonSchema({"required": [f"key {number}"]})) for number in range(200)]
     for number, compiled in enumerate(grammars):
         masks_along(compiled, VOCABULARY, f'{{"key {number}": {DOCUMENT}}}')
@@ -65,7 +67,7 @@ def test_many_grammars_stay_within_the_budget():
     ],
 )
 def test_a_mask_seen_before_is_a_look_up_at_any_depth_and_count(constraint, text):
-    compiled = backend_with().compile(constraint)
+    compiled = backend_with("general").compile(constraint)
     masks_along(compiled, VOCABULARY, text(30))
     before = compiled.stats
     steps = len(masks_along(compiled, VOCABULARY, text(300)))
@@ -87,7 +89,7 @@ def test_a_mask_seen_before_is_a_look_up_at_any_depth_and_count(constraint, text
 def test_long_texts_take_linear_memory_and_bounded_work_a_step(constraint, text):
     used = []
     for length in (1_000, 10_000):
-        compiled = backend_with(step_work=4_000).compile(constraint)
+        compiled = backend_with("general", step_work=4_000).compile(constraint)
         assert masks_along(compiled, VOCABULARY, text(length))[-1][-1]
         used.append(compiled.stats.bytes + compiled.stats.shared_bytes)
     assert used[1] < 20 * used[0]
@@ -98,9 +100,10 @@ def document_masks(compiled):
 
 
 @pytest.mark.parametrize("cache_bytes", [60_000, 1 << 28])
-def test_threads_share_one_compiled_grammar(cache_bytes):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_threads_share_one_compiled_grammar(engine, cache_bytes):
     expected = document_masks(backend_with().compile(ost.JsonObject()))
-    backend = backend_with(cache_bytes=cache_bytes)
+    backend = backend_with(engine, cache_bytes=cache_bytes)
     compiled = backend.compile(ost.JsonObject())
 
     def work(number):

@@ -13,17 +13,18 @@ import pytest
 import outlines_structured as ost
 
 from ..helpers import mask
-from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, ENGINES, masks_along, new_backend, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 SUM = "if ab(12, 1) then (a+1)*2"
 HARD_TO_COMPILE = ost.Lark("start: A B\nA: /(a|b)*a(a|b){24}/\nB: /[ab]+c/")
 HARD_TO_STEP = ost.Regex("(?s).*[a-m].{30}[n-z].{30}")
+WORDS_AS_KEYS = ost.JsonSchema({"propertyNames": {"pattern": r"^\S+\b"}})
 ENDLESS = 1 << 50  # As a limit on work.
 
 
-def backend_with(vocabulary=VOCABULARY, **limits):
-    return ost.get_backend("native", vocabulary, limits=ost.Limits(**limits))
+def backend_with(vocabulary=VOCABULARY, engine="tier", **limits):
+    return new_backend(vocabulary, engine, limits=ost.Limits(**limits))
 
 
 def step_until_refused(backend):
@@ -61,18 +62,18 @@ def test_an_error_leaves_the_tables_of_others(gpt2_vocabulary, failure):
 
 
 @pytest.mark.parametrize(
-    "constraint, text",
+    "engine, constraint, text",
     [
-        (ARITHMETIC, SUM),
-        (ost.Lark('start: "(" NAME (NAME | "é" NAME) ")"\nNAME: /\\w{1,3}?(?<!b)x/'), "(axé1x)"),
-        (ost.JsonSchema({"propertyNames": {"pattern": r"^\S+\b"}}), '{"a":1,"\\u00e9ab":"é"}'),
+        ("general", ARITHMETIC, SUM),
+        ("general", ost.Lark('start: "(" NAME (NAME | "é" NAME) ")"\nNAME: /\\w{1,3}?(?<!b)x/'), "(axé1x)"),
+        *[(engine, WORDS_AS_KEYS, '{"a":1,"\\u00e9ab":"é"}') for engine in ENGINES],
     ],
 )
-def test_work_that_is_stopped_at_any_point_leaves_the_shared_tables_right(constraint, text):
+def test_work_that_is_stopped_at_any_point_leaves_the_shared_tables_right(engine, constraint, text):
     expected = masks_along(backend_with().compile(constraint), VOCABULARY, text)
     stopped = finished = 0
     for limit in (round(1.15**power) for power in range(30, 78)):
-        compiled = backend_with(step_work=limit).compile(constraint)
+        compiled = backend_with(engine=engine, step_work=limit).compile(constraint)
         # Each attempt finds what the earlier ones left behind, and so is stopped somewhere else.
         for _ in range(30):
             with suppress(ost.MatcherError):

@@ -11,7 +11,7 @@ import outlines_structured as ost
 
 from ..helpers import mask
 from ..reference import keeps_key_order
-from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
+from .helpers import ARITHMETIC, ENGINES, masks_along, new_backend, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 
@@ -28,12 +28,13 @@ def test_a_large_object_has_the_masks_that_it_would_have_key_by_key(seed, key_or
         "required": required,
         "additionalProperties": seed % 2 == 0,
     }
-    backend = ost.get_backend("native", VOCABULARY)
+    backend = new_backend(VOCABULARY, "general")
     # A bound on the number of members that no text reaches keeps the keys out of a trie.
     pair = [
         backend.compile(ost.JsonSchema(schema | extra, key_order=key_order))
         for extra in ({}, {"maxProperties": len(keys) - 1})
     ]
+    on_the_tier = new_backend(VOCABULARY).compile(ost.JsonSchema(schema, key_order=key_order))
     finished = 0
     for _ in range(6):
         chosen = sorted({*rng.sample(keys, rng.choice([3, len(keys) - 20])), *required}, key=keys.index)
@@ -46,14 +47,16 @@ def test_a_large_object_has_the_masks_that_it_would_have_key_by_key(seed, key_or
         for tail in ("}", ',"a":1}', ',"other":1}'):
             masks = [masks_along(compiled, VOCABULARY, text[:-1] + tail) for compiled in pair]
             assert np.array_equal(*masks)
+            assert np.array_equal(masks_along(on_the_tier, VOCABULARY, text[:-1] + tail), masks[0])
             finished += masks[0][-1][-1]
         assert json.loads(pair[0].matcher().completion()).keys() == set(required)
     assert finished >= 6
 
 
-def test_a_step_takes_no_more_work_for_thousands_of_keys():
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_step_takes_no_more_work_for_thousands_of_keys(engine):
     schema = {"type": "object", "properties": {f"key{number}": {"type": "integer"} for number in range(5000)}}
-    backend = ost.get_backend("native", VOCABULARY, limits=ost.Limits(step_work=4000))
+    backend = new_backend(VOCABULARY, engine, limits=ost.Limits(step_work=4000))
     text = json.dumps({f"key{number}": 1 for number in range(0, 5000, 499)} | {"key": 1})
     assert masks_along(backend.compile(ost.JsonSchema(schema)), VOCABULARY, text)[-1][-1]
 

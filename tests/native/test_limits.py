@@ -7,11 +7,11 @@ import pytest
 import outlines_structured as ost
 
 from ..helpers import feed, mask
-from .helpers import ARITHMETIC, masks_along
+from .helpers import ARITHMETIC, ENGINES, masks_along, new_backend
 
 
-def compile_with(vocabulary, constraint, **limits):
-    return ost.get_backend("native", vocabulary, limits=ost.Limits(**limits)).compile(constraint)
+def compile_with(vocabulary, constraint, engine="tier", **limits):
+    return new_backend(vocabulary, engine, limits=ost.Limits(**limits)).compile(constraint)
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,11 @@ def compile_with(vocabulary, constraint, **limits):
     ids=["nested counts", "exponential automaton", "long literal", "a billion items"],
 )
 def test_huge_automata_are_built_only_where_the_text_goes(byte_vocabulary, constraint, text):
-    matcher = compile_with(byte_vocabulary, constraint).matcher()
-    assert all(mask(matcher, byte_vocabulary)[byte] and matcher.accept_token(byte) for byte in text.encode())
+    for engine in ENGINES if isinstance(constraint, ost.JsonSchema) else ["general"]:
+        matcher = compile_with(byte_vocabulary, constraint, engine).matcher()
+        assert all(
+            mask(matcher, byte_vocabulary)[byte] and matcher.accept_token(byte) for byte in text.encode()
+        )
 
 
 @pytest.mark.parametrize(
@@ -107,9 +110,10 @@ MANY_KEYS = json.dumps(dict.fromkeys(map(str, range(5000)), 0))
 
 
 @pytest.mark.parametrize("take", [feed, lambda matcher, text: matcher.accept_bytes(text.encode())])
-def test_the_memory_of_one_text_is_limited(byte_vocabulary, take):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_memory_of_one_text_is_limited(byte_vocabulary, engine, take):
     matcher = compile_with(
-        byte_vocabulary, ost.JsonObject(), cache_bytes=1 << 20, text_bytes=2 << 20
+        byte_vocabulary, ost.JsonObject(), engine, cache_bytes=1 << 20, text_bytes=2 << 20
     ).matcher()
     with pytest.raises(ost.MatcherError, match=r"Limits\.text_bytes"):
         take(matcher, MANY_KEYS)

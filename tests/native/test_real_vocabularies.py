@@ -10,7 +10,7 @@ import pytest
 import outlines_structured as ost
 
 from ..helpers import mask
-from .helpers import ARITHMETIC
+from .helpers import ARITHMETIC, ENGINES, new_backend
 
 
 def string(**keywords):
@@ -48,21 +48,26 @@ CASES = [
 
 
 @pytest.fixture(scope="module", params=["gpt2_vocabulary", "llama3_vocabulary"])
-def backend(request):
-    return ost.get_backend("native", request.getfixturevalue(request.param))
+def backends(request):
+    return [new_backend(request.getfixturevalue(request.param), engine) for engine in ENGINES]
 
 
 @pytest.mark.parametrize("constraint, texts", CASES, ids=range(len(CASES)))
-def test_a_mask_holds_just_the_tokens_whose_bytes_fit(backend, constraint, texts):
-    vocabulary = backend.vocabulary
+def test_a_mask_holds_just_the_tokens_whose_bytes_fit(backends, constraint, texts):
+    vocabulary = backends[0].vocabulary
     for text in texts:
-        matcher = backend.compile(constraint).matcher()
-        assert matcher.accept_bytes(text.encode()) == len(text.encode())
+        on_the_tier, matcher = (backend.compile(constraint).matcher() for backend in backends)
+        assert (
+            matcher.accept_bytes(text.encode())
+            == on_the_tier.accept_bytes(text.encode())
+            == len(text.encode())
+        )
         first = set(matcher.next_bytes())
         fits = matcher.can_continue
         expected = np.array(
             [bool(token) and token[0] in first and fits(token) for token in vocabulary.tokens]
         )
         expected[list(vocabulary.eos_token_ids)] = matcher.is_complete
-        wrong = np.flatnonzero(mask(matcher, vocabulary) != expected)
-        assert [vocabulary.tokens[token] for token in wrong[:10]] == [], text
+        for one in (matcher, on_the_tier):
+            wrong = np.flatnonzero(mask(one, vocabulary) != expected)
+            assert [vocabulary.tokens[token] for token in wrong[:10]] == [], text

@@ -20,6 +20,7 @@ from outlines_structured.cli import main
 from ..conftest import SMOLLM
 from ..helpers import feed
 from ..pitfalls import PITFALLS, constraint_of
+from . import helpers
 from .helpers import ARITHMETIC, masks_along, spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
@@ -33,8 +34,9 @@ RECORD = ost.JsonSchema(
 FORMAT_1 = Path(__file__).parents[1] / "data" / "saved-format-1"
 
 
-def new_backend(**options):
-    return ost.get_backend("native", VOCABULARY, **options)
+def new_backend(engine="general", **options):
+    """Only the general engine has something to precompute."""
+    return helpers.new_backend(VOCABULARY, engine, **options)
 
 
 @pytest.fixture
@@ -104,8 +106,9 @@ def test_any_damage_is_reported(path):
             backend.load(path)
 
 
-def test_forged_tables_raise_or_run_but_never_crash(path):
-    rng, backend, refused = random.Random(0), new_backend(limits=ost.Limits(step_work=100_000)), 0
+@pytest.mark.parametrize("engine", helpers.ENGINES)
+def test_forged_tables_raise_or_run_but_never_crash(path, engine):
+    rng, backend, refused = random.Random(0), new_backend(engine, limits=ost.Limits(step_work=100_000)), 0
     for constraint, text in [(RECORD, '{"a": "x", "b": [1]}'), (ARITHMETIC, "f(1 +x)")]:
         compiled = backend.compile(constraint)
         compiled.precompute(max_bytes=300_000)

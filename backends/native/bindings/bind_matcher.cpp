@@ -185,6 +185,11 @@ size_t read(Matcher& matcher, const nb::bytes& data, bool commit) {
 }  // namespace
 
 void bind_matcher(nb::module_& module) {
+  // These two are for tests.
+  module.def("force_general_engine", [](Engine& engine) { engine.uses_tier = false; });
+  module.def("hand_overs", [](const CompiledGrammar& compiled) {
+    return compiled.program() ? nb::cast(compiled.hand_overs) : nb::none();
+  });
   nb::class_<Matcher>(module, "Matcher")
       .def(nb::init<std::shared_ptr<CompiledGrammar>>())
       .def("__init__",

@@ -6,16 +6,26 @@
 
 namespace ost {
 
+size_t Tables::bytes() const {
+  return sizeof(Tables) + (terminals_ ? terminals_->bytes() : 0) +
+         (general_ ? sizeof(General) + general_->automaton.bytes() + general_->completer.bytes() : 0);
+}
+
 std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, std::shared_ptr<const Snapshot> snapshot,
                                                  uint64_t work, Host& host) {
+  const bool may_use_tier = uses_tier;
   Meter meter;
   meter.begin(&host);
   meter.allow(work, "compile_work");
   grammar.analyse(vocabulary_.alphabet(), meter);
+  const bool is_productive = grammar.is_productive(grammar.start);
+  auto program = is_productive && may_use_tier ? tier::compile_program(grammar, vocabulary_) : nullptr;
   host.resume();
-  if (!grammar.is_productive(grammar.start)) return nullptr;
+  if (!is_productive) return nullptr;
   auto compiled = std::make_unique<CompiledGrammar>(shared_from_this(), std::move(grammar));
   compiled->snapshot_ = std::move(snapshot);
+  compiled->program_ = std::move(program);
+  if (compiled->program_) return compiled;
   // Building the tables can find the grammar at fault, and that must not wait for the first token.
   Turn::run(*compiled, meter.left(), host,
             [](Turn& turn) { return turn.automaton().next_bytes(TokenAutomaton::kStart); });

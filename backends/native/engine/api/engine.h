@@ -8,6 +8,9 @@
 // - Grammars start on the shared lexicon, which serves one at a time. A grammar that *crowds* it, by keeping
 //   others waiting or by filling it, is stopped and starts again on a lexicon of its own. See turn.h.
 //
+// A grammar with JSON in it has a program for the JSON tier. Its tables are then next to nothing, unless a
+// text is handed over to the general engine, whose tables are built at that moment.
+//
 // Locking (see host.h): a grammar's claim covers its tables and its matchers, and is taken before the claim
 // on its lexicon. A step that is known takes neither: it only needs the grammar to be unclaimed.
 #pragma once
@@ -15,6 +18,7 @@
 #include <list>
 
 #include "api/host.h"
+#include "json_tier/machine.h"
 #include "mask/completion.h"
 
 namespace ost {
@@ -26,22 +30,48 @@ struct Limits {
 
 struct ClaimedLexicon : Lexicon {
   using Lexicon::Lexicon;
+  size_t bytes() const { return Lexicon::bytes() + tier.bytes(); }
+
+  tier::Shared tier{*this};
   Claim claim;
+  // Its size when a turn last counted that, and the work that has been done on it since. See turn.h.
+  size_t counted_bytes = 0;
+  uint64_t uncounted_work = 0;
 };
 
-struct Tables {
+// Each of its two parts is built when it is first used.
+class Tables {
+ public:
+  struct General {
+    General(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot)
+        : automaton(grammar, lexicon, snapshot) {}
+
+    TokenAutomaton automaton;
+    Completer completer{automaton};
+  };
+
   Tables(const Grammar& grammar, std::shared_ptr<ClaimedLexicon> on,
          std::shared_ptr<const Snapshot> precomputed)
-      : lexicon(std::move(on)),
-        snapshot(std::move(precomputed)),
-        automaton(grammar, *lexicon, snapshot.get()) {}
+      : lexicon(std::move(on)), snapshot(std::move(precomputed)), grammar_(grammar) {}
+
+  General& general() {
+    if (!general_) general_ = std::make_unique<General>(grammar_, *lexicon, snapshot.get());
+    return *general_;
+  }
+  tier::Terminals& terminals(const tier::Program& program) {
+    if (!terminals_) terminals_.emplace(grammar_, program, *lexicon, lexicon->tier.starts);
+    return *terminals_;
+  }
   // Without the lexicon.
-  size_t bytes() const { return sizeof(Tables) + automaton.bytes() + completer.bytes(); }
+  size_t bytes() const;
 
   const std::shared_ptr<ClaimedLexicon> lexicon;
   const std::shared_ptr<const Snapshot> snapshot;
-  TokenAutomaton automaton;
-  Completer completer{automaton};
+
+ private:
+  const Grammar& grammar_;
+  std::optional<tier::Terminals> terminals_;
+  std::unique_ptr<General> general_;
 };
 
 class CompiledGrammar;
@@ -59,6 +89,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   // `Limits::compile_work`. `snapshot` may be null.
   std::unique_ptr<CompiledGrammar> compile(Grammar grammar, std::shared_ptr<const Snapshot> snapshot,
                                            uint64_t work, Host& host);
+
+  // Tests turn it off, to hold the tier to the general engine. It applies to the grammars compiled after.
+  bool uses_tier = true;
 
  private:
   friend class CompiledGrammar;
@@ -89,6 +122,8 @@ class CompiledGrammar {
 
   Engine& engine() const { return *engine_; }
   const Grammar& grammar() const { return grammar_; }
+  // Null unless it runs on the JSON tier.
+  const tier::Program* program() const { return program_.get(); }
   // Changes whenever the tables are dropped.
   uint64_t epoch() const { return epoch_; }
   Tables* tables() const { return tables_.get(); }
@@ -108,6 +143,7 @@ class CompiledGrammar {
   void adopt(std::shared_ptr<Tables> tables, Host& host);
 
   Stats stats;
+  uint64_t hand_overs = 0;  // The calls on which the tier gave up.
 
  private:
   friend class Engine;
@@ -120,6 +156,7 @@ class CompiledGrammar {
 
   std::shared_ptr<Engine> engine_;
   const Grammar grammar_;
+  std::unique_ptr<const tier::Program> program_;
   std::shared_ptr<const Snapshot> snapshot_;
   Claim claim_;
   std::shared_ptr<Tables> tables_;

@@ -45,6 +45,8 @@ class Claim {
   bool is_abandoned() const { return !is_free() && !is_held(); }
   // Whether another thread is waiting for it.
   bool is_wanted() const { return wanted_.load(std::memory_order_relaxed); }
+  // Whether it can be taken at once, with nobody passed over.
+  bool is_open() const { return is_free() && !is_wanted(); }
 
   // Returns once it is free or abandoned. Those who were waiting already go first.
   void wait(Host& host);

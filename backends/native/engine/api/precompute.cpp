@@ -26,7 +26,7 @@ Precomputed precompute(CompiledGrammar& compiled, std::vector<std::vector<Token>
   lexicon->meter.begin(&host);
   lexicon->meter.allow(engine.limits().compile_work, "compile_work");
   auto tables = std::make_shared<Tables>(compiled.grammar(), std::move(lexicon), nullptr);
-  Precomputer precomputer(tables->automaton, engine.limits().step_work, std::move(examples));
+  Precomputer precomputer(tables->general().automaton, engine.limits().step_work, std::move(examples));
   for (double reported = 0; elapsed() < max_seconds * kExploringShare &&
                             precomputer.bytes() < working_bytes && precomputer.step();) {
     if (elapsed() < reported + kSecondsBetweenReports) continue;

@@ -38,20 +38,29 @@ void Turn::claim_lexicon() {
   }
 }
 
+void Turn::take_claims_if_brief() {
+  if (!std::exchange(brief_tables_, nullptr)) return;
+  tables_ = grammar_.tables_;
+  lexicon_ = tables_->lexicon;
+  grammar_.claim_.take();
+  lexicon_->claim.take();
+}
+
 void Turn::begin(uint64_t build_work) {
   grammar_.claim_.take();
   claim_lexicon();
-  lexicon_bytes_ = lexicon_->bytes();
-  meter().begin(this);
-  meter().allow(build_work, "compile_work");
+  lexicon_->meter.begin(this);
+  lexicon_->meter.allow(build_work, "compile_work");
   tables_ = grammar_.tables_ ? grammar_.tables_
                              : std::make_shared<Tables>(grammar_.grammar_, lexicon_, grammar_.snapshot_);
   if (grammar_.bytes_ > kLargeTables && host_.has_company()) checkpoint();
 }
 
 void Turn::count_growth() {
-  const size_t before = std::exchange(lexicon_bytes_, lexicon_->bytes());
-  grammar_.shared_growth_ += std::min(lexicon_bytes_ - before, kLargestGrowth);
+  const size_t before = std::exchange(lexicon_->counted_bytes, lexicon_->bytes());
+  grammar_.shared_growth_ +=
+      std::min(lexicon_->counted_bytes - std::min(before, lexicon_->counted_bytes), kLargestGrowth);
+  lexicon_->uncounted_work = 0;
 }
 
 void Turn::count_waiting() {
@@ -60,6 +69,7 @@ void Turn::count_waiting() {
 }
 
 void Turn::checkpoint() {
+  take_claims_if_brief();
   host_.checkpoint();
   if (grammar_.has_own_lexicon_) return;
   count_growth();
@@ -69,12 +79,13 @@ void Turn::checkpoint() {
 }
 
 void Turn::release() {
+  take_claims_if_brief();
   host_.resume();
   grammar_.claim_.release();
   if (!lexicon_) return;
   count_growth();
   count_waiting();
-  if (lexicon_ == engine_.shared_) engine_.shared_bytes_ = lexicon_bytes_;
+  if (lexicon_ == engine_.shared_) engine_.shared_bytes_ = lexicon_->counted_bytes;
   lexicon_->claim.release();
 }
 
@@ -88,12 +99,11 @@ void Turn::finish() {
 }
 
 void Turn::fail() {
-  const bool had_lexicon = lexicon_ != nullptr;
   release();
-  if (!had_lexicon) return;  // It was only waiting, and has written nothing.
+  if (!lexicon_) return;  // It was only waiting, and has written nothing.
   grammar_.drop_tables(host_);
   if (tables_) host_.discard(tables_, tables_->bytes());
-  if (lexicon_ != engine_.shared_) host_.discard(lexicon_, lexicon_bytes_);
+  if (lexicon_ != engine_.shared_) host_.discard(lexicon_, lexicon_->counted_bytes);
   engine_.trim(host_);
 }
 

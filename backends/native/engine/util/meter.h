@@ -48,6 +48,8 @@ class Meter {
     beyond_slice_ = -first_slice;
   }
   uint64_t left() const { return uint64_t(std::max<int64_t>(0, slice_ + beyond_slice_)); }
+  // The work of an operation that has not reached a checkpoint.
+  uint64_t spent() const { return uint64_t(kSlice - slice_); }
   void charge(size_t steps = 1) {
     if ((slice_ -= int64_t(steps)) < 0) next_slice();
   }

@@ -1,0 +1,31 @@
+#include "json_tier/parse.h"
+
+namespace ost::tier {
+
+size_t Parse::bytes() const {
+  return bytes_of(frames) + bytes_of(records) + bytes_of(values) + letters.capacity() + text.capacity() +
+         bytes_of(steps_) + bytes_of(branches_);
+}
+
+void Parse::add_step(std::span<const Branch> branches) {
+  // Within a string most tokens lead back to the same branches, and so to the same mask.
+  if (!steps_.empty() && std::ranges::equal(branches, this->branches())) {
+    steps_.push_back({steps_.back().first_branch, steps_.back().end_branch, mark()});
+    allowed.is_known &= !allowed.depends_on_text;
+    return;
+  }
+  constexpr size_t kUsualSteps = 128;
+  if (steps_.empty()) steps_.reserve(kUsualSteps), branches_.reserve(kUsualSteps);
+  steps_.push_back({uint32_t(branches_.size()), uint32_t(branches_.size() + branches.size()), mark()});
+  append(branches_, branches);
+  allowed.is_known = false;
+}
+
+void Parse::roll_back_to(size_t step_count) {
+  if (step_count >= steps_.size()) return;
+  steps_.resize(step_count);
+  branches_.resize(steps_.empty() ? 0 : steps_.back().end_branch);
+  allowed.is_known = false;
+}
+
+}  // namespace ost::tier

@@ -1,0 +1,92 @@
+// Where one text stands on the tier, after each of its steps. It belongs to a matcher.
+//
+// A *place* is an instruction with all that the rule around it has counted. A call pushes its place as a
+// frame, so stacks are linked lists that share their tails. Nothing is changed once it is written, and
+// everything lies in arrays that grow at the end: to roll back is to cut them short.
+#pragma once
+
+#include "json_tier/program.h"
+#include "mask/masks.h"
+
+namespace ost::tier {
+
+struct Place {
+  Address address;
+  Id caller = kNone;  // One of the frames.
+  Id progress = 0;    // The count of a repeat, or where the record of an object begins.
+  Id used = kNone;    // The last of the values that the distinct terminals of this rule have taken.
+
+  Place at(Id other) const { return {Address(other), caller, progress, used}; }
+  auto operator<=>(const Place&) const = default;
+};
+
+// One way to read the text so far: the instruction that is reading, and how far it has got.
+struct Branch {
+  Place place;
+  Words::Cursor cursor{};    // In words.
+  LexerState state = kNone;  // In a terminal.
+  uint32_t value_start = 0;  // Within a distinct string, where its value begins in the text. Otherwise 0.
+  auto operator<=>(const Branch&) const = default;
+};
+
+class Parse {
+ public:
+  struct Value {
+    Id previous;
+    uint32_t offset, size;  // In `letters`.
+  };
+  // The mask after the last step.
+  struct Allowed {
+    const Id* base = nullptr;
+    std::vector<Token> extra;
+    bool is_known = false, may_end = false;
+    bool depends_on_text = false;  // And not on the branches alone.
+
+    Mask mask() const { return {base, extra}; }
+  };
+  // The sizes of the arrays.
+  struct Mark {
+    uint32_t frames = 0, records = 0, values = 0, letters = 0, text = 0;
+  };
+
+  std::span<const Branch> branches() const {
+    if (steps_.empty()) return {&kFirstBranch, 1};
+    return {branches_.data() + steps_.back().first_branch, branches_.data() + branches_.size()};
+  }
+  std::string_view value(Id id) const { return {letters.data() + values[id].offset, values[id].size}; }
+  size_t step_count() const { return steps_.size(); }
+  size_t bytes() const;
+
+  void add_step(std::span<const Branch> branches);
+  void roll_back_to(size_t step_count);
+  void clear() { roll_back_to(0), allowed.is_known = false; }
+  Mark mark() const {
+    return {uint32_t(frames.size()), uint32_t(records.size()), uint32_t(values.size()),
+            uint32_t(letters.size()), uint32_t(text.size())};
+  }
+  void cut(const Mark& mark) {
+    frames.resize(mark.frames), records.resize(mark.records), values.resize(mark.values);
+    letters.resize(mark.letters), text.resize(mark.text);
+  }
+  // Drops what has been written since the last step.
+  void cut() { cut(steps_.empty() ? Mark{} : steps_.back().mark); }
+
+  std::vector<Place> frames;
+  std::vector<Id> records;
+  std::vector<Value> values;
+  std::string letters, text;
+  Allowed allowed;
+
+ private:
+  static constexpr Branch kFirstBranch{{Program::kStart}};
+
+  struct Step {
+    uint32_t first_branch, end_branch;
+    Mark mark;
+  };
+
+  std::vector<Step> steps_;
+  std::vector<Branch> branches_;
+};
+
+}  // namespace ost::tier
