@@ -108,6 +108,91 @@ struct Fingerprint {
   }
 };
 
+// The slots of a hash table with linear probing. A `Slot` is all zeros while it `is_empty`, and knows its
+// `hash`.
+//
+// To rehash a large table at once would hold up one step for tens of milliseconds. So the old array stays for
+// a while, and each insertion moves a few more of its entries, in order. An entry is in the old array if its
+// home there is one that has not been moved yet. Hence a look-up still probes only one array, and the pages
+// of the new one are touched one after the other.
+template <class Slot>
+class Slots {
+ public:
+  // The slot for which `matches` holds, or else the empty one where it belongs. Null if there are no slots.
+  template <class Matches>
+  Slot* find(size_t hash, Matches matches) const {
+    if (!new_.slots) return nullptr;
+    if (old_.slots && (hash & old_.mask) >= moved_) [[unlikely]]
+      return old_.probe(hash, matches);
+    return new_.probe(hash, matches);
+  }
+  // Fills the empty slot that `find` has just given.
+  void fill(Slot* empty, const Slot& entry) {
+    if (!empty) {
+      new_ = Array(kFirstSize);
+      empty = &new_.slots[entry.hash() & new_.mask];
+    }
+    *empty = entry;
+    if (++size_ * 2 > new_.mask || old_.slots) grow();
+  }
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (size_t i = 0; i < new_.size(); ++i) {
+      if (!new_.slots[i].is_empty()) visit(new_.slots[i]);
+    }
+    for (size_t i = 0; i < old_.size(); ++i) {
+      if (!old_.slots[i].is_empty() && old_home(i) >= moved_) visit(old_.slots[i]);
+    }
+  }
+  // The old array is left out, so that the count never falls.
+  size_t bytes() const { return new_.size() * sizeof(Slot); }
+
+ private:
+  // A small array grows fourfold, and at once.
+  static constexpr size_t kFirstSize = 32, kSmallSize = 1024, kMovesAtOnce = 32;
+
+  struct Array {
+    struct Free {
+      void operator()(Slot* slots) const { std::free(slots); }
+    };
+    Array() = default;
+    explicit Array(size_t size) : slots(static_cast<Slot*>(std::calloc(size, sizeof(Slot)))), mask(size - 1) {
+      if (!slots) throw std::bad_alloc();
+    }
+    size_t size() const { return slots ? mask + 1 : 0; }
+    Slot* probe(size_t hash, auto matches) const {
+      size_t at = hash & mask;
+      while (!slots[at].is_empty() && !matches(slots[at])) at = (at + 1) & mask;
+      return &slots[at];
+    }
+
+    std::unique_ptr<Slot[], Free> slots;
+    size_t mask = 0;
+  };
+
+  size_t old_home(size_t index) const { return old_.slots[index].hash() & old_.mask; }
+  [[gnu::noinline]] void grow() {
+    if (!old_.slots) {
+      old_ = std::exchange(new_, Array(new_.size() * (new_.size() <= kSmallSize ? 4 : 2)));
+      moved_ = 0;
+    }
+    // An entry lies between its home and the next empty slot, perhaps beyond the end of the array.
+    const size_t end = old_.size() <= kSmallSize ? old_.size() : std::min(moved_ + kMovesAtOnce, old_.size());
+    for (size_t at = moved_;
+         at < end || (at < moved_ + old_.size() && !old_.slots[at & old_.mask].is_empty()); ++at) {
+      const Slot& slot = old_.slots[at & old_.mask];
+      if (slot.is_empty()) continue;
+      const size_t hash = slot.hash(), home = hash & old_.mask;
+      if (home >= moved_ && home < end) *new_.probe(hash, [](const Slot&) { return false; }) = slot;
+    }
+    moved_ = end;
+    if (moved_ == old_.size()) old_ = {};
+  }
+
+  Array new_, old_;
+  size_t size_ = 0, moved_ = 0;
+};
+
 // A map from up to three ids to an id other than kNone.
 class IdMap {
  public:
@@ -118,54 +203,52 @@ class IdMap {
 
   template <AnyId T = Id>
   T find(Key key) const {
-    return slots_.empty() ? kNone : T(slots_[slot_of(key)].value);
+    const Slot* slot = slot_of(key);
+    return slot ? T(~slot->inverse) : kNone;
   }
   template <AnyId T>
   T put(Key key, T value) {
-    if (size_ * 2 >= slots_.size()) grow();
-    Slot& slot = slots_[slot_of(key)];
-    size_ += slot.value == kNone;
-    slot = {key, value};
+    assert(value != kNone);
+    Slot* slot = slot_of(key);
+    const Slot entry{key, ~Id(value)};
+    slot && !slot->is_empty() ? void(*slot = entry) : slots_.fill(slot, entry);
     return value;
   }
   // Adds the key to a map that serves as a set, and says whether it is new.
-  bool add(Key key) { return find(key) == kNone && put(key, Id{0}) == 0; }
-  // `compute` may use the map itself.
+  bool add(Key key) {
+    Slot* slot = slot_of(key);
+    if (slot && !slot->is_empty()) return false;
+    slots_.fill(slot, {key, ~Id{0}});
+    return true;
+  }
+  // `compute` may use the map itself. If it gives kNone, nothing is kept.
   template <class Compute>
   auto memo(Key key, Compute compute) -> decltype(compute()) {
-    const auto known = find<decltype(compute())>(key);
-    return known != kNone ? known : put(key, compute());
+    auto value = find<decltype(compute())>(key);
+    if (value == kNone && (value = compute()) != kNone) put(key, value);
+    return value;
   }
   template <class Visit>
   void for_each(Visit visit) const {
-    for (const Slot& slot : slots_) {
-      if (slot.value != kNone) visit(slot.key, slot.value);
-    }
+    slots_.for_each([&](const Slot& slot) { visit(slot.key, ~slot.inverse); });
   }
-  size_t bytes() const { return bytes_of(slots_); }
+  size_t bytes() const { return slots_.bytes(); }
 
  private:
   struct Slot {
-    Key key{0};
-    Id value = kNone;
+    Key key;
+    Id inverse;  // Of the value's bits, so that an empty slot holds kNone.
+
+    bool is_empty() const { return inverse == 0; }
+    size_t hash() const { return hash_of(key); }
   };
 
-  size_t slot_of(Key key) const {
-    const size_t mask = slots_.size() - 1;
-    size_t at = mix(mix(0x243F6A88, uint64_t(key.a) << 32 | key.b), key.c) & mask;
-    while (slots_[at].value != kNone && slots_[at].key != key) at = (at + 1) & mask;
-    return at;
-  }
-  void grow() {
-    std::vector<Slot> old(slots_.empty() ? 32 : slots_.size() * (slots_.size() < 2048 ? 4 : 2));
-    old.swap(slots_);
-    for (const Slot& slot : old) {
-      if (slot.value != kNone) slots_[slot_of(slot.key)] = slot;
-    }
+  static size_t hash_of(Key key) { return mix(mix(0x243F6A88, uint64_t(key.a) << 32 | key.b), key.c); }
+  [[gnu::always_inline]] Slot* slot_of(Key key) const {
+    return slots_.find(hash_of(key), [&](const Slot& slot) { return slot.key == key; });
   }
 
-  std::vector<Slot> slots_;
-  size_t size_ = 0;
+  Slots<Slot> slots_;
 };
 
 // Numbers sequences of ids from 0, in the order of their first appearance. Spans stay valid.
@@ -175,18 +258,14 @@ class Interner {
  public:
   template <class Key>
   Name intern(const Key& key) {
-    if (indexed_ * 2 >= slots_.size()) grow();
     const uint32_t hash = hash_of(key);
-    const size_t mask = slots_.size() - 1;
-    size_t at = hash & mask;
-    for (; slots_[at].id != kNone; at = (at + 1) & mask) {
-      if (slots_[at].hash == hash && same(keys_[slots_[at].id], key)) return Name(slots_[at].id);
-    }
+    Slot* slot = slots_.find(
+        hash, [&](Slot slot) { return slot.key_hash == hash && same(keys_[~slot.inverse], key); });
+    if (slot && !slot->is_empty()) return Name(~slot->inverse);
     const std::span<Id> copy = pool_.make<Id>(key.size());
     std::ranges::copy(key, copy.begin());
     keys_.push_back(copy);
-    ++indexed_;
-    slots_[at] = {hash, size() - 1};
+    slots_.fill(slot, {hash, ~(size() - 1)});
     return Name(size() - 1);
   }
   Name intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
@@ -196,12 +275,15 @@ class Interner {
   }
   Ids operator[](Name id) const { return keys_[id]; }
   Id size() const { return Id(keys_.size()); }
-  size_t bytes() const { return pool_.bytes() + keys_.bytes() + bytes_of(slots_); }
+  size_t bytes() const { return pool_.bytes() + keys_.bytes() + slots_.bytes(); }
 
  private:
   struct Slot {
-    uint32_t hash = 0;
-    Id id = kNone;
+    uint32_t key_hash;
+    Id inverse;  // Of the bits of the key's number, which is never kNone.
+
+    bool is_empty() const { return inverse == 0; }
+    size_t hash() const { return key_hash; }
   };
 
   // Keys are short, and almost always equal by now, so this beats calling memcmp.
@@ -227,22 +309,10 @@ class Interner {
     for (; i + 1 < key.size(); i += 2) hash = mix(hash, uint64_t(key[i + 1]) << 32 | key[i]);
     return uint32_t(mix(hash, i < key.size() ? Id(key[i]) : 0));
   }
-  void grow() {
-    std::vector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 4096 ? 4 : 2));
-    old.swap(slots_);
-    const size_t mask = slots_.size() - 1;
-    for (const Slot& slot : old) {
-      if (slot.id == kNone) continue;
-      size_t at = slot.hash & mask;
-      while (slots_[at].id != kNone) at = (at + 1) & mask;
-      slots_[at] = slot;
-    }
-  }
 
   Pool pool_;
   Table<Ids> keys_;
-  std::vector<Slot> slots_;
-  size_t indexed_ = 0;
+  Slots<Slot> slots_;
 };
 
 }  // namespace ost
