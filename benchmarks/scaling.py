@@ -1,7 +1,9 @@
 """What a longer text, or a larger constraint, costs the native engine in time and memory."""
 
 import json
-from collections.abc import Callable
+import random
+import string
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -17,10 +19,25 @@ SUMS = ost.Lark('start: atom ("+" atom)*\natom: /[a-z]/ | "(" start ")"')
 RIGHT = ost.Gbnf('root ::= item | item " " root\nitem ::= "x" | "(" root ")"')
 LEFT = ost.Lark('start: start " x" | "x"')
 
+Names = Sequence[str]
+
+
+def random_names(count: int) -> tuple[Names, Names]:
+    """Words of nine letters, and the 40 of them that a text uses. Numbered names would share their tokens."""
+    rng = random.Random(0)
+    names = list(dict.fromkeys("".join(rng.choices(string.ascii_lowercase, k=9)) for _ in range(count)))
+    return names, [names[index] for index in sorted(rng.sample(range(len(names)), 40))]
+
 
 def many_properties(size: int) -> tuple[ost.Constraint, str]:
-    schema = {"type": "object", "properties": {f"field{i}": {"maxLength": i + 1} for i in range(size)}}
-    return ost.JsonSchema(schema), json.dumps({f"field{size // 2}": "a"})
+    names, used = random_names(size)
+    schema = {"type": "object", "properties": {name: {"maxLength": i + 1} for i, name in enumerate(names)}}
+    return ost.JsonSchema(schema), json.dumps({used[0]: "a"})
+
+
+def many_members(size: int) -> tuple[ost.Constraint, str]:
+    names, used = random_names(size)
+    return ost.JsonSchema({"enum": names}), json.dumps(used[0])
 
 
 # For a size: a constraint, and a text. The size counts tokens, or else the parts of the schema.
@@ -33,30 +50,33 @@ WORK: dict[str, Callable[[int], tuple[ost.Constraint, str]]] = {
     "Lark, right recursion": lambda n: (ost.Lark('start: " x" start?'), " x" * n),
     "GBNF, right recursion": lambda n: (RIGHT, "x" + " x" * n),
     "Schema, properties": many_properties,
-    "Schema, enum members": lambda n: (ost.JsonSchema({"enum": [f"v{i}" for i in range(n)]}), '"v7"'),
+    "Schema, enum members": many_members,
+    "Lines of free text": lambda n: (
+        ost.Repeat(ost.FreeText(), separator="\n"),
+        "a few more words\n" * (n // 5),
+    ),
 }
 
 
-def optional_properties(size: int, used: range, **options: Any) -> tuple[ost.Constraint, str]:
-    schema = {"type": "object", "properties": {f"field{i}": {"type": "integer"} for i in range(size)}}
-    return ost.JsonSchema(schema, **options), json.dumps({f"field{i}": i for i in used})
+def optional_properties(names: Names, used: Names, **options: Any) -> tuple[ost.Constraint, str]:
+    schema = {"type": "object", "properties": {name: {"type": "integer"} for name in names}}
+    return ost.JsonSchema(schema, **options), json.dumps({name: i for i, name in enumerate(used)})
 
 
-def enum_members(size: int, used: range) -> tuple[ost.Constraint, str]:
-    schema = {"type": "array", "items": {"enum": [f"value{i}" for i in range(size)]}}
-    return ost.JsonSchema(schema), json.dumps([f"value{i}" for i in used])
+def enum_members(names: Names, used: Names) -> tuple[ost.Constraint, str]:
+    return ost.JsonSchema({"type": "array", "items": {"enum": names}}), json.dumps(used)
 
 
-def lark_rules(size: int, used: range) -> tuple[ost.Constraint, str]:
-    lines = [f"start: ({' | '.join(f'r{i}' for i in range(size))})+", "NUMBER: /[0-9]+/"]
-    lines += [f'r{i}: "key{i}" "=" NUMBER ";"' for i in range(size)]
-    return ost.Lark("\n".join(lines)), "".join(f"key{i}={i};" for i in used)
+def lark_rules(names: Names, used: Names) -> tuple[ost.Constraint, str]:
+    lines = [f"start: ({' | '.join(f'r{i}' for i in range(len(names)))})+", "NUMBER: /[0-9]+/"]
+    lines += [f'r{i}: "{name}" "=" NUMBER ";"' for i, name in enumerate(names)]
+    return ost.Lark("\n".join(lines)), "".join(f"{name}={i};" for i, name in enumerate(used))
 
 
-# For a number of alternatives: a constraint, and a text that uses some of them.
-WIDTH: dict[str, Callable[[int, range], tuple[ost.Constraint, str]]] = {
+# For the names of the alternatives, and those to use: a constraint, and a text.
+WIDTH: dict[str, Callable[[Names, Names], tuple[ost.Constraint, str]]] = {
     "Optional properties": optional_properties,
-    "Optional properties, any order": partial(optional_properties, key_order="any"),
+    "Optional properties, in the schema's order": partial(optional_properties, key_order="schema"),
     "Enum members": enum_members,
     "Lark rules": lark_rules,
 }
@@ -117,7 +137,7 @@ def main() -> None:
         )
     widths: list[Row] = []
     for name, make in WIDTH.items():
-        runs = [least(*make(size, range(0, size, size // 25))) for size in (50, 5_000)]
+        runs = [least(*make(*random_names(size))) for size in (50, 5_000)]
         few, many = (cost.seconds_of_steps / tokens * 1e6 for cost, tokens in runs)
         widths.append({"alternatives": name, "µs at 50": few, "µs at 5,000": many, "ratio": many / few})
     publish(args.output, "scaling", {"Ten times the work": rows, "A token among more alternatives": widths})
