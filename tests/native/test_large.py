@@ -61,6 +61,17 @@ def test_a_step_takes_no_more_work_for_thousands_of_keys(engine):
     assert masks_along(backend.compile(ost.JsonSchema(schema)), VOCABULARY, text)[-1][-1]
 
 
+def test_many_keywords_allow_just_their_beginnings():
+    rng = random.Random(0)
+    words = sorted({"".join(rng.choices("ab1", k=rng.randint(1, 7))) for _ in range(400)})
+    rules = [f'r{index}: "{word}" ","' for index, word in enumerate(words)]
+    grammar = ost.Lark("\n".join([f"start: ({' | '.join(f'r{i}' for i in range(len(words)))})+", *rules]))
+    backend = ost.get_backend("native", VOCABULARY)
+    pair = [backend.compile(one) for one in (grammar, ost.Regex(f"(({'|'.join(words)}),)+"))]
+    masks = [masks_along(compiled, VOCABULARY, ",".join([*words[::5], ""])) for compiled in pair]
+    assert len(words) > 150 and np.array_equal(*masks) and masks[0][-1][-1]
+
+
 def test_a_long_list_of_choices_allows_just_their_beginnings():
     rng = random.Random(0)
     options = {"".join(rng.choices("ab1", k=rng.randint(0, 9))) for _ in range(400)}

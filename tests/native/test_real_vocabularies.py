@@ -44,6 +44,11 @@ CASES = [
     (ost.Regex(r"(?:(?!the)[\s\S])*"), ["", "t"]),
     (ARITHMETIC, ["", "f(((x", "1", "if", "if x ", "(" * 200 + "1."]),
     (ost.Gbnf('root ::= ([a-z]+ | "(" root ")")+ "s."'), ["", "((ab", "as"]),
+    (string(pattern=r"^(\S+\s+){0,30}\S+$"), ['["a', '["' + "a " * 20, '["' + "a " * 29]),
+    (string(format="uri", maxLength=400), ['["a:b', '["a:' + "b" * 200, '["a:' + "b" * 370]),
+    (string(pattern="^[a-z]{1,60}$"), ['["a', '["' + "a" * 27, '["' + "a" * 45]),
+    (ost.Repeat(ost.OneOf(OPEN_OBJECT, ost.Regex(r"\w+ ?")), max=3), ["", "a b ", "{}"]),
+    (ost.Concat(ost.FreeText(excludes="th"), ost.Regex("[a-z]{0,3}"), "."), ["", "at", "ath"]),
 ]
 
 

@@ -48,6 +48,11 @@ bool Grammar::is_anything(Node node) const {
          std::ranges::equal(nodes[child(node)], std::array<Id, 3>{kChars, 0, kCharCount - 1});
 }
 
+Ids Grammar::literal(Node terminal) const {
+  const Node pattern = kind(terminal) == kText ? terminal : child(terminal);
+  return kind(pattern) == kText && !has_escapes(encoding(terminal)) ? args(pattern) : Ids{};
+}
+
 std::string Grammar::name(Node terminal) const {
   if (const auto named = names.find(terminal); named != names.end()) return named->second;
   if (kind(terminal) == kRule) return "";

@@ -61,6 +61,9 @@ class Grammar {
     return kind(terminal) == kText ? Encoding::kPlain : Encoding(args(terminal)[1]);
   }
 
+  // The text of a terminal that is one text, written as it stands. Empty for any other.
+  Ids literal(Node terminal) const;
+
   // For messages. A rule may have one too.
   std::string name(Node terminal) const;
 

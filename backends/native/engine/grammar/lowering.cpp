@@ -55,11 +55,8 @@ Pattern Lowering::terminal(Node node) {
 }
 
 LexerState Lowering::start(Lexer& lexer, Node node, LexerMode mode, Boundary boundary, Pattern used) {
-  const Node text = grammar_.kind(node) == Grammar::kText ? node : grammar_.child(node);
-  if (grammar_.kind(text) == Grammar::kText && !grammar_.args(text).empty() &&
-      !has_escapes(grammar_.encoding(node)) && used == Patterns::kNothing) {
-    if (const LexerState state = lexer.start_literal(grammar_.args(text), mode, boundary); state != kNone)
-      return state;
+  if (const Ids text = grammar_.literal(node); !text.empty() && used == Patterns::kNothing) {
+    if (const LexerState state = lexer.start_literal(text, mode, boundary); state != kNone) return state;
   }
   return lexer.start(patterns_.both(terminal(node), patterns_.negate(used)), mode, boundary);
 }

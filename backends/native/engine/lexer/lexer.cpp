@@ -226,6 +226,17 @@ LexerState Lexer::clamp(LexerState state, uint32_t reach) {
   return with_pattern(state, patterns_.clamp(pattern(state), reach));
 }
 
+std::pair<LexerState, LexerState> Lexer::with_extreme_counts(LexerState state, uint32_t few) {
+  if (keys_[state][0] > kBody || mode_of(state).exits != kEmptyList) return {state, state};
+  // With a remainder in it, a pattern seldom comes again with only another count.
+  if (patterns_.has(pattern(state), Patterns::kHasMultiple)) return {state, state};
+  const Pattern least = patterns_.with_other_maxima(pattern(state), few, false);
+  if (least == pattern(state)) return {state, state};
+  if (!patterns_.is_live(least)) return {kDead, state};
+  return {with_pattern(state, least),
+          with_pattern(state, patterns_.with_other_maxima(pattern(state), few, true))};
+}
+
 LexerState Lexer::without_exceptions(LexerState state) {
   return in_json_string(state) ? with_pattern(state, patterns_.without_exceptions(pattern(state))) : state;
 }

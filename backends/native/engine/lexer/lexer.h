@@ -104,6 +104,9 @@ class Lexer {
 
   // A state that behaves alike for `reach` bytes, and is shared by all counts beyond them.
   LexerState clamp(LexerState state, uint32_t reach);
+  // The state with its larger maxima lowered to `few`, which may be kDead, and with those lifted. Both
+  // are `state` if it has none to change.
+  std::pair<LexerState, LexerState> with_extreme_counts(LexerState state, uint32_t few);
   // For "a JSON string but not these few texts", the state without the exception. Otherwise `state`.
   LexerState without_exceptions(LexerState state);
   bool is_any_json_string(LexerState state) const;

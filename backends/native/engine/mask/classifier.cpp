@@ -57,17 +57,24 @@ TokenSet Classifier::classify(const Question& question, EarleySet set) {
 }
 
 void Classifier::make_plan(Plan& plan, const Question& question, const Parser::Core& core) {
+  const TokenSet precomputed = translator_.local_part(question, core.core_class);
+  const IdMap::Key key{question.leftover,
+                       (question.boundary * 2 + question.unrecorded) * 2 + must_check_all(question, core),
+                       core.terminals->id};
+  if (const Id known = first_plan_ids_.find(key); known != kNone && precomputed == kNone) {
+    std::tie(plan.stay, plan.steps) = first_plans_[known];
+    return;
+  }
   const ByteSet first_bytes = splitter_.first_bytes(question.leftover);
   const size_t parts_start = parts_.size();
   steps_.clear();
-  const TokenSet precomputed = translator_.local_part(question, core.core_class);
   if (precomputed != kNone) parts_.push_back(precomputed);
   Bits<8> unshared;
   const auto add_row = [&] { return empty_splits_.emplace_back(), Id(empty_splits_.size() - 1); };
   Bits<8>& is_empty = rules_.grammar().is_contextual()
                           ? empty_splits_[row_ids_.memo({question.leftover, question.boundary}, add_row)]
                           : unshared;
-  for (Symbol terminal : core.terminals) {
+  for (Symbol terminal : core.terminals->all) {
     const bool has_bit = terminal < sizeof is_empty * 8;
     if (has_bit && is_empty.has(terminal)) continue;
     const int first_byte = rules_.symbol(terminal).first_byte;
@@ -92,9 +99,12 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
     if (parts_.size() == parts_start || parts_.back() != stay) parts_.push_back(stay);
     if (!split.exits.empty()) steps_.push_back({terminal, split.exits, is_unchecked});
   }
-  meter_.charge(2 + core.terminals.size());
+  meter_.charge(2 + core.terminals->all.size());
   plan.stay = masks_.unite(parts_, parts_start);
   plan.steps = pool_.copy(steps_);
+  if (precomputed != kNone) return;
+  first_plan_ids_.put(key, Id(first_plans_.size()));
+  first_plans_.emplace_back(plan.stay, plan.steps);
 }
 
 TokenSet Classifier::work_out(const Question& question, EarleySet set, Id plan_id) {
@@ -180,8 +190,9 @@ Snapshot Classifier::take_snapshot(size_t max_sets) {
 }
 
 size_t Classifier::bytes() const {
-  return translator_.bytes() + bytes_of(plans_) + plan_ids_.bytes() + row_ids_.bytes() +
-         bytes_of(empty_splits_) + trees_.bytes() + deep_answers_.bytes() + pool_.bytes();
+  return translator_.bytes() + bytes_of(plans_) + plan_ids_.bytes() + bytes_of(first_plans_) +
+         first_plan_ids_.bytes() + row_ids_.bytes() + bytes_of(empty_splits_) + trees_.bytes() +
+         deep_answers_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

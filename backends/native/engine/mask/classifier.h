@@ -60,6 +60,9 @@ class Classifier {
   Meter& meter_;
   std::vector<Plan> plans_;
   IdMap plan_ids_;
+  // Plans as they are before any scan, which all cores that expect the same terminals share.
+  std::vector<std::pair<TokenSet, std::span<const Step>>> first_plans_;
+  IdMap first_plan_ids_;
   // In a programming language, the plans of hundreds of cores split the same leftover by the same
   // terminals, and most of those splits are empty. For each leftover and boundary, these are the
   // terminals, among the first few hundred, whose split is known to be empty.

@@ -159,7 +159,7 @@ std::optional<std::string> Completer::search(TextState text_state, bool greedy) 
     }
     const EarleySet set = parser_.scan(branch.set, branch.terminal, branch.lexeme).set;
     if (!seen.add({set, automaton_.lexer().exit(branch.state)})) continue;
-    automaton_.for_each_successor(branch, -1,
+    automaton_.for_each_successor(branch, "",
                                   [&](const TokenAutomaton::Branch& next) { offer_endings(next, index); });
   }
   return {};

@@ -26,16 +26,17 @@ TokenSet Masks::unchecked(TokenSet set) {
   return set == kNoTokens ? set : token_set(kUnchecked, unions_.intern({set}));
 }
 
-// Adds to `leaves` the lists and bitmaps that `set` is a union of. If `unchecked` is given, the parts that
-// are marked so go there instead, unopened.
+// Adds to `leaves` the lists and bitmaps that `set` is a union of, a few perhaps twice. If `unchecked` is
+// given, the parts that are marked so go there instead, unopened.
 void Masks::gather(TokenSet set, std::vector<TokenSet>& leaves, std::vector<TokenSet>* unchecked) {
   visits_.resize(unions_.size());
   ++visit_;
+  std::array<TokenSet, 512> recent{};  // To catch nearly all repeats is much quicker than to sort.
   for (pending_.assign(1, set); !pending_.empty();) {
     set = pending_.back();
     pending_.pop_back();
     if (form_of(set) == kList || form_of(set) == kDense) {
-      leaves.push_back(set);
+      if (std::exchange(recent[mix(0, set) % recent.size()], set) != set) leaves.push_back(set);
     } else if (form_of(set) == kUnchecked && unchecked) {
       unchecked->push_back(set);
     } else if (std::exchange(visits_[index_of(set)], visit_) != visit_) {
@@ -43,7 +44,6 @@ void Masks::gather(TokenSet set, std::vector<TokenSet>& leaves, std::vector<Toke
     }
   }
   meter_.charge(leaves.size());
-  sort_unique(leaves);
 }
 
 // The bitmaps merge into one, which many masks share. The lists give the tokens that it lacks.
@@ -56,6 +56,7 @@ Masks::Tokens Masks::compute_tokens(TokenSet set) {
   for (TokenSet leaf : leaves_) {
     if (form_of(leaf) == kDense) dense_.push_back(leaf);
   }
+  sort_unique(dense_);
   Tokens result;
   const Id* base = result.mask.base =
       dense_.empty() ? nullptr : token_sets_[token_sets_.merge(dense_)].data();

@@ -88,7 +88,7 @@ size_t TokenAutomaton::advance(std::string_view bytes, bool is_token) {
     next_.clear();
     for (const Branch& branch : current_) {
       at == 0 ? count_and_step(branch) : step(branch);
-      for_each_successor(branch, byte, count_and_step);
+      for_each_successor(branch, bytes.substr(at, is_token ? bytes.npos : 1), count_and_step);
     }
     if (next_.empty()) return at;
     meter_.charge(next_.size());
@@ -163,8 +163,9 @@ TokenSet TokenAutomaton::named_tokens(const Branch& branch) {
 TokenSet TokenAutomaton::named_tokens(TextState text_state) {
   if (!rules_.grammar().has_tokens()) return kNoTokens;
   std::vector<TokenSet> sets;
+  const char lead = char(kReferenceLead);
   for (const Branch& branch : branches(text_state)) {
-    for_each_successor(branch, kReferenceLead, [&](const Branch& next) {
+    for_each_successor(branch, {&lead, 1}, [&](const Branch& next) {
       if (rules_.symbol(next.terminal).first_byte == kReferenceLead && next.state != Lexer::kDead)
         sets.push_back(named_tokens(next));
     });
@@ -179,9 +180,12 @@ TokenSet TokenAutomaton::classify(TextState text_state) {
     if (rules_.symbol(branch.terminal).ends_text) continue;
     const Splitter::Split split =
         branch.tokens_left > 0 ? splitter_.split(Splitter::kWholeTokens, branch.state) : Splitter::Split{};
-    const bool is_near_end = branch.tokens_left > 0 && branch.tokens_left <= Rules::kBytesToEnd;
-    parts_.push_back(is_near_end ? splitter_.stay_near_end(branch.state, branch.tokens_left - 1)
-                                 : split.stay);
+    if (branch.tokens_left > 0 && branch.tokens_left <= Rules::kBytesToEnd) {
+      const auto [in_time, may_leave] = splitter_.stay_near_end(branch.state, branch.tokens_left - 1);
+      parts_.insert(parts_.end(), {in_time, masks_.unchecked(may_leave)});
+    } else {
+      parts_.push_back(split.stay);
+    }
     for (const auto [leftover, boundary] : split.exits) {
       const EarleySet set = parser_.scan(branch.set, branch.terminal, kNone).set;
       parts_.push_back(
@@ -248,7 +252,7 @@ std::vector<Node> TokenAutomaton::expected(TextState text_state) {
   };
   for (const Branch& branch : branches(text_state)) {
     add(branch);
-    for_each_successor(branch, -1, [&](const Branch& next) {
+    for_each_successor(branch, "", [&](const Branch& next) {
       if (!rules_.symbol(next.terminal).is_ignored) add(next);
     });
   }

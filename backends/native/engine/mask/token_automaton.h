@@ -62,7 +62,7 @@ class TokenAutomaton {
   void for_each_edge(TextState text_state, Take take);
   // Calls `take` with a branch for each terminal that can begin where this branch's terminal ends.
   template <class Take>
-  void for_each_successor(const Branch& branch, int byte, Take take);
+  void for_each_successor(const Branch& branch, std::string_view ahead, Take take);
   bool may_end(const Branch& branch);
 
   Rules& rules() { return rules_; }
@@ -85,8 +85,8 @@ class TokenAutomaton {
 
   std::vector<Token> try_every_token(TextState text_state);
   void merge_alike(std::vector<Branch>& branches);
-  // Moves `current_` along the bytes as far as they fit, and says how far that is. Unless they are a token,
-  // they do not count towards `max_tokens`.
+  // Moves `current_` along the bytes as far as they fit, and says how far that is. A token counts towards
+  // `max_tokens`, and if it does not fit whole, may be stopped sooner.
   size_t advance(std::string_view bytes, bool is_token = false);
   // Loads the branches after a token's bytes into `current_`, and says whether there are any.
   bool advance_by_text(TextState text_state, Token token);
@@ -121,26 +121,37 @@ void TokenAutomaton::for_each_edge(TextState text_state, Take take) {
   load(text_state, current_);
   for (const Branch& branch : current_) {
     take_all(branch);
-    for_each_successor(branch, -1, take_all);
+    for_each_successor(branch, "", take_all);
   }
 }
 
-// `byte` is the next byte if it is known, or else -1.
+// `ahead` holds the next bytes, as far as they are known. Terminals that cannot take those may be left out.
 template <class Take>
-void TokenAutomaton::for_each_successor(const Branch& branch, int byte, Take take) {
+void TokenAutomaton::for_each_successor(const Branch& branch, std::string_view ahead, Take take) {
   const Boundary boundary = lexer_.exit(branch.state);
-  if (boundary == kNone || (byte >= 0 && !lexer_.follow(branch.state).has(byte))) return;
+  if (boundary == kNone || (!ahead.empty() && !lexer_.follow(branch.state).has(uint8_t(ahead[0])))) return;
   if (rules_.symbol(branch.terminal).ends_text) return;
   const EarleySet set = parser_.scan(branch.set, branch.terminal, branch.lexeme).set;
-  const auto terminals = parser_.core(set).terminals;
-  meter_.charge(1 + terminals.size() / 4);
-  for (Symbol terminal : terminals) {
+  const Parser::Terminals& terminals = *parser_.core(set).terminals;
+  const auto begin = [&](Symbol terminal) {
     const Rules::SymbolFacts& facts = rules_.symbol(terminal);
-    if (byte >= 0 && facts.first_byte >= 0 && facts.first_byte != byte) continue;
     const Lexeme lexeme = facts.is_distinct ? Rules::kEmptyLexeme : kNone;
     const uint32_t max_tokens = facts.max_tokens;
     take(Branch{terminal, rules_.start(terminal, boundary), lexeme, max_tokens, set});
+  };
+  for (Symbol terminal : terminals.unlisted) {
+    const int first_byte = rules_.symbol(terminal).first_byte;
+    if (ahead.empty() || first_byte < 0 || first_byte == uint8_t(ahead[0])) begin(terminal);
   }
+  std::span<const Parser::Keyword> keywords = terminals.keywords;
+  for (size_t at = 0; at < ahead.size() && !keywords.empty(); ++at) {
+    const auto byte_at = [&](const Parser::Keyword& keyword) { return uint8_t(keyword.text[at]); };
+    keywords = std::ranges::equal_range(keywords, uint8_t(ahead[at]), {}, byte_at);
+    for (; !keywords.empty() && keywords[0].text.size() == at + 1; keywords = keywords.subspan(1))
+      begin(keywords[0].terminal);
+  }
+  for (const Parser::Keyword& keyword : keywords) begin(keyword.terminal);
+  meter_.charge(1 + (terminals.unlisted.size() + keywords.size()) / 4);
 }
 
 }  // namespace ost

@@ -3,32 +3,35 @@
 namespace ost {
 namespace {
 
-constexpr size_t kMaxReads = 48;   // A scan that depends on more sets is not likely to be met again.
-constexpr size_t kLongChain = 12;  // A shorter chain of right recursion is not worth remembering.
+constexpr size_t kMaxReads = 48;        // A scan that depends on more sets is not likely to be met again.
+constexpr size_t kLongChain = 12;       // A shorter chain of right recursion is not worth remembering.
+constexpr size_t kManyTerminals = 100;  // Fewer are looked through sooner than they are sorted.
+constexpr uint32_t kMaxMergeDepth = 8;
 constexpr size_t kShortList = 24, kFewItems = 64;  // Up to here, a linear search beats a hash table.
 
 // Appends to a list that serves as a set. Short lists, the usual ones, need no index.
-template <class Pair>
+template <class Value>
 class Uniques {
  public:
-  explicit Uniques(std::vector<Pair>& list) : list_(list) {}
+  explicit Uniques(std::vector<Value>& list) : list_(list) {}
 
-  void add(Pair pair) {
+  void add(Value value) {
     if (list_.size() < kShortList) {
-      if (std::ranges::find(list_, pair) == list_.end()) list_.push_back(pair);
+      if (std::ranges::find(list_, value) == list_.end()) list_.push_back(value);
       return;
     }
     for (; indexed_ < list_.size(); ++indexed_) index_.add(key(list_[indexed_]));
-    if (index_.find(key(pair)) == kNone) list_.push_back(pair);
+    if (index_.find(key(value)) == kNone) list_.push_back(value);
   }
 
  private:
-  static IdMap::Key key(Pair pair) {
+  static IdMap::Key key(Symbol symbol) { return {symbol}; }
+  static IdMap::Key key(auto pair) {
     const auto [a, b] = pair;
     return {a, b};
   }
 
-  std::vector<Pair>& list_;
+  std::vector<Value>& list_;
   IdMap index_;
   size_t indexed_ = 0;
 };
@@ -90,6 +93,28 @@ Parser::Prediction Parser::predict(std::vector<Symbol>& rules) {
   return predictions_.emplace_back(Prediction{expectations, pool_.copy(terminals)});
 }
 
+const Parser::Terminals* Parser::intern_terminals(std::span<const Symbol> all) {
+  const Id id = terminal_keys_.intern(all);
+  if (id < terminals_.size()) return terminals_[id];
+  Terminals& terminals = *new (pool_.make<Terminals>(1).data()) Terminals{};
+  terminals.id = id;
+  terminals.all = terminals.unlisted = pool_.copy(all);
+  if (all.size() > kManyTerminals) {
+    std::vector<Symbol> unlisted;
+    std::vector<Keyword> keywords;
+    for (Symbol terminal : all) {
+      const auto text = pool_.copy(encode_utf8(rules_.grammar().literal(rules_.symbol(terminal).node)));
+      text.empty() ? unlisted.push_back(terminal)
+                   : keywords.push_back({{text.data(), text.size()}, terminal});
+      meter_.charge(2 + text.size() / 8);
+    }
+    std::ranges::sort(keywords, {}, &Keyword::text);
+    terminals.unlisted = pool_.copy(unlisted);
+    terminals.keywords = pool_.copy(keywords);
+  }
+  return terminals_.emplace_back(&terminals);
+}
+
 Id Parser::intern_core(std::span<const Item> items) {
   core_key_.clear();
   for (const Item item : items) core_key_.insert(core_key_.end(), {item.dot, item.slot});
@@ -111,8 +136,8 @@ Id Parser::intern_core(std::span<const Item> items) {
   wanted_terminals_.insert(wanted_terminals_.end(), prediction.terminals.begin(), prediction.terminals.end());
   sort_unique(wanted_terminals_);
   rules_.add_ignored(wanted_terminals_, core.accepts);
-  core.terminals = pool_.copy(wanted_terminals_);
-  meter_.charge(core.terminals.size() / 2);
+  core.terminals = intern_terminals(wanted_terminals_);
+  meter_.charge(wanted_terminals_.size() / 2);
   cores_.push_back(&core);
   return id;
 }
@@ -149,8 +174,7 @@ Parser::Effect Parser::compute_effect(const Core& core, Symbol symbol, Lexeme le
   Uniques finished(finished_);
   const auto advance_over = [&](Symbol over) {
     for (const Expectations& expectations : {core.own, core.predicted}) {
-      for (const Waiting& waiting : std::ranges::equal_range(
-               expectations.waiting, over, {}, [](const Waiting& w) { return w.edge.symbol; })) {
+      for (const Waiting& waiting : expectations.waiting_for(over)) {
         items.add({rules_.after(waiting.item.dot, waiting.edge, lexeme), waiting.item.slot});
       }
     }
@@ -168,7 +192,27 @@ Parser::Effect Parser::compute_effect(const Core& core, Symbol symbol, Lexeme le
   std::erase_if(advanced_,
                 [&](Item item) { return item.slot != kNoOrigin && rules_.dot(item.dot).edges.empty(); });
   std::erase_if(finished_, [&](Finished rule) { return rule.slot == kThisSet; });
-  return {pool_.copy(advanced_), pool_.copy(finished_)};
+  return {pool_.copy(advanced_), pool_.copy(finished_), callers_of(core, advanced_)};
+}
+
+// The core's own items that wait, directly or through predictions, for those of `items` that begin in its
+// set.
+std::span<const Parser::Item> Parser::callers_of(const Core& core, std::span<const Item> items) {
+  if (core.items.size() == 1) return core.items;
+  awaited_.clear();
+  callers_.clear();
+  Uniques awaited(awaited_);
+  for (const Item item : items) {
+    if (item.slot == kThisSet) awaited.add(rules_.rule_of(item.dot));
+  }
+  for (size_t i = 0; i < awaited_.size(); ++i) {
+    for (const Waiting& waiting : core.own.waiting_for(awaited_[i])) callers_.push_back(waiting.item);
+    for (const Waiting& waiting : core.predicted.waiting_for(awaited_[i]))
+      awaited.add(rules_.rule_of(waiting.item.dot));
+  }
+  meter_.charge(awaited_.size() + callers_.size());
+  sort_unique(callers_);
+  return callers_.empty() || callers_.size() == core.items.size() ? core.items : pool_.copy(callers_);
 }
 
 // Moves `step` past the sets in which finishing its rule does nothing but finish one more.
@@ -193,21 +237,32 @@ Parser::Effect Parser::follow_chain(Step& step) {
   }
 }
 
-// Adds items of a set to `scanned_`, with sets in place of their slots.
-void Parser::add_items(EarleySet set, std::span<const Item> items) {
+// Adds items of a set, with sets in place of their slots. Those that begin there get `origin`.
+void Parser::add_items(std::vector<Item>& to, EarleySet set, std::span<const Item> items, EarleySet origin) {
   const Ids origins = links(set).ids;
   for (const auto [dot, slot] : items) {
-    scanned_.push_back({dot, slot == kThisSet ? Id(set) : slot == kNoOrigin ? kNoOrigin : origins[slot]});
+    to.push_back({dot, slot == kThisSet ? Id(origin) : slot == kNoOrigin ? kNoOrigin : origins[slot]});
   }
 }
 
-EarleySet Parser::merge(std::span<const EarleySet> sets) {
-  const Id id = merge_keys_.intern(sets);
-  if (id < merges_.size()) return merges_[id];
-  scanned_.clear();
-  for (EarleySet set : sets) add_items(set, core(set).items);
-  meter_.charge(scanned_.size());
-  return merges_.emplace_back(intern_set(scanned_));
+// Items that differ only in their origins become one too, whose origin is merged in turn. Otherwise loops
+// within loops over an ambiguous text would keep an item for each way to cut it.
+EarleySet Parser::merge(std::span<const EarleySet> sets, uint32_t depth) {
+  return merges_.memo({merge_keys_.intern(sets)}, [&] {
+    std::vector<Item> items, merged;
+    for (EarleySet set : sets) add_items(items, set, core(set).items, set);
+    meter_.charge(items.size());
+    if (depth == kMaxMergeDepth) return intern_set(items);
+    sort_unique(items);
+    std::vector<EarleySet> origins;
+    for (size_t i = 0; i < items.size(); ++i) {
+      origins.push_back(EarleySet(items[i].slot));
+      if (i + 1 < items.size() && items[i + 1].dot == items[i].dot) continue;
+      merged.push_back({items[i].dot, origins.size() == 1 ? origins[0] : merge(origins, depth + 1)});
+      origins.clear();
+    }
+    return intern_set(merged);
+  });
 }
 
 Parser::Scan Parser::compute_scan(EarleySet set, Symbol terminal, Lexeme lexeme) {
@@ -216,7 +271,13 @@ Parser::Scan Parser::compute_scan(EarleySet set, Symbol terminal, Lexeme lexeme)
   steps_.clear();
   Uniques steps(steps_);
   const auto apply = [&](EarleySet at, const Effect& result) {
-    add_items(at, result.items);
+    EarleySet origin = at;
+    if (result.callers.size() < core(at).items.size()) {
+      origin_items_.clear();
+      add_items(origin_items_, at, result.callers, at);
+      origin = intern_set(origin_items_);
+    }
+    add_items(scanned_, at, result.items, origin);
     for (const auto [rule, slot] : result.finished) steps.add({links(at)[slot], rule});
     meter_.charge(1 + 2 * result.items.size() + 2 * result.finished.size());
   };
@@ -242,9 +303,9 @@ Parser::Scan Parser::scan(EarleySet set, Symbol terminal, Lexeme lexeme) {
 
 size_t Parser::bytes() const {
   return core_keys_.bytes() + core_classes_.bytes() + prediction_keys_.bytes() + sets_.bytes() +
-         merge_keys_.bytes() + bytes_of(merges_) + bytes_of(cores_) + bytes_of(predictions_) +
-         bytes_of(effects_) + bytes_of(scans_) + bytes_of(chain_ends_) + effect_ids_.bytes() +
-         scan_ids_.bytes() + chain_ids_.bytes() + pool_.bytes();
+         merge_keys_.bytes() + merges_.bytes() + terminal_keys_.bytes() + bytes_of(terminals_) +
+         bytes_of(cores_) + bytes_of(predictions_) + bytes_of(effects_) + bytes_of(scans_) +
+         bytes_of(chain_ends_) + effect_ids_.bytes() + scan_ids_.bytes() + chain_ids_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

@@ -43,8 +43,8 @@ Symbol Rules::intern_symbol(Node node, Pattern used, Goal goal, Entry entry, boo
     const bool is_rule = grammar_.kind(node) == Grammar::kRule;
     int16_t first_byte = -1;
     bool ends_text = false;
-    if (grammar_.kind(node) == Grammar::kText) {
-      if (!grammar_.args(node).empty()) first_byte = int16_t(lead_of(grammar_.args(node)[0]));
+    if (!is_rule && !grammar_.literal(node).empty()) {
+      first_byte = int16_t(lead_of(grammar_.literal(node)[0]));
     } else if (grammar_.is_token(node)) {
       const Ids ids = grammar_.args(grammar_.child(node));
       first_byte = kReferenceLead;

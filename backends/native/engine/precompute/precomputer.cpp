@@ -77,7 +77,7 @@ void Precomputer::write_terminals(TextState text_state) {
   const auto texts_at = [&](TextState at, bool ignored) {
     std::vector<std::string_view> texts;
     for (const TokenAutomaton::Branch& branch : automaton_.branches(at)) {
-      automaton_.for_each_successor(branch, -1, [&](const TokenAutomaton::Branch& next) {
+      automaton_.for_each_successor(branch, "", [&](const TokenAutomaton::Branch& next) {
         if (automaton_.rules().symbol(next.terminal).is_ignored != ignored) return;
         for (const Completer::Ending& ending : completer_.endings(next.state)) texts.push_back(ending.bytes);
       });

@@ -3,6 +3,11 @@
 #include "util/search.h"
 
 namespace ost {
+namespace {
+
+constexpr size_t kProbeTries = 32;
+
+}  // namespace
 
 Moves<Pattern> Patterns::moves(Pattern p) {
   if (!facts_[p].moves) {
@@ -50,11 +55,7 @@ Patterns::Derivatives Patterns::compute_moves(Pattern p) {
       for (Pattern option : children(p)) parts.push_back(moves(option));
       return union_moves(parts);
     }
-    case kAnd:
-      result[0].target = kAnything;
-      for (Pattern part : children(p))
-        result = zip(result, moves(part), [&](Pattern x, Pattern y) { return both(x, y); });
-      return result;
+    case kAnd: return intersection_moves(p);
     case kNot: return map_moves(moves(child(p)), [&](Pattern target) { return negate(target); });
     case kIsolated: return map_moves(moves(child(p)), [&](Pattern target) { return isolate(target); });
     case kConcat: return p == kEmpty ? result : concat_moves(p);
@@ -101,23 +102,54 @@ Patterns::Derivatives Patterns::repeat_moves(Pattern p) {
 }
 
 Patterns::Derivatives Patterns::multiple_moves(Pattern p) {
-  const Id modulus = args(p)[0], automaton = args(p)[1], remainder = args(p)[2], phase = args(p)[3];
+  const Id modulus = args(p)[0], places = args(p)[1], remainder = args(p)[2], phase = args(p)[3];
   Derivatives result{{0, kNothing}};
   const auto add = [&](Char c, Pattern target) {
     add_move(result, c, target);
     add_move(result, c + 1, kNothing);
   };
-  if (phase == kBeforeSign) add('-', intern({kMultiple, modulus, automaton, 0, kAfterSign}));
-  if (phase == kInteger) add('.', intern({kMultiple, modulus, automaton, remainder, kAfterPoint}));
-  if (phase >= kAfterPoint && automaton == 0) {
-    add('0', intern({kMultiple, modulus, 0, remainder, kFraction}));
+  // Once no decimal place is left, a remainder can never go away.
+  const auto in_fraction = [&](Id places_left, Id left_over, Phase next) {
+    return places_left == 0 && left_over != 0 ? kNothing
+                                              : intern({kMultiple, modulus, places_left, left_over, next});
+  };
+  if (phase == kBeforeSign) add('-', intern({kMultiple, modulus, places, 0, kAfterSign}));
+  if (phase == kInteger) add('.', in_fraction(places, remainder, kAfterPoint));
+  if (phase >= kAfterPoint && places == 0) {
+    add('0', in_fraction(0, remainder, kFraction));
     return result;
   }
   for (Id digit = 0; digit < 10; ++digit) {
     const Id next = Id((uint64_t(remainder) * 10 + digit) % modulus);
-    add('0' + digit, phase >= kAfterPoint ? intern({kMultiple, modulus, automaton - 1, next, kFraction})
-                                          : intern({kMultiple, modulus, automaton, next, kInteger}));
+    add('0' + digit, phase >= kAfterPoint ? in_fraction(places - 1, next, kFraction)
+                                          : intern({kMultiple, modulus, places, next, kInteger}));
   }
+  return result;
+}
+
+// One sweep over the characters, so that no intersection of only some of the parts is built.
+Patterns::Derivatives Patterns::intersection_moves(Pattern p) {
+  std::vector<Moves<Pattern>> parts;
+  for (Pattern part : children(p)) parts.push_back(moves(part));
+  // A class such as \w alternates hundreds of times between the same two targets.
+  std::array<std::pair<std::vector<Pattern>, Pattern>, 2> recent;
+  std::vector<Pattern> targets(parts.size());
+  Derivatives result;
+  for (Char at = 0, next; at != kCharCount; at = next) {
+    next = kCharCount;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (last_of(parts[i], 0) < at) parts[i] = parts[i].subspan(1);
+      targets[i] = parts[i][0].target;
+      next = std::min(next, last_of(parts[i], 0) + 1);
+    }
+    std::swap(recent[0], recent[1]);
+    if (recent[0].first != targets) {
+      recent[0].first = targets;
+      recent[0].second = all_of(targets);
+    }
+    add_move(result, at, recent[0].second);
+  }
+  meter_.charge(result.size() * parts.size() / 8);
   return result;
 }
 
@@ -190,6 +222,41 @@ Pattern Patterns::stop_condition(Pattern p) {
   });
 }
 
+// Tries a few short texts of the part of an intersection that is furthest from its end, and says whether the
+// other parts match one. It builds no derivative of the intersection, which may have millions.
+bool Patterns::probe(Pattern intersection) {
+  const auto distance = [&](Pattern p) { return nullable(p) ? 0 : std::max(1u, min_length(p)); };
+  const IdList<Pattern> parts = children(intersection);
+  const Pattern leader =
+      std::ranges::max(parts, {}, [&](Pattern p) { return std::pair(distance(p), kind(p) != kNot); });
+  std::array<Char, kProbeTries> text;
+  size_t tries = 0;
+  const auto all_match = [&](Ids chars) {
+    meter_.charge(1 + parts.size() * chars.size() / 8);
+    return std::ranges::all_of(parts, [&](Pattern part) {
+      for (Char c : chars) part = derive(part, c);
+      return nullable(part);
+    });
+  };
+  const auto extend = [&](const auto& self, Pattern p, size_t length) -> bool {
+    if (nullable(p)) return all_match({text.data(), length});
+    const Moves<Pattern> ways = moves(p);
+    meter_.charge(1 + ways.size() / 16);
+    uint32_t least = kUnbounded;
+    for (const Move<Pattern> way : ways) least = std::min(least, distance(way.target));
+    for (const bool is_nearest : {true, false}) {
+      for (const auto [c, target] : ways) {
+        if (target == kNothing || (distance(target) == least) != is_nearest) continue;
+        if (++tries > text.size()) return false;
+        text[length] = c;
+        if (self(self, target, length + 1)) return true;
+      }
+    }
+    return false;
+  };
+  return distance(leader) <= text.size() && extend(extend, leader, 0);
+}
+
 // Goes for the derivative that may end soonest, until it meets one for which `is_goal` holds, and returns
 // the text that leads there. Notes which derivatives it has proved live or dead.
 template <class IsGoal>
@@ -237,7 +304,7 @@ bool Patterns::is_live(Pattern p) {
       const auto is_known_live = [](const Facts& facts) {
         return facts.nullable || facts.flags == 0 || facts.life == Life::kLive;
       };
-      found = without_exceptions(p) == kAnything || search(p, is_known_live);
+      found = without_exceptions(p) == kAnything || (kind(p) == kAnd && probe(p)) || search(p, is_known_live);
     }
     facts_[p].life = found ? Life::kLive : Life::kDead;
   }

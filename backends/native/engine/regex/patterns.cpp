@@ -1,6 +1,8 @@
 // Building patterns in their one form. Derivatives are in derivatives.cpp.
 #include "regex/patterns.h"
 
+#include <numeric>
+
 namespace ost {
 
 Patterns::Patterns(Meter& meter) : meter_(meter) {
@@ -67,10 +69,11 @@ Patterns::Facts Patterns::facts_of(Pattern p) const {
   if (k == kWord) f.min_length = f.max_length = uint32_t(a.size());
   if (k == kNot || k == kMultiple) {
     f.nullable = k == kNot ? !f.nullable : is_multiple(a);
-    f.min_length = k == kMultiple && !f.nullable;
+    f.min_length = k == kMultiple && !f.nullable ? digits_to_multiple(a) : 0;
     f.max_length = kUnbounded;
   }
   if (k == kAnd || k == kNot || k == kMultiple) f.flags |= kHasLogic;
+  if (k == kMultiple) f.flags |= kHasMultiple;
   if (k == kIsolated) {
     f.flags = kHasLogic;
     f.min_length = facts_[a[0]].min_length;
@@ -250,9 +253,23 @@ bool Patterns::is_multiple(Ids numeral) const {
   if (numeral[3] != kInteger && numeral[3] != kFraction) return false;
   uint64_t remainder = numeral[2];
   // More tens add nothing: a 32-bit modulus has at most 32 factors of two or five.
-  for (uint32_t text_state = 0; text_state < std::min(numeral[1], 32u); ++text_state)
+  for (uint32_t place = 0; place < std::min(numeral[1], 32u); ++place)
     remainder = remainder * 10 % numeral[0];
   return remainder == 0;
+}
+
+// For a numeral that is no multiple yet, a lower bound on the digits that make it one. It leads a search
+// straight there, which would otherwise meet as many states as there are remainders.
+uint32_t Patterns::digits_to_multiple(Ids numeral) {
+  uint64_t modulus = numeral[0];
+  for (uint32_t place = 0; place < std::min(numeral[1], 32u); ++place)
+    modulus /= std::gcd(modulus, uint64_t{10});
+  uint32_t digits = 1;
+  for (uint64_t shifted = uint64_t(numeral[2]) * 10 % modulus, choices = 10;
+       shifted != 0 && modulus - shifted >= choices; shifted = shifted * 10 % modulus, choices *= 10) {
+    ++digits;
+  }
+  return digits;
 }
 
 Pattern Patterns::with_text(Pattern texts, Ids chars, Pattern tail) {
@@ -314,6 +331,23 @@ Pattern Patterns::clamp(Pattern p, uint32_t reach) {
     if (kind(q) != kRepeat) return q;
     const Ids a = args(q);
     return repeat(child(q), std::min(a[1], reach + 1), a[2] > reach ? kUnbounded : a[2]);
+  });
+}
+
+Pattern Patterns::with_other_maxima(Pattern p, uint32_t few, bool lifts) {
+  constexpr uint32_t kLongWord = 32;
+  if (facts_[p].max_count <= few || has(p, kHasAssertion) || kind(p) == kNot || kind(p) == kIsolated)
+    return p;
+  return memo_.memo({lifts ? kLiftedMemo : kLoweredMemo, p, few}, [&] {
+    const auto change = [&](Pattern child) { return with_other_maxima(child, few, lifts); };
+    if (kind(p) != kRepeat) return rebuild(p, change);
+    Meter::Nested nested(meter_);
+    const uint32_t min = args(p)[1], max = args(p)[2];
+    const auto takes = [&](Char c) { return nullable(derive(child(p), c)); };
+    const bool counts_letters = facts_[child(p)].max_length != kUnbounded && (takes('e') || takes('E'));
+    const uint32_t lowest = counts_letters ? std::max(few, kLongWord) : few;
+    const bool is_large = min <= 1 && max > lowest && max != kUnbounded;
+    return repeat(change(child(p)), min, !is_large ? max : lifts ? kUnbounded : lowest);
   });
 }
 

@@ -34,6 +34,7 @@ class Patterns {
     kHasLogic = 1,
     kHasAhead = 2,
     kHasBehind = 4,
+    kHasMultiple = 8,
     kHasAssertion = kHasAhead | kHasBehind
   };
   static constexpr Pattern kNothing{0}, kEmpty{1}, kAnyChar{2}, kAnything{3};
@@ -65,6 +66,9 @@ class Patterns {
   // A pattern whose first `reach` derivatives are live and nullable just when p's are. It is the
   // same for all counts beyond reach.
   Pattern clamp(Pattern p, uint32_t reach);
+  // p with its larger maxima lowered to `few`, or else lifted, wherever a greater one can only add to what p
+  // matches. A count of letters is taken as large only above the length of a long word.
+  Pattern with_other_maxima(Pattern p, uint32_t few, bool lifts);
   // A set of which p can begin with any run, as its form shows: `s* x`, alone or in a union. Or kNothing.
   Pattern leading_loop(Pattern p) const;
   // Whether `next` is p but for one round fewer of a leading optional repeat, so that p includes it.
@@ -100,7 +104,7 @@ class Patterns {
 
  private:
   enum class Life : uint8_t { kUnknown, kLive, kDead };
-  enum Memo : Id { kStopMemo, kAdvanceMemo, kClampMemo };
+  enum Memo : Id { kStopMemo, kAdvanceMemo, kClampMemo, kLoweredMemo, kLiftedMemo };
   enum Phase : Id { kBeforeSign, kAfterSign, kInteger, kAfterPoint, kFraction };
   struct Facts {
     const Move<Pattern>* moves = nullptr;
@@ -131,16 +135,19 @@ class Patterns {
   Pattern tail_of(Pattern p) const { return is_concat(p) ? child(p, 1) : kEmpty; }
   bool is_concat(Pattern p) const { return p != kEmpty && kind(p) == kConcat; }
   bool is_multiple(Ids numeral) const;
+  static uint32_t digits_to_multiple(Ids numeral);
 
   using Derivatives = std::vector<Move<Pattern>>;
   Derivatives compute_moves(Pattern p);
   Derivatives concat_moves(Pattern p);
   Derivatives repeat_moves(Pattern p);
   Derivatives multiple_moves(Pattern p);
+  Derivatives intersection_moves(Pattern p);
   Derivatives union_moves(std::span<const Moves<Pattern>> parts);
   Derivatives followed_by(Moves<Pattern> heads, Pattern tail);
   Derivatives under_condition(Pattern condition, Moves<Pattern> moves);
   Moves<Pattern> advance(Pattern p);
+  bool probe(Pattern intersection);
   template <class IsGoal>
   std::optional<Text> search(Pattern p, IsGoal is_goal);
 

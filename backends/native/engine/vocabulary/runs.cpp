@@ -58,12 +58,12 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
   ByteSet others;
   IdMap seen;
   size_t visited = 0;
-  bool has_rejoined = false;
+  bool has_rejoined = false, ends_inside = false;
   std::vector<LexerState> layer{start}, next;
   for (uint32_t length = 0; length <= reach && !layer.empty(); ++length, layer.swap(next)) {
     next.clear();
     for (LexerState state : layer) {
-      if (length > 0 && (lexer.follow(state) & leads).any()) return {};
+      ends_inside |= length > 0 && (lexer.follow(state) & leads).any();
       if (length > 0) others |= lexer.follow(state);
       const StateMoves moves = lexer.char_moves(state);
       others |= leads_where(moves, is_alive);
@@ -78,7 +78,7 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
     visited += next.size();
     if (next[0] == Lexer::kDead || visited > (length < kFarEnough ? kMaxRunStates : kManyRunStates)) {
       run.max_chars = length;
-      if (next.back() == Lexer::kDead && !has_rejoined) break;  // Every longer run dies.
+      if (next.back() == Lexer::kDead && !has_rejoined && !ends_inside) break;  // Every longer run dies.
       if (length < kMinOpenRun) return {};
       run.is_open = true;
       break;
@@ -89,7 +89,8 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
     run.max_chars = reach;
     run.is_open = true;
   }
-  run.others = ways_out(lexer, start, leads, others);
+  // Once the terminal has ended, any byte may come.
+  run.others = ends_inside ? digest_touching(~leads) : ways_out(lexer, start, leads, others);
   return run;
 }
 
@@ -126,8 +127,7 @@ std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach) {
 
 Digest find_loop(Lexer& lexer, LexerState state) {
   if (std::ranges::none_of(lexer.edges(state), [&](Edge edge) { return edge.target == state; })) return {};
-  return digest_within(whole_leads(lexer, state, [&](LexerState target) { return target == state; }) &
-                       ~lexer.follow(state));
+  return digest_within(whole_leads(lexer, state, [&](LexerState target) { return target == state; }));
 }
 
 }  // namespace ost

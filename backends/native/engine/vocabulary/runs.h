@@ -22,7 +22,7 @@ struct Run {
 // Follows a run for `reach` characters at most, and leaves longer ones to the walk.
 std::optional<Run> find_run(Lexer& lexer, LexerState state, uint32_t reach);
 
-// The bytes that leave a state as it is, with no chance to end the terminal before them.
+// The bytes that leave a state as it is.
 Digest find_loop(Lexer& lexer, LexerState state);
 
 }  // namespace ost

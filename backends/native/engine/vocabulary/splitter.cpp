@@ -9,6 +9,7 @@ constexpr size_t kMaxMergedEntries = 20000;   // A larger leftover is cheaper to
 constexpr uint64_t kMergedTrie = UINT32_MAX;  // Sets a merged trie's fingerprint apart from its leftover's.
 // A run after a head is looked for if so many tokens begin with it, and only as far as most of them reach.
 constexpr uint32_t kMinRunEntries = 1000, kUsualTokenLength = 16;
+constexpr uint32_t kFewRounds = 6;       // More words or digits than a token usually has.
 constexpr uint32_t kMinLoopEntries = 6;  // A smaller subtree is walked sooner than it is tested.
 
 }  // namespace
@@ -128,8 +129,21 @@ Id Splitter::split_id(Leftover leftover, LexerState state) {
     if (clamped != state && lexer_.clamp(clamped, vocabulary_.reach()) == clamped)
       return split_id(leftover, clamped);
     const LexerState base = lexer_.without_exceptions(state);
-    return base != state ? subtract(leftover, state, base) : walk(leftover, state);
+    if (base != state) return subtract(leftover, state, base);
+    const Id shared = split_between_counts(leftover, state);
+    return shared != kNone ? shared : walk(leftover, state);
   });
+}
+
+// A greater maximum only adds tokens to a split. So one that lies between two with the same split has it too.
+Id Splitter::split_between_counts(Leftover leftover, LexerState state) {
+  for (const uint32_t few : {kFewRounds, kFewRounds + 3 * vocabulary_.reach() / 2}) {
+    const auto [least, most] = lexer_.with_extreme_counts(state, few);
+    if (least == state) break;
+    if (least == Lexer::kDead) continue;
+    if (const Id id = split_id(leftover, least); id == split_id(leftover, most)) return id;
+  }
+  return kNone;
 }
 
 template <class Take>
@@ -140,6 +154,15 @@ void Splitter::for_each_head(const Suffixes& suffixes, LexerState state, Take ta
     head = std::partition_point(head, suffixes.heads.end(), [&](Id id) { return label[id] < edge.first; });
     for (; head != suffixes.heads.end() && label[*head] <= edge.last; ++head) take(*head, edge.target);
   }
+}
+
+std::optional<Run> Splitter::run_of(LexerState state, uint32_t reach) {
+  const Id index = found_run_memo_.memo({state, reach}, [&]() -> Id {
+    const std::optional<Run> run = find_run(lexer_, state, reach);
+    if (run) found_runs_.push_back(*run);
+    return run ? Id(found_runs_.size()) : 0;
+  });
+  return index == 0 ? std::nullopt : std::optional(found_runs_[index - 1]);
 }
 
 // The tokens under a head of which all the rest is the run.
@@ -171,7 +194,7 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
   stay_.clear();
   finished_.clear();
   if (const std::optional<Run> run =
-          leftover == kWholeTokens ? find_run(lexer_, start, vocabulary_.reach()) : std::nullopt) {
+          leftover == kWholeTokens ? run_of(start, vocabulary_.reach()) : std::nullopt) {
     runs_.push_back(*run);
     run_tokens_.push_back(token_sets_.made_of(run->leads, run->max_chars));
   }
@@ -190,7 +213,7 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
   for_each_head(suffixes, start, [&](Id head, LexerState state) {
     const Trie::Node& node = trie.nodes[head];
     const bool is_wide = !goes_on(first_run, head) && node.entry_end - node.first_entry >= kMinRunEntries;
-    const std::optional<Run> run = is_wide ? find_run(lexer_, state, kUsualTokenLength) : std::nullopt;
+    const std::optional<Run> run = is_wide ? run_of(state, kUsualTokenLength) : std::nullopt;
     if (!run) return enter(head, state, first_run, 0);
     pending_.push_back({head, state, Id(runs_.size())});
     runs_.push_back(*run);
@@ -237,31 +260,54 @@ Id Splitter::walk(Leftover leftover, LexerState start) {
   if (steps == 0 && runs_.empty()) return kEmptySplit;
 
   meter_.charge(run_tokens_.size() * vocabulary_.mask_words() / 8);
-  const TokenSet stay = token_sets_.unite(run_tokens_, stay_);
+  return finish_walk(suffixes.trie, token_sets_.unite(run_tokens_, stay_), finishes);
+}
+
+// Makes leftovers of the heads in `finished_`, but for those whose tokens all stay.
+Id Splitter::finish_walk(Id trie_id, TokenSet stay, bool finishes) {
+  const Trie& trie = *tries_[trie_id];
+  size_t tested = 0;
+  std::erase_if(finished_, [&](const auto& pair) {
+    const Trie::Node& head = trie.nodes[pair.second];
+    uint32_t entry = head.first_entry;
+    while (entry < head.entry_end && token_sets_.has(stay, trie.entries[entry].token)) ++entry;
+    tested += entry - head.first_entry;
+    return entry == head.entry_end;
+  });
+  meter_.charge(tested / 16);
   std::vector<Exit> exits;
   std::vector<Id> heads;
-  std::ranges::sort(finished_, {}, [](const auto& pair) { return pair.first; });
+  sort_unique(finished_);  // Where one head lies under another, both lead to the same nodes.
   for (size_t i = 0; i < finished_.size(); ++i) {
     heads.push_back(finished_[i].second);
     if (i + 1 < finished_.size() && finished_[i + 1].first == finished_[i].first) continue;
-    exits.push_back({intern_leftover(suffixes.trie, heads), finished_[i].first});
+    exits.push_back({intern_leftover(trie_id, heads), finished_[i].first});
     heads.clear();
   }
   return intern_split(stay, finishes, exits);
 }
 
-TokenSet Splitter::stay_near_end(LexerState start, uint32_t bytes) {
-  return near_end_memo_.memo({start, bytes}, [&] {
-    std::vector<Token> tokens;
-    token_sets_.append_to(tokens, split(kWholeTokens, start).stay);
-    meter_.charge(tokens.size() / 2);
-    std::erase_if(tokens, [&](Token token) {
+Splitter::NearEnd Splitter::stay_near_end(LexerState start, uint32_t bytes) {
+  return near_ends_[near_end_memo_.memo({start, bytes}, [&] {
+    std::vector<Token> stay, in_time, may_leave;
+    token_sets_.append_to(stay, split(kWholeTokens, start).stay);
+    meter_.charge(stay.size() / 2);
+    for (Token token : stay) {
       LexerState state = start;
-      for (const uint8_t byte : vocabulary_.bytes(token)) state = lexer_.step(state, byte);
-      return !lexer_.can_end_within(state, bytes);
-    });
-    return token_sets_.of_tokens(tokens);
-  });
+      bool could_end = false;
+      for (const uint8_t byte : vocabulary_.bytes(token)) {
+        could_end |= lexer_.follow(state).has(byte);
+        state = lexer_.step(state, byte);
+      }
+      if (lexer_.can_end_within(state, bytes)) {
+        in_time.push_back(token);
+      } else if (could_end) {
+        may_leave.push_back(token);
+      }
+    }
+    near_ends_.push_back({token_sets_.of_tokens(in_time), token_sets_.of_tokens(may_leave)});
+    return Id(near_ends_.size() - 1);
+  })];
 }
 
 Digest Splitter::loop_digest(LexerState state) {
@@ -341,9 +387,10 @@ Id Splitter::remove_subtrees(Leftover leftover, Id split, Ids nodes) {
 
 size_t Splitter::bytes() const {
   return trie_bytes_ + leftover_keys_.bytes() + split_keys_.bytes() + removals_.bytes() +
-         bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + memo_.bytes() +
-         literal_memo_.bytes() + run_keys_.bytes() + run_memo_.bytes() + removal_memo_.bytes() +
-         loop_memo_.bytes() + near_end_memo_.bytes() + below_memo_.bytes() + pool_.bytes();
+         bytes_of(leftovers_) + bytes_of(splits_) + bytes_of(loop_digests_) + bytes_of(near_ends_) +
+         found_runs_.bytes() + found_run_memo_.bytes() + memo_.bytes() + literal_memo_.bytes() +
+         run_keys_.bytes() + run_memo_.bytes() + removal_memo_.bytes() + loop_memo_.bytes() +
+         near_end_memo_.bytes() + below_memo_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

@@ -3,15 +3,18 @@
 // A *leftover* is a set of token suffixes; the whole vocabulary is one. Splitting a leftover by a state
 // gives the tokens that stay inside the terminal, and, for those that finish it and go on, a smaller
 // leftover for each boundary. That one is split in turn by whatever terminal the parser offers next,
-// so tokens end up grouped by the sequence of terminals that they hold.
+// so tokens end up grouped by the sequence of terminals that they hold. A token that stays is allowed however
+// else it could be read, so the leftovers need not have it. Otherwise a terminal that can end anywhere, such
+// as free text, would cut every token at every byte.
 //
-// The plain way is to walk the trie. Four short cuts keep new states cheap:
+// The plain way is to walk the trie. Five short cuts keep new states cheap:
 // - A state that takes any run of some class of characters (up to some length) takes those tokens
 //   from a bitmap, and walks only towards tokens that have other live bytes. So too after a
-// first byte that begins many tokens, such as the space.
+//   first byte that begins many tokens, such as the space.
 // - "A string but not these texts" is the split of the string, less what a walk along them finds.
 // - A literal follows one path, and all literals that leave the trie at the same token share a split.
 // - Counts beyond the reach of a token are clamped.
+// - If a small maximum and none at all give the same split, so does every count between them.
 #pragma once
 
 #include "vocabulary/runs.h"
@@ -43,8 +46,12 @@ class Splitter {
   Split split_without(Leftover leftover, LexerState state, Ids nodes) {
     return splits_[without(leftover, split_id(leftover, state), nodes)];
   }
-  // The whole tokens that stay in the terminal, and after which it can end within so many bytes.
-  TokenSet stay_near_end(LexerState state, uint32_t bytes);
+  // Of the whole tokens that stay in the terminal: those after which it can end within so many bytes, and of
+  // the others, those inside which it could have ended.
+  struct NearEnd {
+    TokenSet in_time, may_leave;
+  };
+  NearEnd stay_near_end(LexerState state, uint32_t bytes);
   const ByteSet& first_bytes(Leftover leftover) const { return leftovers_[leftover].first_bytes; }
   // The suffixes of a leftover are the subtrees of its *heads* in a trie, each with the head's label in
   // front.
@@ -77,12 +84,15 @@ class Splitter {
 
   Id split_id(Leftover leftover, LexerState state);
   Id split_literal(Leftover leftover, LexerState state);
+  Id split_between_counts(Leftover leftover, LexerState state);
   Id walk(Leftover leftover, LexerState state);
+  Id finish_walk(Id trie, TokenSet stay, bool finishes);
   Id subtract(Leftover leftover, LexerState state, LexerState base);
   Id without(Leftover leftover, Id split, Ids nodes);
   Id remove_subtrees(Leftover leftover, Id split, Ids nodes);
 
   std::vector<Trie::Entry> entries(const Suffixes& suffixes) const;
+  std::optional<Run> run_of(LexerState state, uint32_t reach);
   TokenSet run_after(Id trie, Id head, const Run& run);
   Digest loop_digest(LexerState state);
   template <class Take>
@@ -103,7 +113,10 @@ class Splitter {
   std::vector<Suffixes> leftovers_;
   std::vector<Split> splits_;
   std::vector<Digest> loop_digests_;
-  IdMap memo_, literal_memo_, run_memo_, removal_memo_, loop_memo_, near_end_memo_, below_memo_;
+  std::vector<NearEnd> near_ends_;
+  Table<Run> found_runs_;
+  IdMap memo_, literal_memo_, run_memo_, found_run_memo_, removal_memo_, loop_memo_, near_end_memo_,
+      below_memo_;
   Pool pool_;
   // Scratch.
   std::vector<Visit> pending_;

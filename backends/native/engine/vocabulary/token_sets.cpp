@@ -13,6 +13,11 @@ TokenSet TokenSets::of_tokens(std::vector<Token>& tokens) {
   return of_mask(mask);
 }
 
+TokenSet TokenSets::of_mask(Ids mask) {
+  const bool is_empty = std::ranges::all_of(mask, [](Id word) { return word == 0; });
+  return is_empty ? kNoTokens : token_set(kDense, dense_.intern(mask));
+}
+
 TokenSet TokenSets::unite(std::span<const TokenSet> sets, std::vector<Token>& tokens) {
   std::vector<TokenSet> dense;
   for (TokenSet set : sets) form_of(set) == kDense ? dense.push_back(set) : append_to(tokens, set);
@@ -56,6 +61,7 @@ TokenSet TokenSets::made_of(const ByteSet& leads, uint32_t max_chars) {
     const Ids any_length = (*this)[made_of(leads, kUnbounded)];
     const Ids short_enough = (*this)[memo_.memo(
         {kLengthMemo, max_chars}, [&] { return of_mask(vocabulary_.no_longer_than(max_chars)); })];
+    if (any_length.empty() || short_enough.empty()) return kNoTokens;
     std::vector<Id> mask(any_length.size());
     std::ranges::transform(any_length, short_enough, mask.begin(), std::bit_and{});
     return of_mask(mask);

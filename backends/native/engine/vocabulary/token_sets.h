@@ -1,4 +1,4 @@
-// Interned sets of tokens: a short list of ids, or a whole mask.
+// Interned sets of tokens: a short list of ids, or a whole mask. The only empty set is kNoTokens.
 #pragma once
 
 #include "util/containers.h"
@@ -22,7 +22,7 @@ class TokenSets {
   TokenSet of_tokens(std::vector<Token>& tokens);
   // The same, together with some sets.
   TokenSet unite(std::span<const TokenSet> sets, std::vector<Token>& tokens);
-  TokenSet of_mask(Ids mask) { return token_set(kDense, dense_.intern(mask)); }
+  TokenSet of_mask(Ids mask);
   TokenSet without(TokenSet set, std::span<const Token> tokens);
   // The union of dense sets, given in order.
   TokenSet merge(std::span<const TokenSet> sets);
@@ -32,6 +32,10 @@ class TokenSets {
   // The ids of a list, the words of a dense set.
   Ids operator[](TokenSet set) const {
     return form_of(set) == kList ? lists_[index_of(set)] : dense_[index_of(set)];
+  }
+  bool has(TokenSet set, Token token) const {
+    return form_of(set) == kList ? std::ranges::binary_search((*this)[set], Id(token))
+                                 : has_bit((*this)[set].data(), token);
   }
   void append_to(std::vector<Token>& tokens, TokenSet set) const {
     form_of(set) == kList ? append(tokens, IdList<Token>{(*this)[set]}) : append_bits(tokens, (*this)[set]);
