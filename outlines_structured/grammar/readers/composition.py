@@ -8,10 +8,13 @@ from ...constraints.notes import prefixed
 from ...constraints.turns import Recurring
 from ...errors import ConstraintError, LimitError
 from .. import ir
+from ..analysis.regular import as_plain_pattern
 from ..build import alt, repeat, seq
 from .reading import Reading
 
 Composed = Concat | OneOf | Repeat | FreeText | Token
+_LARGEST_FUSED = 200
+"""In nodes. With a separator an item is written twice, so without a bound a deep nest would explode."""
 
 
 def read_composition(constraint: Composed | Shorthand, reading: Reading) -> ir.Grammar:
@@ -80,9 +83,20 @@ class _Reader:
 
 def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -> ir.Node:
     """From `least` to `most` items, with the separator between them."""
+    if most is None or most > 1:
+        patterns = [as_plain_pattern(part, _LARGEST_FUSED) for part in (item, separator)]
+        if patterns[0] and patterns[1]:  # one terminal, which costs what the same regex does
+            pattern = _joined(patterns[0], seq([patterns[1], patterns[0]]), least, most)
+            return ir.Terminal(pattern, name="an item", runs_on=True)
     item = ir.Rule("an item", ir.Seq([item]))  # so that repeats within repeats do not multiply the body
     if separator is ir.EMPTY or most == 0:
         return repeat(item, least, most)
     later = ir.Rule("an item", ir.Seq([separator, item]))  # the engine counts one symbol without unrolling it
+    return _joined(item, later, least, most)
+
+
+def _joined(first: ir.Node, later: ir.Node, least: int, most: int | None) -> ir.Node:
+    if later is first:
+        return repeat(first, least, most)
     more = repeat(later, max(least - 1, 0), None if most is None else most - 1)
-    return repeat(seq([item, more]), min(least, 1), 1)
+    return repeat(seq([first, more]), min(least, 1), 1)
