@@ -25,9 +25,12 @@ from .helpers import (
     walk,
 )
 
-TEMPLATES = {name: text for name, text in trl_templates().items() if "tool_calls" in text}
+SOME_TEMPLATES = trl_templates()
 if not os.environ.get("OST_ALL_TEMPLATES"):  # later revisions and copies for training mostly repeat the first
-    TEMPLATES = {name: text for name, text in TEMPLATES.items() if not re.search(r"_v\d+$|_training", name)}
+    SOME_TEMPLATES = {
+        name: it for name, it in SOME_TEMPLATES.items() if not re.search(r"_v\d+$|_training", name)
+    }
+TEMPLATES = {name: text for name, text in SOME_TEMPLATES.items() if "tool_calls" in text}
 
 
 def rendered(tokenizer, calls, content="", **fields):
