@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from ..constraints import Concat, OneOf, Regex, Repeat
+from ..constraints.arguments import Arguments
 from ..constraints.composition import Part
-from ..constraints.turns import GAP, Prose, Recurring, Spaced
+from ..constraints.turns import GAP, Prose, Recurring, Spaced, ToolInput
 from .declarations import Tool
 from .formats import Slot, Stage, State
 from .syntax import Syntax
@@ -64,7 +65,9 @@ def _call_to(syntax: Syntax, shape: int, tool: Tool) -> Part:
         if piece is Slot.NAME:
             return tool.name
         if piece is Slot.ARGUMENTS:
-            return tool.constraint(syntax.format.style)
+            style = syntax.format.style
+            arguments = tool.schema if style is None else Arguments(tool.schema, style)
+            return ToolInput(tool.name, arguments, loose_escapes=style is None)
         return Regex(syntax.format.slot_pattern(piece)) if isinstance(piece, Slot) else _literals(piece)
 
     return Recurring(Concat(*map(part_for, syntax.shapes[shape])))

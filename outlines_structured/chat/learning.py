@@ -9,9 +9,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import product
 
-from .formats import MARKER, PLAIN, Format, FormatError, Link, Reasoning, Shape, Slot, Stage, State, trigger
+from .formats import (
+    MARKER,
+    PLAIN,
+    Format,
+    FormatError,
+    Link,
+    Reasoning,
+    Shape,
+    Slot,
+    Stage,
+    State,
+    thinking_format,
+    trigger,
+)
 from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, Manner, Prober, common_start
 from .styles import ONE_ARGUMENT, is_python_dict, learn_style
 from .templates import Template
@@ -19,7 +33,8 @@ from .templates import Template
 _THOUGHT, _CONTENT, _CALL = "\ue004", "\ue005", "\ue006"
 _SLOTS = "".join(slot.value for slot in Slot)
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
-_THINK_CLOSER = re.compile(r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]")
+_THINK_CLOSER = re.compile(r"</(?:\w+:)?(?:think|thinking|thought)>|\[/THINK\]")
+_THINKS = re.compile("reasoning|thinking|thought")
 _LONGEST_OPENING = 80
 
 
@@ -47,12 +62,20 @@ def learn(prober: Prober, thinking: Prober) -> Format:
 
 
 def learn_frame(template: Template, thinking: Template) -> Format:
-    """What stands around the content of a turn without tools. `PLAIN` if nothing can be explained."""
+    """What stands around the content of a turn without tools."""
     manner = Manner(has_tools=False)
+    prober = Prober(template, manner)
     try:
-        return _Learner(Prober(template, manner), Prober(thinking, manner)).frame()
-    except FormatError:
-        return PLAIN
+        frame = _Learner(prober, Prober(thinking, manner)).frame()
+    except FormatError:  # so only a usual marker of reasoning counts, in the template or opened by its prompt
+        prompt = prober.tail([], prompt=True) or ""
+        closer = _THINK_CLOSER.search(template.source + prompt.replace("<", "</"))
+        return thinking_format(closer[0].replace("/", ""), closer[0]) if closer else PLAIN
+    if frame.reasoning is None and _THINKS.search(template.source) and (caller := find_manner(template)):
+        with suppress(FormatError):  # some show their reasoning only beside calls
+            if found := learn(caller, Prober(thinking, caller.manner)).reasoning:
+                return thinking_format(found.opener, found.closer) if frame.may_begin_with_content else frame
+    return frame
 
 
 class _Learner:

@@ -42,10 +42,7 @@ class Syntax:
     def __init__(self, format: Format, content: Content, choice: str, names: tuple[str, ...]) -> None:
         self.format = format
         self.content = content
-        self.shapes: list[Shape] = [
-            tuple(it if isinstance(it, Slot) else tuple(dict.fromkeys(map(loosened, it))) for it in shape)
-            for shape in format.shapes
-        ]
+        self.shapes = [_loosened_shape(shape, format) for shape in format.shapes]
         self.links = self._links(choice)
         self.cues: dict[State, list[Cue]] = {stage: [] for stage in TEXTS}
         """For each state, the ways to leave it, longest first. Free contents differ only in the grammar."""
@@ -175,6 +172,19 @@ def syntax_for(format: Format, content: Content, choice: str, names: tuple[str, 
 
 
 _syntax = lru_cache(maxsize=128)(Syntax)
+
+
+def _loosened_shape(shape: Shape, format: Format) -> Shape:
+    """Arguments that take whitespace before their first tag need none from the literal before them."""
+    is_spaced = format.style and format.style.spaced and format.style.key_open
+    pieces: list[Slot | tuple[str, ...]] = []
+    for piece, following in zip(shape, (*shape[1:], None), strict=True):
+        is_blank = not isinstance(piece, Slot) and not "".join(piece).strip()
+        if is_blank and following is Slot.ARGUMENTS and is_spaced:
+            pieces.append(("",))
+        else:
+            pieces.append(piece if isinstance(piece, Slot) else tuple(dict.fromkeys(map(loosened, piece))))
+    return tuple(pieces)
 
 
 def _triggers(cues: Iterable[Cue], names: tuple[str, ...]) -> tuple[str, ...]:

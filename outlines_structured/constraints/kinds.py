@@ -76,7 +76,7 @@ KINDS = {
     # The rest are what `Tools` expands to.
     "Prose": Kind({"stops": REQUIRED, "excludes": (), "false_starts": (), "max_tokens": None}),
     "Spaced": Kind({"text": REQUIRED}),
-    "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED}),
+    "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED, "loose_escapes": False}),
     "Arguments": Kind({"schema": REQUIRED, "style": REQUIRED, "excludes": (), "max_whitespace": None}),
     "ArgumentStyle": Kind(
         {

@@ -44,12 +44,16 @@ class Prose(Constraint):
 
 @dataclass(frozen=True)
 class ToolInput(Constraint):
-    """The same texts as `arguments`, but its errors and notes name the tool."""
+    """The texts of `arguments`, with errors and notes that name the tool.
+
+    With `loose_escapes`, a JSON string that may hold any text may hold a backslash that begins no escape.
+    """
 
     saved_as = "ToolInput"
 
     name: str
     arguments: Constraint
+    loose_escapes: bool = False
 
     def source_text(self) -> str:
         return self.arguments.source_text()

@@ -97,6 +97,13 @@ def test_the_frame_of_a_template_without_tools(name):
             assert allows(grammar, bare, specials) and not allows(grammar, bare.replace(ANN, "{}"), specials)
 
 
+@pytest.mark.parametrize("name", ["gemma4", "gemma4_v5"])
+def test_reasoning_that_a_template_shows_only_beside_calls(name):
+    turn = Turn(frame(name, enable_thinking=True), answer=ost.JsonSchema(Person))
+    text = f"<|channel>thought\nHm.<channel|>{ANN}"
+    assert allows(byte_backend().compile(turn), text) and read(turn, text).reply == ost.Reply(ANN, "Hm.", [])
+
+
 def test_a_free_turn_loses_its_markers_and_nothing_else():
     specials = specials_of(ANALYSIS + "<|stray|>")
     turn = Turn(frame("gptoss"))

@@ -11,6 +11,7 @@ from ...constraints.turns import GAP, WORD, Prose, Spaced, ToolInput
 from ...errors import ConstraintError
 from .. import ir, json_whitespace
 from ..build import seq
+from .loose_escapes import with_loose_escapes
 from .reading import Reading
 
 _WHITESPACE = ir.Repeat(ir.Chars(((9, 13), (32, 32))))
@@ -57,5 +58,6 @@ def read_tool_input(tool: ToolInput, reading: Reading) -> ir.Grammar:
         node, notes = reading.part(tool.arguments)
     except ConstraintError as error:
         raise error.inside(f"the tool {tool.name!r}") from None
+    node = with_loose_escapes(node, reading.meter) if tool.loose_escapes else node
     rule = ir.Rule(tool.name[: ir.LONGEST_NAME], ir.Seq([node]), ir.Scope.NONE)
     return ir.Grammar(rule, notes=prefixed(f"the tool {tool.name!r}: ", notes))

@@ -148,10 +148,14 @@ class Spelling:
             return free.pattern
         followers = alt(map(ir.Text, style.followers))
         endings: list[ir.Node] = [ir.Seq([ir.Text(end), ir.Repeat(chars(WHITESPACE)), followers])]
+        last: list[ir.Node] = []
         if style.margin and self.may_lack_arguments:
             # Or the mask would refuse only the last character of an early end, and the string would run on.
-            endings.append(ir.Text(f"{style.margin}{end}{style.margin}</"))
-        return ir.Not(ir.Seq([ir.ANYTHING, ir.Alt([*endings, *map(ir.Text, banned)]), ir.ANYTHING]))
+            line = style.margin + end
+            endings.append(ir.Text(f"{line}{style.margin}</"))
+            last = [ir.Text(line), ir.Text(line + style.margin)]
+        inside = ir.Seq([ir.Alt([*endings, *map(ir.Text, banned)]), ir.ANYTHING])
+        return ir.Not(ir.Seq([ir.ANYTHING, ir.Alt([inside, *last])]))
 
     def raw_string(self, string: ir.Node, *, padded: bool = False) -> ir.Node:
         """For a string of `by_type`, with its quotes, its margins or its wrapper."""
