@@ -54,7 +54,8 @@ def tokenizer_format(tokenizer: Any, options: Mapping[str, Any]) -> Format:
     if found.refusal:
         raise ConstraintError(
             f"no tool format can be learned from the chat template: {found.refusal}. "
-            f"Pass the name of one as the format: {', '.join(NAMED)}"
+            "Name one as the format of Tools, as tool_format, or with --tool-format: "
+            f"{', '.join(NAMED)}"
         )
     return found.format or named_format(FALLBACK)
 

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
-from ..constraints import Constraint, JsonSchema, Lark
-from ..constraints.arguments import Arguments, ArgumentStyle
+from ..constraints import JsonSchema, Lark
 from ..constraints.kinds import to_json
 from ..constraints.schema_keywords import IN_STRING
 from ..constraints.schema_text import document_text
 from ..constraints.schema_wrappers import tool_declaration
-from ..constraints.turns import ToolInput
 from ..errors import ConstraintError
 from ..extras import import_extra
+from ..grammar.meter import stack_as_limit
 from ..grammar.readers.json_schema.references import map_subschemas
 
 CUSTOM_INPUT = "input"
@@ -38,15 +37,11 @@ class Tool:
     """The JSON text of the schema that the model is told."""
     is_custom: bool = False
 
-    def constraint(self, style: ArgumentStyle | None) -> Constraint:
-        return ToolInput(self.name, self.schema if style is None else Arguments(self.schema, style))
-
-    def listed(self) -> dict[str, Any]:
+    def function(self) -> dict[str, Any]:
         """As chat templates expect it."""
         parameters = json.loads(self.shown)
         parameters.setdefault("properties", {})
-        function = {"name": self.name, "description": self.description, "parameters": parameters}
-        return {"type": "function", "function": function}
+        return {"name": self.name, "description": self.description, "parameters": parameters}
 
 
 def is_python_tool(value: Any) -> bool:
@@ -63,7 +58,8 @@ def read_tool(value: Any, number: int) -> Tool:
     if not isinstance(value, Mapping):
         raise ConstraintError(f"tool {number} must be a function, a class or a dict, not {value!r:.60}")
     try:
-        return _declared_tool(document_text(value))
+        with stack_as_limit():
+            return _declared_tool(document_text(value))
     except ConstraintError as error:
         held = value.get("function") or value.get("custom") or value
         name = held.get("name") if isinstance(held, Mapping) else None

@@ -3,29 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ..constraints import Constraint, Shorthand
+from ..constraints import Constraint
 from ..constraints.base import require_count
 from ..constraints.foreign import as_constraint
-from ..errors import ConstraintError
-from .binding import abilities, named_format, tokenizer_format
+from ..errors import ConstraintError, RequestError
+from .binding import named_format, tokenizer_format
 from .declarations import Tool, is_python_tool, read_tool, run_tool
+from .effort import BUDGETS
 from .formats import Format
-from .messages import for_template, normal_messages, with_calls_as_text, with_tools_as_text
-from .named import FALLBACK, NAMED
+from .options import PromptOptions
 from .parsing import ReplyParser, parse_reply
+from .prompts import Prompt, Prompter, WholeTurn
 from .replies import Reply, ToolCall
-from .templates import Message, template_of
 from .turn import Turn
 
 _CHOICES = ("auto", "required", "none")
 
 
+class PromptText(str):
+    """The text of a prompt."""
+
+    _prompt: Prompt
+
+    def __new__(cls, prompt: Prompt) -> PromptText:
+        text = super().__new__(cls, prompt.text)
+        text._prompt = prompt
+        return text
+
+    @property
+    def ids(self) -> list[int]:
+        """Its tokens. The name of a control token in a message is spelled exactly, with ordinary ones."""
+        return self._prompt.ids
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
 @dataclass(frozen=True, init=False)
-class Tools(Shorthand):
+class Tools(WholeTurn):
     """An assistant's turn, in which every call has the model's own format and fits its tool's schema.
 
     Args:
@@ -45,7 +65,8 @@ class Tools(Shorthand):
     allowed: tuple[str, ...]
     reasoning: int | None
     _format: Format | None = field(repr=False)
-    _format_name: str | None = field(repr=False)
+    format_name: str | None = field(repr=False)
+    _begun: str | None = field(repr=False)
     _sources: Mapping[str, Any] = field(repr=False, compare=False)
 
     def __init__(
@@ -100,7 +121,8 @@ class Tools(Shorthand):
             else named_format(format)
             if is_name
             else tokenizer_format(format, {}),
-            _format_name=format if is_name else None,
+            format_name=format if is_name else None,
+            _begun=None,
             _sources=sources,
         )
 
@@ -124,45 +146,29 @@ class Tools(Shorthand):
         """`parse` for a stream: `feed` it each piece of the text, then `close` it."""
         return ReplyParser(self.turn)
 
-    def prompt(self, tokenizer: Any, messages: Sequence[Any], **options: Any) -> tuple[str, Tools]:
+    def prompt(self, tokenizer: Any, messages: Sequence[Any], **options: Any) -> tuple[PromptText, Tools]:
         """The text of a conversation with these tools, and the constraint for what follows that very text.
 
-        `options` are variables for the chat template, such as `enable_thinking`.
+        `options` are `reasoning_effort`, `continue_final_message`, and variables for the chat template, such
+        as `enable_thinking`. The text has its tokens as `ids`.
         """
-        template = template_of(tokenizer, options)
-        if template is None:
+        prompter = Prompter(tokenizer)
+        if not prompter.has_template:
             raise ConstraintError("the tokenizer has no chat template")
-        ready, listed = self._conversation(tokenizer, messages, options)
+        goes_on = options.pop("continue_final_message", False)
+        effort = options.pop("reasoning_effort") if options.get("reasoning_effort") in (*BUDGETS,) else None
         try:
-            text = template.render(ready, listed, True)
-        except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
-            raise ConstraintError(f"the chat template refuses the messages: {error}") from error
-        return text, self._after(tokenizer, text, options)
-
-    def _conversation(
-        self, tokenizer: Any, messages: Sequence[Any], options: Mapping[str, Any]
-    ) -> tuple[list[Message], list[dict[str, Any]] | None]:
-        """The messages and the `tools` to render. A tokenizer without a template gets plain messages."""
-        found = abilities(tokenizer, options)
-        ready = normal_messages(messages)
-        named = None
-        if found.format is not None and self._format_name != FALLBACK:
-            ready = for_template(ready, found.format)
-        else:
-            named = NAMED[self._format_name or FALLBACK]
-            ready = with_calls_as_text(ready, named)
-        if found.lists_tools and self._format_name != FALLBACK:
-            return ready, [tool.listed() for tool in self.tools] or None
-        shown = () if self.choice == "none" else self.tools
-        return with_tools_as_text(ready, shown, named) if shown else ready, None
-
-    def _after(self, tokenizer: Any, prompt: str, options: Mapping[str, Any]) -> Tools:
-        """The same tools for what follows a prompt, in the tokenizer's format unless one was named."""
-        format = self._format if self._format_name else tokenizer_format(tokenizer, options)
-        assert format is not None
-        bound = object.__new__(Tools)
-        vars(bound).update(self.__getstate__(), _format=format.after(prompt), _sources=self._sources)
-        return bound
+            shaping = PromptOptions(
+                chat_template_kwargs=options, continue_final_message=goes_on, reasoning_effort=effort
+            )
+            prompt = prompter.make_prompt(messages, self, shaping)
+        except RequestError as error:
+            raise ConstraintError(str(error)) from error
+        if prompt.turn.begun and self.answer is not None:
+            raise ConstraintError("a processor cannot go on from a begun answer; use Model.generate")
+        bound = copy(self)
+        vars(bound).update(_format=prompt.turn.format, _begun=prompt.turn.begun, _sources=self._sources)
+        return PromptText(prompt), bound
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker process needs only the constraint, and a function may not be one that pickle can find."""
@@ -175,9 +181,12 @@ class Tools(Shorthand):
             raise ConstraintError(
                 "these Tools have no format; pass format=tokenizer, or the name of a format"
             )
+        return replace(self.turn_in(self._format), begun=self._begun)
+
+    def turn_in(self, format: Format) -> Turn:
         is_named = self.choice not in _CHOICES
         return Turn(
-            self._format,
+            format,
             self.tools,
             (self.choice,) if is_named else () if self.choice == "none" else self.allowed,
             required=is_named or self.choice == "required",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..chat import Reply, Tools
@@ -118,9 +118,9 @@ def _with_tools(args: argparse.Namespace, answer: Constraint | None) -> Constrai
 
 
 def _notes(model: Model, constraint: Constraint, options: Options, compile_: Compile) -> tuple[str, ...]:
-    if isinstance(constraint, Tools):
-        constraint = constraint._after(model._runtime.tokenizer, "", options.chat_template_kwargs or {})
-    return compile_(model._backend if options.enforce else model._native, constraint, None, None).notes
+    plain = replace(options, continue_final_message=False)
+    compiled = model._prepare("?", constraint, plain, compile_)[1]
+    return compiled.notes if compiled else ()
 
 
 def _check_usage(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> None:

@@ -6,6 +6,8 @@ import argparse
 import json
 from typing import Any
 
+from ..chat.effort import BUDGETS
+from ..chat.named import NAMED
 from ..generation.model import BATCH_SIZE
 from ..generation.options import Options
 
@@ -40,7 +42,10 @@ def add_generation_options(parser: argparse.ArgumentParser) -> None:
         "--stop", action="append", default=[], metavar="TEXT", help="end a free text here; can be repeated"
     )
     group.add_argument("--start-after", metavar="MARKER", help="leave the text free up to this marker")
-    group.add_argument("--max-reasoning-tokens", type=int, metavar="N", help="then write that marker")
+    group.add_argument("--max-reasoning-tokens", type=int, metavar="N", help="then end the reasoning")
+    group.add_argument(
+        "--continue-final-message", action="store_true", help="go on from the assistant's last message"
+    )
     group.add_argument("--close-by-limit", action="store_true", help="finish the text within --max-tokens")
     group.add_argument(
         "--no-drafts", dest="drafts", action="store_false", help="take one token for each forward pass"
@@ -56,9 +61,7 @@ def add_generation_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--stats", action="store_true", help="print the counts of tokens and forward passes")
     group.add_argument("--system", metavar="TEXT", help="a system message")
-    group.add_argument(
-        "--chat-template-kwargs", type=_json, metavar="JSON", help="the chat template's variables"
-    )
+    add_template_options(group)
     group.add_argument("--generation-config", action="store_true", help="take the model's own settings")
     group.add_argument("--logit-bias", type=_json, metavar="JSON", help="a number to add for each token id")
     group.add_argument("--repetition-penalty", type=float, metavar="X", help="above 1, repeats are rarer")
@@ -79,6 +82,14 @@ def add_generation_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--classify", nargs="+", metavar="OPTION", help="print JSON, with each one's probability"
     )
+
+
+def add_template_options(group: Any) -> None:
+    group.add_argument(
+        "--chat-template-kwargs", type=_json, metavar="JSON", help="the chat template's variables"
+    )
+    group.add_argument("--reasoning-effort", choices=BUDGETS, help="how hard the model is to think")
+    group.add_argument("--tool-format", choices=NAMED, help="for a template whose format cannot be learned")
 
 
 def _json(text: str) -> Any:

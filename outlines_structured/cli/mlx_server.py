@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
+from ..chat.named import NAMED
 from ..extras import import_extra
 from .options import EXIT_OK, Subparsers
 
@@ -14,7 +15,7 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
         "mlx-server",
         help="run mlx-lm's server, and enforce response_format and tool_choice",
         add_help=False,
-        prefix_chars="\0",  # every flag is mlx-lm's, --help too
+        prefix_chars="\0",  # every flag but --tool-format is mlx-lm's, --help too
     )
     parser.add_argument("flags", nargs=argparse.REMAINDER)
     parser.set_defaults(prog=parser.prog)
@@ -22,8 +23,13 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> int:
+    own = argparse.ArgumentParser(args.prog, add_help=False, allow_abbrev=False)
+    own.add_argument("--tool-format", choices=NAMED)
+    known, flags = own.parse_known_args(args.flags)
     server = import_extra("mlx_lm.server", "mlx")
-    import_extra("outlines_structured.integrations.mlx_server._patch", "mlx").install(server)
-    sys.argv = [args.prog, *args.flags]
+    import_extra("outlines_structured.integrations.mlx_server._patch", "mlx").install(
+        server, known.tool_format
+    )
+    sys.argv = [args.prog, *flags]
     server.main()
     return EXIT_OK

@@ -15,9 +15,9 @@ from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from ..errors import GenerationError
+from ..chat.options import is_encodable
+from ..errors import GenerationError, RequestError
 from ..vocabulary import Vocabulary
-from .options import RequestError, is_encodable
 from .row import Row, Search
 from .runtimes.base import Logits, Runtime
 

@@ -51,7 +51,7 @@ class Job(Row):
         self._turn = turn = turn or Turn()
         self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
         is_new_text = turn.begun is None and (
-            bool(runtime.decoder_start) or (options.chat and runtime.has_chat_template)
+            bool(runtime.decoder_start) or (options.chat and runtime.prompter.has_template)
         )
         self._guide = _make_guide(runtime.vocabulary, options, turn, compiled, self._max_tokens, is_new_text)
         self._guide.read((turn.begun or "").encode())
@@ -147,6 +147,7 @@ class Job(Row):
             self._confidence(sentence) if self._options.confidence else None,
             fitting if has_parts(turn.answer) and not is_reply else None,
             (reader.reply,) if is_reply and fitting is not None else None,
+            stop_text=reader.stop_text,
         )
 
     def _confidence(self, sentence: str | None) -> dict[str, float]:

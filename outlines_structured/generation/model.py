@@ -5,12 +5,11 @@ from __future__ import annotations
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, TypeAlias, Unpack, overload
 
-from ..chat import Tools
+from ..chat.prompts import Conversation, Prompt, WholeTurn
 from ..chat.turn import Turn
 from ..constraints import Choice, Constraint
 from ..constraints.foreign import as_constraint, outlines_class
@@ -24,11 +23,9 @@ from ..vocabulary import Vocabulary
 from .beams import BeamSearch
 from .call_or_answer import CallOrAnswer, open_answer
 from .classify import Classification, read_labels, spell
-from .description import with_description
 from .job import Job
 from .loop import Loop, Task
 from .options import PROMPT_OPTIONS, Keywords, Options, RequestError, UnknownOptionError, read_options
-from .prompts import Prompt, encode_prompt, encode_with_tools
 from .result import Result
 from .runtimes.base import Runtime
 
@@ -40,9 +37,8 @@ Generation: TypeAlias = Job | BeamSearch
 
 def make_job(
     runtime: Runtime,
-    prompt: list[int],
+    prompt: Prompt,
     options: Options,
-    turn: Turn,
     compiled: CompiledGrammar | None = None,
     answer: CompiledGrammar | None = None,
 ) -> Generation:
@@ -51,15 +47,14 @@ def make_job(
     `answer` is the grammar of `open_answer`, if there is one.
     """
     if answer:
-        return CallOrAnswer(runtime, prompt, options, turn, compiled, answer)
-    return (BeamSearch if options.beams > 1 else Job)(runtime, prompt, options, turn, compiled)
+        return CallOrAnswer(runtime, prompt.ids, options, prompt.turn, compiled, answer)
+    return (BeamSearch if options.beams > 1 else Job)(runtime, prompt.ids, options, prompt.turn, compiled)
 
 
-def turn_of(constraint: Constraint | None, options: Options) -> Turn:
-    turn = constraint.turn if isinstance(constraint, Tools) else Turn(answer=constraint)
-    if options.start_after is None:
-        return turn
-    return replace(turn, start_after=options.start_after, budget=options.max_reasoning_tokens)
+def constraint_to_compile(turn: Turn, options: Options) -> tuple[Constraint | None, bool]:
+    """What a job needs the grammar of, and whether only the native backend will do."""
+    constraint = turn.output()[0] if options.enforce or turn.tools is not None else turn.answer
+    return constraint, constraint is turn or not options.enforce
 
 
 def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
@@ -93,17 +88,19 @@ class Model:
         return self._runtime.vocabulary
 
     @overload
-    def generate(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Result: ...  # type: ignore[overload-overlap]
+    def generate(  # type: ignore[overload-overlap]
+        self, prompt: Conversation, constraint: Any = None, **options: Unpack[Keywords]
+    ) -> Result: ...
 
     @overload
     def generate(  # type: ignore[overload-overlap]
-        self, prompt: Prompt, constraint: Any = None, *, n: int, **options: Unpack[Keywords]
+        self, prompt: Conversation, constraint: Any = None, *, n: int, **options: Unpack[Keywords]
     ) -> list[Result]: ...
 
     @overload
     def generate(
         self,
-        prompt: Sequence[Prompt],
+        prompt: Sequence[Conversation],
         constraint: Any = None,
         *,
         batch_size: int = ...,
@@ -114,7 +111,7 @@ class Model:
     @overload
     def generate(
         self,
-        prompt: Sequence[Prompt],
+        prompt: Sequence[Conversation],
         constraint: Any = None,
         *,
         n: int,
@@ -161,15 +158,17 @@ class Model:
         """`generate`, as a model of Outlines is called: it gives the text in the place of each result."""
         return _texts(self.generate(prompt, output_type, **options))
 
-    def stream(self, prompt: Prompt, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
+    def stream(self, prompt: Conversation, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
         return Stream(self, self._job(prompt, constraint, read_options(options)))
 
     @overload
-    def classify(self, prompt: Prompt, options: Any, **keywords: Any) -> dict[Any, float]: ...
+    def classify(self, prompt: Conversation, options: Any, **keywords: Any) -> dict[Any, float]: ...
 
     @overload
-    def classify(self, prompt: Sequence[Prompt], options: Any, **keywords: Any) -> list[dict[Any, float]]: ...
+    def classify(
+        self, prompt: Sequence[Conversation], options: Any, **keywords: Any
+    ) -> list[dict[Any, float]]: ...
 
     def classify(
         self,
@@ -194,43 +193,41 @@ class Model:
         shares = [search.result() for search in self._run(searches, batch_size, progress)]
         return shares if is_batch else shares[0]
 
-    def _classifier(self, wanted: Any) -> Callable[[Prompt, Options], Classification]:
+    def _classifier(self, wanted: Any) -> Callable[[Conversation, Options], Classification]:
         labels = read_labels(wanted)
         spellings = spell(labels, self.vocabulary)
         choice = Choice(labels.values())
-        return lambda prompt, options: Classification(
-            self._runtime, self._encode(_as_prompt(prompt), choice, options), labels, spellings
-        )
+
+        def start(given: Conversation, options: Options) -> Classification:
+            prompt = self._runtime.prompter.make_prompt(_as_prompt(given), choice, options, up_to_answer=True)
+            return Classification(self._runtime, prompt.ids, labels, spellings)
+
+        return start
 
     def _job(
-        self, prompt: Prompt, wanted: Any, options: Options, compile_: Compile | None = None
+        self, given: Conversation, wanted: Any, options: Options, compile_: Compile | None = None
     ) -> Generation:
-        prompt, compile_ = _as_prompt(prompt), compile_ or compile_once()
-        constraint = compiled = ids = None
-        if isinstance(wanted, Tools):
-            if options.show_constraint and wanted.answer is not None:
-                prompt = with_description(prompt, wanted.answer)
-            ids, wanted = encode_with_tools(self._runtime, prompt, wanted, options)
-        if wanted is not None:
-            with nullcontext() if options.enforce else suppress(ConstraintError):
-                found = _as_constraint(wanted)
-                compiled = self._compile(turn_of(found, options), options, compile_)
-                constraint = found
-        ids = ids or self._encode(prompt, constraint, options)
-        turn = turn_of(constraint, options)
-        answer = open_answer(turn, options)
+        compile_ = compile_ or compile_once()
+        try:
+            prompt, compiled = self._prepare(given, wanted, options, compile_)
+        except ConstraintError:
+            if options.enforce or isinstance(wanted, WholeTurn):
+                raise
+            prompt, compiled = self._prepare(given, None, options, compile_)
+        answer = open_answer(prompt.turn, options)
         alone = None if answer is None else compile_(self._backend, answer, None, None)
-        return make_job(self._runtime, ids, options, turn, compiled, alone)
+        return make_job(self._runtime, prompt, options, compiled, alone)
 
-    def _compile(self, turn: Turn, options: Options, compile_: Compile) -> CompiledGrammar | None:
-        constraint, marker, budget = turn.output()
+    def _prepare(
+        self, given: Conversation, wanted: Any, options: Options, compile_: Compile
+    ) -> tuple[Prompt, CompiledGrammar | None]:
+        wanted = None if wanted is None else _as_constraint(wanted)
+        prompt = self._runtime.prompter.make_prompt(_as_prompt(given), wanted, options)
+        constraint, is_native = constraint_to_compile(prompt.turn, options)
         if constraint is None:
-            return None
-        if not options.enforce:
-            return compile_(
-                self._native, turn.answer if turn.tools is None and turn.answer else turn, None, None
-            )
-        return compile_(self._native if constraint is turn else self._backend, constraint, marker, budget)
+            return prompt, None
+        reasoning = prompt.turn.output()[1:] if options.enforce else (None, None)
+        return prompt, compile_(self._native if is_native else self._backend, constraint, *reasoning)
 
     def _result(self, job: Generation) -> Result:
         """Parts are split now, so that the result needs no backend."""
@@ -243,11 +240,6 @@ class Model:
             )
         except Error as error:
             return replace(result, _data=None, _parsed=error.with_traceback(None))
-
-    def _encode(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> list[int]:
-        if options.show_constraint and constraint is not None:
-            prompt = with_description(prompt, constraint)
-        return encode_prompt(self._runtime, prompt, options)
 
     def _run(self, jobs: Sequence[Task], batch_size: int, progress: bool | None) -> Iterator[Task]:
         """Yields the jobs in their order, each as soon as it and all before it are done."""
@@ -309,7 +301,11 @@ def _as_prompt(prompt: Any) -> Any:
 
 
 def _is_batch(prompt: object) -> bool:
-    return isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Mapping))
+    return isinstance(prompt, list | tuple) and not (prompt and _is_message(prompt[0]))
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "role")  # as the objects of OpenAI's client
 
 
 def _as_constraint(wanted: Any) -> Constraint:

@@ -9,16 +9,12 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+from ..chat.effort import Effort
+from ..chat.options import PromptOptions, is_text
 from ..errors import RequestError as RequestError
 
 _MOST_BEAMS = 64
 _MOST_LOGPROBS = 1000
-# Arguments of `apply_chat_template` itself. With `chat_template`, a request could run a program of its own.
-_NOT_FOR_TEMPLATES = {
-    *("conversation", "messages", "chat_template", "add_generation_prompt", "continue_final_message"),
-    *("tokenize", "padding", "truncation", "max_length", "tokenizer_kwargs"),
-    *("return_tensors", "return_dict", "return_assistant_tokens_mask"),
-}
 
 
 class UnknownOptionError(RequestError, TypeError):
@@ -53,10 +49,13 @@ class Keywords(TypedDict, total=False):
     show_constraint: bool
     system: str | None
     chat_template_kwargs: Mapping[str, Any] | None
+    continue_final_message: bool
+    reasoning_effort: Effort | None
+    tool_format: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(PromptOptions):
     """See docs/generation.md for the meaning of each."""
 
     max_tokens: int | None = 1024
@@ -68,9 +67,6 @@ class Options:
     drafts: bool = True
     enforce: bool = True
     close_by_limit: bool = False
-    start_after: str | None = None
-    max_reasoning_tokens: int | None = None
-    chat: bool = True
     min_p: float | None = None
     logit_bias: Mapping[Any, float] | None = None
     repetition_penalty: float | None = None
@@ -80,26 +76,16 @@ class Options:
     beams: int = 1
     logprobs: int | None = None
     confidence: bool = False
-    show_constraint: bool = False
-    system: str | None = None
-    chat_template_kwargs: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_number("max_tokens", Integral, 1, math.inf, "a positive integer")
         self._check_number("temperature", Real, 0, 1e6, "a number from 0 up")
         self._check_number("top_p", Real, 0, 1, "a number from 0 to 1")
         self._check_number("top_k", Integral, 0, math.inf, "an integer from 0 up")
         self._check_number("seed", Integral, -math.inf, math.inf, "an integer")
-        if not isinstance(self.stop, Sequence) or not all(map(_is_text, self.stop_texts)):
+        if not isinstance(self.stop, Sequence) or not all(map(is_text, self.stop_texts)):
             raise RequestError("stop must be a non-empty string or a list of them", "stop")
-        if self.start_after is not None and not _is_text(self.start_after):
-            raise RequestError("start_after must be a non-empty string", "start_after")
-        self._check_number("max_reasoning_tokens", int, 0, (1 << 31) - 1, "an integer from 0 up")
-        if self.max_reasoning_tokens is not None and self.start_after is None:
-            raise RequestError(
-                "max_reasoning_tokens needs start_after, the marker that ends the reasoning",
-                "max_reasoning_tokens",
-            )
         self._check_number("min_p", Real, 0, 1, "a number from 0 to 1")
         self._check_number("repetition_penalty", Real, 1e-6, 1e6, "a number above 0")
         self._check_number("presence_penalty", Real, -1e6, 1e6, "a number")
@@ -116,10 +102,7 @@ class Options:
                 "leave out temperature, top_p, top_k, min_p and seed",
                 "beams",
             )
-        if self.system is not None and not isinstance(self.system, str):
-            raise RequestError(f"system must be a string, not {self.system!r:.60}", "system")
         self._check_biases()
-        self._check_template_options()
 
     @property
     def biases(self) -> dict[int, float]:
@@ -161,13 +144,6 @@ class Options:
                     f"the logit_bias of {token} must be a number, not {bias!r:.60}", "logit_bias"
                 )
 
-    def _check_template_options(self) -> None:
-        name, given = "chat_template_kwargs", self.chat_template_kwargs
-        if not isinstance(given, Mapping | None) or not all(isinstance(key, str) for key in given or ()):
-            raise RequestError(f"{name} must map names to values", name)
-        for key in _NOT_FOR_TEMPLATES.intersection(given or ()):
-            raise RequestError(f"{name} holds the template's variables, and cannot set {key!r}", name)
-
     def _check_number(self, name: str, kind: type, low: float, high: float, wanted: str) -> None:
         value = getattr(self, name)
         is_kind = isinstance(value, kind) and not isinstance(value, bool)
@@ -176,7 +152,15 @@ class Options:
 
 
 OPTION_NAMES = tuple(field.name for field in fields(Options))
-PROMPT_OPTIONS = ("system", "chat", "chat_template_kwargs", "show_constraint")
+PROMPT_OPTIONS = (
+    "system",
+    "chat",
+    "chat_template_kwargs",
+    "show_constraint",
+    "continue_final_message",
+    "tool_format",
+)
+"""Those that `classify` takes."""
 
 
 def read_options(keywords: Mapping[str, Any], *others: str) -> Options:
@@ -198,16 +182,3 @@ def read_options(keywords: Mapping[str, Any], *others: str) -> Options:
                 f"unknown option {name!r};{hint} known ones are {', '.join(known)}", name
             )
     return Options(**keywords)
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and value != "" and is_encodable(value)
-
-
-def is_encodable(text: str) -> bool:
-    """False for a text with a lone surrogate, which JSON can carry and UTF-8 cannot."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

@@ -62,6 +62,8 @@ class Result:
     """For a constraint that is made of parts, the sentence with its special tokens as references."""
     _parsed: tuple[Any] | Error | None = field(default=None, repr=False, compare=False)
     """The value, or why there is none, where the text alone does not give it."""
+    stop_text: str | None = field(default=None, repr=False)
+    """The one of `stop` that ended the text."""
 
     @cached_property
     def value(self) -> Any:

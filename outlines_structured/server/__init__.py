@@ -1,1 +1,1 @@
-"""An OpenAI-compatible server, run by `outlines-structured serve`. Nothing in here is public."""
+"""The server that `outlines-structured serve` runs. Nothing in here is public."""

@@ -1,4 +1,4 @@
-"""The HTTP side: routes, the API key, the size of a body, streams and clients that leave."""
+"""The HTTP side: routes, the API key, the size of a body, streams, and clients that leave or stall."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import json
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeAlias
 
 from fastapi import APIRouter, Depends, FastAPI, Response
@@ -15,56 +17,73 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
-from .bodies import Body, ChatBody, CompletionBody, parse_body
-from .choices import ChatReply, CompletionReply
-from .errors import ApiError, as_api_error
-from .reading import Update
-from .replies import Json, Reply
-from .request import Request, translate
-from .responses import ResponsesReply
-from .responses_body import ResponsesBody
+from ..protocols.anthropic.body import MessagesBody
+from ..protocols.anthropic.events import MessageWriter
+from ..protocols.body import Body
+from ..protocols.errors import ApiError, as_api_error
+from ..protocols.openai.chat_body import ChatBody, CompletionBody
+from ..protocols.openai.choices import ChatWriter, CompletionWriter
+from ..protocols.openai.responses import ResponsesWriter
+from ..protocols.openai.responses_body import ResponsesBody
+from ..protocols.request import Request
+from ..protocols.writer import Json, Started, Writer
+from .scheduler import Updates
 from .service import OffLoop, Service
 
-_NewReply: TypeAlias = Callable[[Any, Request, str], Reply]
+_NewWriter: TypeAlias = Callable[[Any, Started], Writer]
 
 _CLIENT_LEFT = 499  # nginx's status for it
-_ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+}
+_CLIENT_HEADERS = (
+    "openai-organization",
+    "openai-project",
+    "anthropic-user-profile-id",
+    "anthropic-workspace-id",
+)
+KEEP_ALIVE_SECONDS = 2.0
+_LEAST_UPLOAD_RATE = 32 << 10  # bytes a second
 
 
 def create_app(service: Service) -> FastAPI:
-    settings = service.settings
-    card = {
-        "id": settings.model_name,
-        "object": "model",
-        "created": int(time.time()),
-        "owned_by": "outlines-structured",
-    }
+    settings, card = service.settings, _model_card(service)
 
     async def check_key(request: HttpRequest) -> None:
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        given = key.encode("latin-1") if scheme.lower() == "bearer" else b""
-        if settings.api_key and not secrets.compare_digest(given, settings.api_key.encode()):
+        wanted = (settings.api_key or "").encode()
+        if wanted and not any(secrets.compare_digest(it.encode("latin-1"), wanted) for it in _keys(request)):
             raise ApiError("the API key is missing or wrong", status=401, code="invalid_api_key")
 
     api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
 
     @api.post("/chat/completions")
     async def chat_completions() -> Response:
-        return _Exchange(service, ChatBody, ChatReply)
+        return _Exchange(service, ChatBody, ChatWriter)
 
     @api.post("/completions")
     async def completions() -> Response:
-        return _Exchange(service, CompletionBody, CompletionReply)
+        return _Exchange(service, CompletionBody, CompletionWriter)
 
     @api.post("/responses")
     async def responses() -> Response:
-        return _Exchange(service, ResponsesBody, ResponsesReply)
+        return _Exchange(service, ResponsesBody, ResponsesWriter)
+
+    @api.post("/messages")
+    async def messages() -> Response:
+        return _Exchange(service, MessagesBody, MessageWriter)
+
+    @api.post("/messages/count_tokens")
+    async def count_tokens() -> Response:
+        return _Exchange(service, MessagesBody, None)
 
     @api.get("/models")
     async def models() -> Response:
-        return JSONResponse({"object": "list", "data": [card]})
+        page = {"has_more": False, "first_id": card["id"], "last_id": card["id"]}
+        return JSONResponse({"object": "list", "data": [card], **page})
 
     @api.get("/models/{name:path}")
     async def model(name: str) -> Response:
@@ -85,43 +104,69 @@ def create_app(service: Service) -> FastAPI:
 
     @app.exception_handler(ApiError)
     async def api_error(request: HttpRequest, error: ApiError) -> Response:
-        return _error_response(error)
+        return _error_response(request, error)
 
     @app.exception_handler(HTTPException)
     async def http_error(request: HttpRequest, error: HTTPException) -> Response:
         message = f"{error.detail}: {request.method} {request.url.path}"
-        return _error_response(ApiError(message, status=error.status_code))
+        return _error_response(request, ApiError(message, status=error.status_code))
 
     return app
 
 
-class _Exchange(Response):
-    """Reads a request to generate and answers it. As a response, it can hold its places until all is sent."""
+def _model_card(service: Service) -> Json:
+    """With OpenAI's and Anthropic's fields, and the context length under each name that clients read."""
+    name, now = service.settings.model_name, datetime.now(UTC).replace(microsecond=0)
+    return {
+        **{"id": name, "object": "model", "created": int(now.timestamp()), "owned_by": "outlines-structured"},
+        **{"type": "model", "display_name": name, "created_at": now.isoformat(), "lifecycle": "active"},
+        **dict.fromkeys(("context_length", "max_model_len", "max_input_tokens"), service.context_length),
+    }
 
-    def __init__(self, service: Service, kind: type[Body], new_reply: _NewReply) -> None:
+
+def _keys(request: HttpRequest) -> list[str]:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    given = (token if scheme.lower() == "bearer" else "", request.headers.get("x-api-key", ""))
+    return list(dict.fromkeys(filter(None, given)))
+
+
+class _Exchange(Response):
+    """Reads a request and answers it. As a response, it can hold its places until all is sent.
+
+    Without a writer it only counts the tokens of the prompt.
+    """
+
+    def __init__(self, service: Service, kind: type[Body], new_writer: _NewWriter | None) -> None:
         super().__init__()
         self._service = service
         self._kind = kind
-        self._new_reply = new_reply
+        self._new_writer = new_writer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began = time.monotonic()
+        began, http, settings = time.monotonic(), HttpRequest(scope, receive), self._service.settings
+
+        async def send_in_time(message: Message) -> None:
+            try:
+                await asyncio.wait_for(send(message), settings.client_seconds)
+            except TimeoutError:  # it has stopped reading
+                raise ClientDisconnect from None
+
         try:
-            data = await _read_body(HttpRequest(scope, receive), self._service.settings.max_body_bytes)
-            await self._answer_unless_left(data, scope, receive, send)
+            data = await _read_body(http, settings.max_body_bytes, settings.client_seconds)
+            await self._answer_unless_left(data, http, send_in_time)
         except ClientDisconnect:
             self.status_code = _CLIENT_LEFT
         except Exception as error:
-            response = _error_response(as_api_error(error))
+            response = _error_response(http, as_api_error(error))
             self.status_code = response.status_code
             await response(scope, receive, send)
         self._service.metrics.requests.labels(self.status_code).inc()
         if self.status_code == 200:
             self._service.metrics.request_seconds.observe(time.monotonic() - began)
 
-    async def _answer_unless_left(self, data: bytes, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = asyncio.create_task(self._answer(data, scope, receive, send))
-        left = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+    async def _answer_unless_left(self, data: bytes, http: HttpRequest, send: Send) -> None:
+        answer = asyncio.create_task(self._answer(data, http, send))
+        left = asyncio.ensure_future(http.receive())  # after the body, only a disconnect can come
         try:
             await asyncio.wait([answer, left], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -132,58 +177,80 @@ class _Exchange(Response):
             raise ClientDisconnect
         answer.result()
 
-    async def _answer(self, data: bytes, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer(self, data: bytes, http: HttpRequest, send: Send) -> None:
         off_loop = self._service.threads_for(len(data))
-        body, request, reply = await off_loop(lambda: self._read(data))
-        async with self._service.generate(request, off_loop) as updates:
-            if body.stream:
-                await StreamingResponse(
-                    self._stream(reply, updates, off_loop),
-                    headers={"Cache-Control": "no-cache"},
-                    media_type="text/event-stream",
-                ).stream_response(send)
-                return
-            async for update in updates:
-                reply.events(update)
-        text = await off_loop(lambda: json.dumps(reply.whole()))
-        await Response(text, media_type="application/json")(scope, receive, send)
+        body, request = await off_loop(lambda: self._read(data, http))
+        if self._new_writer is None:
+            text = json.dumps({"input_tokens": await self._service.count_tokens(request, off_loop)})
+        else:
+            async with self._service.generate(request, off_loop) as (started, updates):
+                writer = await off_loop(partial(self._new_writer, body, started))
+                if body.stream:
+                    await StreamingResponse(
+                        self._stream(writer, updates, off_loop),
+                        headers={"Cache-Control": "no-cache"},
+                        media_type="text/event-stream",
+                    ).stream_response(send)
+                    return
+                while not updates.is_done:
+                    writer.events(await updates.next())
+            text = await off_loop(lambda: json.dumps(writer.whole()))
+        await Response(text, media_type="application/json")(http.scope, http.receive, send)
 
-    def _read(self, data: bytes) -> tuple[Body, Request, Reply]:
-        body = parse_body(self._kind, data)
+    def _read(self, data: bytes, http: HttpRequest) -> tuple[Body, Request]:
+        body = self._kind.parse(data)
         self._service.check_model(body.model)
-        request = translate(body)
-        return body, request, self._new_reply(body, request, self._service.settings.model_name)
+        client = (*(http.headers.get(name, "") for name in _CLIENT_HEADERS), "\n".join(_keys(http)))
+        return body, body.request(self._service.settings.defaults, client)
 
-    async def _stream(
-        self, reply: Reply, updates: AsyncIterator[Update], off_loop: OffLoop
-    ) -> AsyncIterator[str]:
+    async def _stream(self, writer: Writer, updates: Updates, off_loop: OffLoop) -> AsyncIterator[str]:
         def frames(events: list[Json]) -> str:
-            return "".join(map(reply.frame, events))
+            return "".join(map(writer.frame, events))
 
         # The first and the last events may repeat much of the request.
-        yield await off_loop(lambda: frames(reply.first_events()))
+        yield await off_loop(lambda: frames(writer.first_events()))
         try:
-            async for update in updates:
-                yield frames(reply.events(update))
-            last = reply.last_events()
+            silences = 0
+            while not updates.is_done:
+                try:
+                    async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                        update = await updates.next()
+                except TimeoutError:
+                    silences += 1
+                    yield writer.keep_alive(silences)
+                else:
+                    silences = 0
+                    yield frames(writer.events(update))
+            last = writer.last_events()
         except Exception as error:  # the status line is out already
             failure = as_api_error(error)
             self.status_code = failure.status
-            last = reply.failure_events(failure)
-        yield await off_loop(lambda: frames(last)) + reply.end_of_stream
+            last = writer.failure_events(failure)
+        yield await off_loop(lambda: frames(last)) + writer.end_of_stream
 
 
-async def _read_body(request: HttpRequest, limit: int) -> bytes:
+async def _read_body(request: HttpRequest, limit: int, seconds: float) -> bytes:
+    """It may pause for `seconds`, and be that much behind the least rate."""
     too_large = ApiError(f"the request body has over {limit} bytes", status=413, code="request_too_large")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    data = bytearray()
-    async for part in request.stream():
-        data += part
-        if len(data) > limit:
-            raise too_large
+    data, now = bytearray(), asyncio.get_running_loop().time
+    began = now()
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            async for part in request.stream():
+                data += part
+                if len(data) > limit:
+                    raise too_large
+                deadline.reschedule(min(now(), began + len(data) / _LEAST_UPLOAD_RATE) + seconds)
+    except TimeoutError:
+        raise ApiError(
+            "the request body did not arrive in time", status=408, code="request_timeout"
+        ) from None
     return bytes(data)
 
 
-def _error_response(error: ApiError) -> Response:
-    return JSONResponse(error.body(), error.status, _ERROR_HEADERS.get(error.status))
+def _error_response(request: HttpRequest, error: ApiError) -> Response:
+    is_anthropic = request.url.path.startswith("/v1/messages") or "anthropic-version" in request.headers
+    body = error.for_anthropic() if is_anthropic else error.for_openai()
+    return JSONResponse(body, error.status, _ERROR_HEADERS.get(error.status))

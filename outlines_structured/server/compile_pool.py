@@ -17,7 +17,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 from weakref import WeakValueDictionary
@@ -27,9 +26,9 @@ import psutil
 from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
 from ..grammar.meter import Meter
+from ..interface.cache import CompileCache
 from ..interface.compiled import CompiledGrammar
 from ..interface.registry import get_backend
-from ..interface.start_after import StartAfter, check_reasoning
 from ..vocabulary import Vocabulary
 from . import compile_worker
 from .settings import Settings
@@ -49,6 +48,7 @@ class CompilePool:
         self._load: Callable[[str], CompiledGrammar] = native.load
         worker_limits = replace(settings.limits, cache_bytes=settings.limits.cache_bytes // 4)
         self._set_up = pickle.dumps((settings.backend, vocabulary, worker_limits))
+        self._recent: CompileCache[CompiledGrammar] = CompileCache(settings.limits)
         self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
         self._places = asyncio.Semaphore(_MOST_WORKERS)
         self._turns: WeakValueDictionary[tuple[str, Constraint], asyncio.Lock] = WeakValueDictionary()
@@ -60,29 +60,16 @@ class CompilePool:
         while not self._idle.empty():
             await self._idle.get_nowait().kill()
 
-    async def compile(
-        self,
-        constraint: Constraint,
-        backend: str,
-        start_after: str | None = None,
-        max_reasoning_tokens: int | None = None,
-    ) -> CompiledGrammar:
-        """As `BaseBackend.compile_output`. `backend` is the one in the settings, or "native"."""
-        check_reasoning(start_after, max_reasoning_tokens)
+    async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
+        """`backend` is the one in the settings, or "native"."""
         Meter(self._settings.limits).check_size(constraint.source_text())
-        cache, vocabulary = self._backends[backend]._recent_grammars, self._backends[backend].vocabulary
-        no_reasoning, reasoning = (None, None), (start_after, max_reasoning_tokens)
         # Equal grammars take one worker between them.
         async with self._turns.setdefault((backend, constraint), asyncio.Lock()):
-            compiled = cache.get(constraint, no_reasoning)
+            compiled = self._recent.get(constraint, backend)
             if compiled is None:
                 compiled = await self._compile(constraint, backend)
-                cache.put(constraint, compiled, no_reasoning)
-        if start_after is None:
-            return compiled
-        # Wrapped rather than composed, so that another marker or budget needs no worker.
-        wrap = partial(StartAfter, compiled, vocabulary, start_after, max_reasoning_tokens)
-        return await asyncio.to_thread(cache.get_or_build, constraint, wrap, reasoning)
+                self._recent.put(constraint, compiled, backend)
+        return compiled
 
     async def _compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         async with self._places:

@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from ..chat import Tools
+from ..chat.prompts import Prompt, TooLongError
+from ..chat.turn import Turn
 from ..constraints import Constraint
-from ..errors import ConstraintError
 from ..generation.call_or_answer import open_answer
-from ..generation.model import make_job, samples, turn_of
+from ..generation.model import Generation, constraint_to_compile, make_job, samples
 from ..generation.options import Options
 from ..generation.runtimes.base import Runtime
 from ..interface import CompiledGrammar
+from ..protocols.errors import ApiError, blamed_on, log_warnings
+from ..protocols.request import Request
+from ..protocols.writer import Started
 from .compile_pool import CompilePool
-from .conversation import encode_request
-from .errors import ApiError, as_api_error
-from .formats import refusal
 from .metrics import Metrics
-from .reading import Reading, Update
-from .request import Request
-from .scheduler import Scheduler
+from .scheduler import Scheduler, Updates
 from .settings import Settings
 
 _T = TypeVar("_T")
@@ -50,6 +48,16 @@ class Service:
         self._compiler = CompilePool(runtime.vocabulary, settings)
         self._thread_for_large = ThreadPoolExecutor(1, "large-bodies")
         self._admitted = 0
+        self._preparing = 0
+
+    @property
+    def context_length(self) -> int | None:
+        return self._runtime.context_length
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any request waits for the server, and not only for its client."""
+        return bool(self._preparing or self.scheduler.running or self.scheduler.waiting)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -73,88 +81,86 @@ class Service:
         return partial(asyncio.get_running_loop().run_in_executor, executor)
 
     @asynccontextmanager
-    async def generate(self, request: Request, off_loop: OffLoop) -> AsyncIterator[AsyncIterator[Update]]:
+    async def generate(self, request: Request, off_loop: OffLoop) -> AsyncIterator[tuple[Started, Updates]]:
         """Whatever is wrong with a request is raised on entry. Leaving cancels it, and frees its places."""
-        self._admit(request.places)
-        try:
-            async with aclosing(self._updates(await self._readings(request, off_loop))) as updates:
-                yield updates
-        finally:
-            self._admitted -= request.places
+        with self._places(request.places):
+            self._preparing += 1
+            try:
+                started, jobs = await self._prepare(request, off_loop)
+            finally:
+                self._preparing -= 1
+            with self.scheduler.generate(jobs, request.cache_scope, self.metrics.count) as updates:
+                yield started, updates
 
-    def _admit(self, places: int) -> None:
+    async def count_tokens(self, request: Request, off_loop: OffLoop) -> int:
+        with self._places(1):
+            try:
+                return len((await off_loop(partial(self._prompts, request)))[0].ids)
+            except TooLongError as error:
+                return error.tokens
+
+    @contextmanager
+    def _places(self, places: int) -> Iterator[None]:
         capacity = self.settings.max_batch + self.settings.max_queue
         if places > capacity:
             raise ApiError(f"the request asks for {places} choices, and the server holds {capacity}", "n")
         if self._admitted + places > capacity:
             raise ApiError("the server's queue is full; try again soon", status=429, code="queue_full")
         self._admitted += places
+        try:
+            yield
+        finally:
+            self._admitted -= places
 
-    async def _readings(self, request: Request, off_loop: OffLoop) -> list[Reading]:
-        wanted, options = request.format, request.options
-        answer: Constraint | None = None
-        if wanted:
-            with _blamed_on(wanted.param, enforce=wanted.enforce):
-                answer = await off_loop(wanted.build)
-        prompted = await off_loop(partial(encode_request, self._runtime, request, answer))
-        turn = prompted.turn
-        compiled = await self._grammar(request, answer, turn, off_loop)
-        whole = turn_of((turn or answer) if compiled else None, options)
-        choosable = open_answer(whole, options)
+    def _prompts(self, request: Request) -> list[Prompt]:
+        prompts = request.make_prompts(self._runtime.prompter, request.answer())
+        for prompt in prompts:
+            _ = prompt.ids  # one that is too long is refused before its grammar costs anything
+        return prompts
+
+    async def _prepare(self, request: Request, off_loop: OffLoop) -> tuple[Started, list[Generation]]:
+        prompts, options = await off_loop(partial(self._prompts, request)), request.options
+        try:
+            compiled = await self._grammar(request, prompts[0].turn, off_loop)
+        except ApiError:
+            if options.enforce:
+                raise
+            return await self._prepare(
+                replace(request, constraint=None, options=replace(options, enforce=True)), off_loop
+            )
+        choosable = open_answer(prompts[0].turn, options)
         alone = None if choosable is None else await self._compiler.compile(choosable, "native")
         if options.generation_config:
             options = options.with_settings(self._runtime.generation_settings())
-
-        def read(prompt: list[int], own: Options) -> Reading:
-            return Reading(make_job(self._runtime, prompt, own, whole, compiled, alone), self._runtime)
-
-        return await off_loop(
+        jobs = await off_loop(
             lambda: [
-                read(prompt, own)
-                for prompt in prompted.prompts
-                for own in samples(_seeded(request, options, prompt), request.n)
+                make_job(self._runtime, prompt, own, compiled, alone)
+                for prompt in prompts
+                for own in samples(_seeded(request, options, prompt.ids), request.n)
             ]
         )
+        notes = compiled.notes if compiled else ()
+        log_warnings(notes)
+        return Started(request, self.settings.model_name, len(prompts[0].ids), notes), jobs
 
-    async def _grammar(
-        self, request: Request, answer: Constraint | None, turn: Tools | None, off_loop: OffLoop
-    ) -> CompiledGrammar | None:
-        wanted = request.format
-
-        async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar | None:
-            with _blamed_on(param, enforce=request.options.enforce), self.metrics.compile_seconds.time():
-                await off_loop(constraint.source_text)  # the pool would expand a shorthand on the loop
+    async def _grammar(self, request: Request, turn: Turn, off_loop: OffLoop) -> CompiledGrammar | None:
+        async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar:
+            with blamed_on(param), self.metrics.compile_seconds.time():
+                await off_loop(
+                    constraint.source_text
+                )  # it expands a shorthand, as the pool would on the loop
                 return await self._compiler.compile(constraint, backend)
+
+        constraint, is_native = await off_loop(partial(constraint_to_compile, turn, request.options))
+        if constraint is None:
             return None
-
-        if turn:
-            try:
-                return await compile_(turn, "tools", "native")
-            except ApiError:
-                if wanted and answer is not None:  # the fault may be in this part
-                    await compile_(answer, wanted.param, "native")
-                raise
-        if wanted and answer is not None:
-            return await compile_(answer, wanted.param, self.settings.backend if wanted.enforce else "native")
-        return None
-
-    async def _updates(self, readings: list[Reading]) -> AsyncGenerator[Update, None]:
-        async with aclosing(self.scheduler.generate(readings)) as updates:
-            async for update in updates:
-                if update.result:
-                    self.metrics.count(update.result.stats)
-                yield update
-
-
-@contextmanager
-def _blamed_on(param: str, *, enforce: bool = True) -> Iterator[None]:
-    """A grammar that is not enforced may be bad."""
-    try:
-        yield
-    except Exception as error:
-        failure = refusal(param, error) if isinstance(error, ConstraintError) else as_api_error(error)
-        if enforce:
-            raise failure from None
+        param = request.constraint.param if request.constraint and turn.tools is None else "tools"
+        try:
+            return await compile_(constraint, param, "native" if is_native else self.settings.backend)
+        except ApiError:
+            if request.constraint and turn.answer is not None and constraint is turn:  # it may be at fault
+                await compile_(turn.answer, request.constraint.param, "native")
+            raise
 
 
 def _seeded(request: Request, options: Options, prompt: list[int]) -> Options:

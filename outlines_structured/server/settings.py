@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..limits import Limits
 
@@ -15,12 +17,16 @@ class Settings:
     model_name: str
     backend: str = "auto"
     api_key: str | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Options of `generate`, for the requests that do not set them."""
 
     max_batch: int = 16
     """Sequences that are decoded together."""
     max_queue: int = 64
     """Sequences that may wait for a place in the batch, or for their grammar."""
     max_body_bytes: int = 8 << 20
+    client_seconds: float = 20.0
+    """How long a client may stall, while it sends its body or is sent its answer."""
 
     compile_seconds: float = 10.0
     """Processor time for one grammar, so that a busy machine refuses no more than an idle one."""

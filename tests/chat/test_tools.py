@@ -75,11 +75,11 @@ def test_kinds_of_tools(tool):
     tools = ost.Tools([tool], format="hermes")
     assert all(takes(tools, written(call)) for call in VALID[:2])
     assert not any(takes(tools, written(call)) for call in INVALID)
-    assert tools.tools[0].listed()["function"]["description"] == "Look up the weather."
+    assert tools.tools[0].function()["description"] == "Look up the weather."
 
 
 def test_a_docstring_describes_the_parameters():
-    parameters = ost.Tools([get_weather]).tools[0].listed()["function"]["parameters"]
+    parameters = ost.Tools([get_weather]).tools[0].function()["parameters"]
     assert parameters["properties"]["city"]["description"].split() == ["The", "name", "of", "the", "city."]
     assert parameters["required"] == ["city"]
 

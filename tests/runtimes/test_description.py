@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import outlines_structured as ost
-from outlines_structured.generation.description import describe, with_description
+from outlines_structured.chat.description import describe
 from outlines_structured.generation.options import Options
 
 from .records import Home
@@ -61,7 +61,5 @@ def test_it_goes_before_the_last_message_of_the_user(tiny_torch, tokenizer):
         "assistant<|end|><|user|>Answer with one of: one, six\n\nuser<|end|><|assistant|>"
     )
     assert messages[-1]["content"] == "user"
-    (message,) = with_description([{"role": "user", "content": [{"type": "text", "text": "a"}]}], choice)
-    assert [part["text"] for part in message["content"]] == ["Answer with one of: one, six\n\n", "a"]
     with pytest.raises(ost.GenerationError, match="needs a message of the user"):
         tiny_torch.generate([{"role": "system", "content": "a"}], choice, show_constraint=True)

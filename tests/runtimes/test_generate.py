@@ -11,7 +11,7 @@ import transformers
 from pydantic import field_validator
 
 import outlines_structured as ost
-from outlines_structured.generation.prompts import encode_prompt
+from outlines_structured.generation.options import Options
 
 from ..tiny_model import ANSWERS, CONTEXT_LENGTH, RECORD
 from .records import Person, Year
@@ -194,7 +194,7 @@ def test_bad_requests_are_named(tiny_torch, prompt, constraint, options, message
         ("generate", "batchsize", "did you mean 'batch_size'"),
         ("stream", "temp", "did you mean 'temperature'"),
         ("stream", "stop_strings", "did you mean 'stop'"),
-        ("stream", "zzz", "the known ones are max_tokens, "),
+        ("stream", "zzz", "the known ones are .*max_tokens, "),
     ],
 )
 def test_an_unknown_option_is_named_with_the_nearest_known_one(tiny_torch, method, name, hint):
@@ -232,7 +232,7 @@ def test_both_runtimes_leave_thinking_to_the_chat_template(tiny_folder, tmp_path
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     for runtime in ("transformers", "mlx"):
-        ids = encode_prompt(ost.load(tmp_path, runtime=runtime)._runtime, "count")
+        ids = ost.load(tmp_path, runtime=runtime)._job("count", None, Options()).prompt
         assert tokenizer.decode(ids) == "<|user|>count<|end|><|assistant|>"
 
 
@@ -251,7 +251,7 @@ def test_both_runtimes_use_the_chat_encoder_of_a_mistral_tokenizer():
         ost.from_transformers(transformers.LlamaForCausalLM(config), tokenizer),
         ost.from_mlxlm(llama.Model(llama.ModelArgs.from_dict(config.to_dict())), TokenizerWrapper(tokenizer)),
     ):
-        assert encode_prompt(model._runtime, "Say [INST]") == expected
+        assert model._job("Say [INST]", None, Options()).prompt == expected
 
 
 def test_bad_models_are_named(tmp_path, tiny_folder):

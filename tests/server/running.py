@@ -6,7 +6,9 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+from anthropic import Anthropic
 from openai import OpenAI
 
 KEY = "sesame"
@@ -15,9 +17,12 @@ GRANITE = "ibm-granite/granite-4.0-350m"
 
 @dataclass
 class Server:
-    process: subprocess.Popen
     url: str
     client: OpenAI
+    anthropic: Anthropic
+    process: subprocess.Popen | None = None
+    runtime: Any = None
+    """Of a server in this process."""
 
     def chat(self, prompt, **fields):
         """Fields that the client does not know go in `extra_body`."""
@@ -42,6 +47,14 @@ def wait_for(condition):
 
 
 @contextmanager
+def connected(url, **owner):
+    """The clients validate every reply and event with their own types."""
+    options = {"api_key": KEY, "max_retries": 0, "_strict_response_validation": True}
+    with OpenAI(base_url=f"{url}/v1", **options) as client, Anthropic(base_url=url, **options) as anthropic:
+        yield Server(url, client, anthropic, **owner)
+
+
+@contextmanager
 def serving(folder, model, *options):
     log = folder / "server.log"
     command = [
@@ -62,12 +75,8 @@ def serving(folder, model, *options):
         return re.search(r"at (http://127\.0\.0\.1:\d+)/v1", log.read_text())
 
     try:
-        url = wait_for(address)[1]
-        # The client then validates every reply and event with its own types.
-        with OpenAI(
-            base_url=f"{url}/v1", api_key=KEY, max_retries=0, _strict_response_validation=True
-        ) as client:
-            yield Server(process, url, client)
+        with connected(wait_for(address)[1], process=process) as server:
+            yield server
     finally:
         process.terminate()
         try:

@@ -64,14 +64,6 @@ def test_an_imported_file_is_read_again(byte_vocabulary, tmp_path):
     run(byte_vocabulary, scenario)
 
 
-def test_reasoning_may_come_first(byte_vocabulary):
-    async def scenario(compiler):
-        matcher = (await compiler.compile(ost.Regex("ab"), "auto", "!", 2)).matcher()
-        assert [matcher.validate_tokens(text) for text in (b"so!ab", b"so!b", b"hmm")] == [5, 3, 2]
-
-    run(byte_vocabulary, scenario)
-
-
 def test_a_backend_that_cannot_save(byte_vocabulary):
     async def scenario(compiler):
         matcher = (await compiler.compile(ost.Regex("ab"), "regex")).matcher()

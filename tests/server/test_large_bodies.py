@@ -7,9 +7,9 @@ import tracemalloc
 import openai
 import pytest
 
-from outlines_structured.server.bodies import ChatBody, parse_body
-from outlines_structured.server.errors import ApiError
-from outlines_structured.server.json_size import check_json_size
+from outlines_structured.protocols.errors import ApiError
+from outlines_structured.protocols.json_size import check_json_size
+from outlines_structured.protocols.openai.chat_body import ChatBody
 
 QUESTION = '"messages": [{"role": "user", "content": "count"}]'
 
@@ -64,7 +64,7 @@ def test_reading_it_takes_under_20_times_its_size(name):
     data = BODIES[name][0]().encode()
     tracemalloc.start()
     try:
-        parse_body(ChatBody, data)
+        ChatBody.parse(data)
     except ApiError:
         pass
     finally:

@@ -52,7 +52,10 @@ CASES = {
         "/properties/age/type",
     ),
     "tool name": ({"tools": [tool({}, "a b")]}, "tools[0].function.name", "pattern"),
-    "hosted tool": ({"tools": [{"type": "web_search"}]}, "tools[0].type", "no hosted tools"),
+    "hosted tool": ({"tool_choice": {"type": "web_search"}}, "tool_choice.type", "no hosted tools"),
+    "type of tool": ({"tools": [{"type": "functoin"}]}, "tools[0].type", "function and custom"),
+    "shown schema": ({"json_schema": "{nope", "show_constraint": True}, "json_schema", "not valid JSON"),
+    "no prompt": ({"add_generation_prompt": False}, "add_generation_prompt", "continue_final_message"),
     "tag": (
         {"response_format": {"type": "structural_tag", "format": {"type": "?"}}},
         "response_format",
@@ -79,9 +82,9 @@ CASES = {
     "choices": ({"n": 10**9}, "n", "server holds"),
     "no messages": ({"messages": []}, "messages", "at least 1"),
     "image": (
-        {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
-        "messages[0].content[0].type",
-        "text",
+        {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": "data:,"}]}]},
+        "messages",
+        "cannot be shown",
     ),
     "long prompt": (
         {"messages": [{"role": "user", "content": "~" * CONTEXT_LENGTH}]},

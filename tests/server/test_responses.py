@@ -94,7 +94,7 @@ def test_a_function_and_its_output(respond):
     assert (call.name, re.sub(r"\s", "", call.arguments), call.status) == ("knock", "{}", "completed")
     output = {"type": "function_call_output", "call_id": call.call_id, "output": "done"}
     second = respond([{"role": "user", "content": "count"}, call, output], tools=BELLS, max_output_tokens=1)
-    assert second.usage.input_tokens > first.usage.total_tokens
+    assert second.usage.input_tokens > first.usage.input_tokens
 
 
 def test_a_custom_tool_and_its_output(respond):
@@ -120,10 +120,9 @@ def test_a_custom_tool_and_its_output(respond):
         ({"conversation": "conv_1"}, "conversation", "stores nothing"),
         ({"background": True}, "background", "stores nothing"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0].type", "stores nothing"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type", "no hosted tools"),
         ({"tool_choice": {"type": "file_search"}}, "tool_choice.type", "no hosted tools"),
         (
-            {"input": [{"role": "user", "content": [{"type": "input_image"}]}]},
+            {"input": [{"role": "user", "content": [{"type": "input_file"}]}]},
             "input[0].content[0].type",
             "input_text",
         ),

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from outlines_structured.chat.prompts import Prompter
 from outlines_structured.vocabulary import Vocabulary
 
 from ..options import Options, RequestError
@@ -75,18 +76,9 @@ class Runtime(ABC):
         else:
             self.prompt_cache = PromptCache(size, self.fingerprint if is_borrowed else None)
 
-    @property
-    def has_chat_template(self) -> bool:
-        return bool(getattr(self.tokenizer, "chat_template", None)) or self.has_chat_encoder
-
     @cached_property
-    def has_chat_encoder(self) -> bool:
-        """Whether the tokenizer has code in place of a Jinja template, as those of mistral-common do."""
-        from transformers import PreTrainedTokenizerBase
-
-        usual = PreTrainedTokenizerBase.apply_chat_template
-        own = getattr(type(self.tokenizer), "apply_chat_template", usual)
-        return own is not usual and not getattr(self.tokenizer, "chat_template", None)
+    def prompter(self) -> Prompter:
+        return Prompter(self.tokenizer, self.vocabulary, self.context_length)
 
     @abstractmethod
     def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:

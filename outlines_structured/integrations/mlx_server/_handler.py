@@ -1,7 +1,8 @@
-"""Answers a constrained request, inside mlx-lm's own handler.
+"""Answers a request, inside mlx-lm's own handler.
 
-mlx-lm still reads the options, counts the tokens and writes the reply, but it is shown no text. It would take
-markers out of a JSON string, and knows fewer formats of calls. The text is read here from the tokens instead.
+mlx-lm still reads the options, counts the tokens and writes the reply, but it is shown no text. It would make
+control tokens of a message's words, take markers out of a JSON string, and know fewer formats of calls. So
+the prompt is made here, and the reply is read here from the tokens. Only plain text completion is left to it.
 """
 
 from __future__ import annotations
@@ -9,17 +10,20 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ...chat import Delta
 from ...chat.reader import ReplyReader
+from ...chat.turn import Turn
 from ...errors import BackendError
-from ...server.errors import ApiError, as_api_error
-from ._models import Enforcer, Loaded, Model, model_named
-from ._request import Wanted
+from ...protocols.errors import as_api_error, blamed_on, log_warnings
+from ._models import Additions, Enforcer, Loaded, Model, model_named
+from ._request import Rendered, read_request, with_own_markers
+
+_NO_LIMIT = 1 << 30
 
 if TYPE_CHECKING:
     _Handler = Any
@@ -36,17 +40,33 @@ class Constraining(_Handler):  # type: ignore[misc]
 
     mlx_lm: Any
     """The module of the server."""
+    tool_format: str | None
     response_generator: Any
+    _notes: tuple[str, ...] = ()
     _reader: ReplyReader | None = None
+    _logprobs: list[dict[str, Any]]
+
+    def validate_model_parameters(self) -> None:
+        self.max_tokens: int = _NO_LIMIT if self.max_tokens == -1 else self.max_tokens
+        super().validate_model_parameters()
+
+    def handle_chat_completions(self) -> Any:
+        """mlx-lm would fetch the URL of an image, so it is not shown the messages."""
+        body = self.body
+        self.body: dict[str, Any] = body | {"messages": []}
+        try:
+            return super().handle_chat_completions()
+        finally:
+            self.body = body
 
     def handle_completion(self, request: Any, stop_words: list[str]) -> None:
+        variables = self.response_generator.cli_args.chat_template_args
+        defaults = {"chat_template_kwargs": variables, "tool_format": self.tool_format}
         try:
-            self._wanted = Wanted(self.body, is_chat=request.request_type == "chat")
+            key = self.headers.get("Authorization", "")
+            self._request = read_request(self.body, defaults, key, is_chat=request.request_type == "chat")
         except Exception as error:
             return self._send_error(error)
-        if not self._wanted:
-            super().handle_completion(request, stop_words)
-            return None
         self._generator = self.response_generator
         self.response_generator = SimpleNamespace(cli_args=self._generator.cli_args, generate=self._generate)
         try:
@@ -57,14 +77,14 @@ class Constraining(_Handler):  # type: ignore[misc]
             raise
         except Exception as error:
             if self.stream:
-                return self._send_event(as_api_error(error).body())
+                return self._send_event(as_api_error(error).for_openai())
             self._headers_buffer.clear()  # of the 200, which has not been sent
             self._send_error(error)
         finally:
             self.response_generator = self._generator
 
     def generate_response(self, text: str, finish_reason: str | None, *args: Any, **options: Any) -> Any:
-        """Under a constraint mlx-lm calls this once, for the whole reply or for the last chunk."""
+        """Since it is shown no text, mlx-lm calls this once, for the whole reply or for the last chunk."""
         if self._reader is not None:
             reply = self._reader.reply
             if reply.tool_calls and finish_reason == "stop":
@@ -78,68 +98,84 @@ class Constraining(_Handler):  # type: ignore[misc]
         response = super().generate_response(text, finish_reason, *args, **options)
         if self._reader is not None and options.get("top_tokens"):
             response["choices"][0]["logprobs"] = {"content": self._logprobs}
-        return response
+        return response | ({"notes": self._notes} if self._notes else {})
 
     def _generate(self, request: Any, args: Any, **options: Any) -> tuple[Any, Iterator[Any]]:
+        asked = self._request
+        args.additions = Additions(asked.cache_scope)
+        if not (asked.options.chat or asked.constraint):
+            return self._generator.generate(request, args, **options)  # type: ignore[no-any-return]
         model = self._model(request, args)
         try:
-            variables = self._generator.cli_args.chat_template_args | (args.chat_template_kwargs or {})
-            with self._wanted.blame():
-                turn = self._wanted.bind(
-                    request, model.tokenizer, variables, lambda: self._render(request, model, variables)
-                )
-                args.enforcer = Enforcer(turn.output()[0] or turn, model)
+            turn, enforcer = self._prepare(request, args, model)
         except Exception as error:
             raise _Refused(error) from None
+        args.stop_words = []  # they would cut reasoning and calls
         context, responses = self._generator.generate(request, args, **options)
         context.text_sm, context.initial_state = self.mlx_lm.TextStateMachine(), "normal"
-        self._logprobs: list[dict[str, Any]] = []
-        self._reader = ReplyReader(model.backend.vocabulary, turn)
-        return context, self._read(responses, args.enforcer, self._reader, model.tokenizer)
+        self._logprobs = []
+        self._reader = ReplyReader(
+            model.backend.vocabulary,
+            turn,
+            stops=asked.options.stop_texts,
+            is_new_text=asked.options.chat and turn.begun is None,
+            enforced=enforcer is not None,
+        )
+        return context, self._read(responses, enforcer, self._reader, model.tokenizer)
+
+    def _prepare(self, request: Any, args: Any, model: Model) -> tuple[Turn, Enforcer | None]:
+        """Puts the prompt and the constraint where the generation thread finds them."""
+        asked, rendered, enforcer = self._request, None, None
+        [prompt] = asked.make_prompts(model.prompter, asked.answer())
+        if prompt.messages is not None:
+            prompt = with_own_markers(prompt, model.tokenizer)
+            rendered = Rendered.of(prompt, asked, model.prompter)
+            request.messages, request.tools = rendered.outline(prompt.messages or []), None
+        else:
+            request.prompt = prompt.text
+        turn = prompt.turn
+        if turn.budget is not None and turn.format.reasoning and turn.output()[0] is None:
+            turn = replace(turn, tools=())  # only a mask can end the reasoning here
+        if (constraint := turn.output()[0]) is not None:
+            with blamed_on(asked.constraint.param if asked.constraint and not turn.tools else "tools"):
+                enforcer = Enforcer(constraint, turn.begun or "", model)
+            self._notes = enforcer.notes
+            log_warnings(self._notes)
+        args.additions = Additions(asked.cache_scope, rendered, enforcer)
+        return turn, enforcer
 
     def _model(self, request: Any, args: Any) -> Model:
         model = model_named(args.model.model)
         if model.tokenizer is None:
             question = copy(args)
-            question.wants_tokenizer = True
+            question.additions = Additions(None, wants_tokenizer=True)
             try:
                 context, _ = self._generator.generate(replace(request, messages=[], tools=None), question)
             except Loaded as loaded:
-                model.tokenizer = loaded.tokenizer
+                model.learn(loaded)
             else:
                 context.stop()
                 raise _Refused(BackendError("mlx-lm's server no longer calls _tokenize"))
         return model
 
-    def _render(self, request: Any, model: Model, variables: dict[str, Any]) -> str:
-        """The prompt as mlx-lm will render it, for its end says whether the model is thinking."""
-        if not model.tokenizer.has_chat_template:
-            return ""
-        try:
-            messages = deepcopy(request.messages)
-            self.mlx_lm.process_message_content(messages, keep_images=True)
-            prompt: str = model.tokenizer.apply_chat_template(
-                messages, tools=request.tools, tokenize=False, add_generation_prompt=True, **variables
-            )
-        except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
-            raise ApiError(f"the chat template refuses the messages: {error}", "messages") from None
-        return prompt
-
     def _read(
-        self, responses: Iterator[Any], enforcer: Enforcer, reader: ReplyReader, tokenizer: Any
+        self, responses: Iterator[Any], enforcer: Enforcer | None, reader: ReplyReader, tokenizer: Any
     ) -> Iterator[Any]:
         for response in responses:
-            if enforcer.error is not None:
+            if enforcer and enforcer.error is not None:
                 raise enforcer.error
-            if not enforcer.has_run:
+            if enforcer and not enforcer.has_run:
                 raise BackendError("mlx-lm's server no longer calls _make_logits_processors")
             reader.read(response.token)
             self._logprobs += [_logprob(response, tokenizer)] if response.top_tokens else []
-            if response.finish_reason is not None:
-                reader.close(cut=response.finish_reason == "length")
+            finish_reason = "stop" if reader.stop_text else response.finish_reason
+            if finish_reason is not None:
+                reader.close(cut=finish_reason == "length" or bool(reader.stop_text))
             for delta in reader.take_deltas() if self.stream else ():
                 self._send_delta(delta)
-            yield replace(response, text="")
+            yield replace(response, text="", finish_reason=finish_reason)
+            if reader.stop_text:
+                return
 
     def _send_delta(self, delta: Delta) -> None:
         options: dict[str, Any] = {}
@@ -159,7 +195,7 @@ class Constraining(_Handler):  # type: ignore[misc]
         told = as_api_error(error)
         self._set_completion_headers(told.status)
         self.end_headers()
-        self.wfile.write(json.dumps(told.body()).encode())
+        self.wfile.write(json.dumps(told.for_openai()).encode())
 
 
 def _logprob(response: Any, tokenizer: Any) -> dict[str, Any]:

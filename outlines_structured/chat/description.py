@@ -10,9 +10,8 @@ import re
 from typing import Any
 
 from ..constraints import Choice, Concat, Constraint, Gbnf, JsonObject, JsonSchema, Lark, OneOf, Regex, Repeat
+from ..constraints.schema_text import load_schema
 from ..grammar.readers.json_schema.references import follow_reference
-from .options import RequestError
-from .prompts import Prompt, check_messages
 
 _MOST_SCHEMAS = 1000
 _DEEPEST = 12
@@ -28,32 +27,13 @@ _BOUNDS = {
 }
 
 
-def with_description(prompt: Prompt, constraint: Constraint) -> Prompt:
-    """The prompt, with the description before its text or before the last message of the user."""
-    description = describe(constraint)
-    if not description:
-        return prompt
-    if isinstance(prompt, str):
-        return f"{description}\n\n{prompt}"
-    check_messages(prompt)
-    last = max((at for at, message in enumerate(prompt) if message["role"] == "user"), default=None)
-    if last is None:
-        raise RequestError("show_constraint needs a message of the user to add to", "show_constraint")
-    content = prompt[last].get("content") or ""
-    if isinstance(content, list):
-        content = [{"type": "text", "text": f"{description}\n\n"}, *content]
-    else:
-        content = f"{description}\n\n{content}"
-    return [*prompt[:last], {**prompt[last], "content": content}, *prompt[last + 1 :]]
-
-
 def describe(constraint: Constraint | str) -> str:
     """Empty for a constraint that the prompt shows already, or that has nothing to tell."""
     match constraint:
         case str():
             return f"Write {json.dumps(constraint, ensure_ascii=False)}."
         case JsonSchema():
-            return _Outline(json.loads(constraint.text)).text()
+            return _Outline(json.loads(json.dumps(load_schema(constraint.text), default=float))).text()
         case JsonObject():
             return "Answer with a JSON object."
         case Choice():

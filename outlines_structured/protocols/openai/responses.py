@@ -11,13 +11,17 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ..chat import Delta
-from ..generation.result import Logprob, Result
-from .errors import ApiError
-from .reading import Update
-from .replies import CustomInput, Json, Reply, token_logprobs
-from .request import Request
+from outlines_structured.chat import Delta
+from outlines_structured.generation.result import Logprob, Result
+
+from ..errors import ApiError
+from ..fields import Hosted
+from ..request import RequestedTool
+from ..writer import Json, Started, Update, Writer, extensions_of
+from .output import CustomInput, token_logprobs
 from .responses_body import ResponsesBody
+
+_EVENT_EVERY = 30  # keep-alives
 
 
 class _Item(ABC):
@@ -108,31 +112,33 @@ class _Message(_Prose):
 class _FunctionCall(_Item):
     TYPE, _ID_PREFIX, _EVENTS, _KEY = "function_call", "fc_", "function_call_arguments", "arguments"
 
-    def __init__(self, call: Delta) -> None:
+    def __init__(self, call_id: str, tool: RequestedTool) -> None:
         super().__init__()
-        self._call = call
+        self._call_id = call_id
+        self._tool = tool
 
     def close(self) -> list[Json]:
-        return [{"type": f"response.{self._EVENTS}.done", "name": self._call.text, self._KEY: self.text}]
+        return [{"type": f"response.{self._EVENTS}.done", "name": self._tool.name, self._KEY: self.text}]
 
     def _fields(self) -> Json:
-        return {"call_id": self._call.id, "name": self._call.text, self._KEY: self.text}
+        namespace = {"namespace": self._tool.namespace} if self._tool.namespace else {}
+        return {"call_id": self._call_id, "name": self._tool.name, **namespace, self._KEY: self.text}
 
 
 class _CustomCall(_FunctionCall):
     TYPE, _ID_PREFIX, _EVENTS, _KEY = "custom_tool_call", "ctc_", "custom_tool_call_input", "input"
 
-    def __init__(self, call: Delta) -> None:
-        super().__init__(call)
+    def __init__(self, call_id: str, tool: RequestedTool) -> None:
+        super().__init__(call_id, tool)
         self._input = CustomInput()
 
     def write(self, text: str) -> list[Json]:
         return super().write(self._input.read(text))
 
 
-class ResponsesReply(Reply):
-    def __init__(self, body: ResponsesBody, request: Request, model_name: str) -> None:
-        self._custom_names = request.tools.custom_names if request.tools else frozenset()
+class ResponsesWriter(Writer):
+    def __init__(self, body: ResponsesBody, started: Started) -> None:
+        self._tools = started.request.tools.by_name
         self._numbers = itertools.count()
         self._items: list[_Item] = []
         self._tokens: list[Logprob] = []  # those that have not yet given any text
@@ -140,15 +146,20 @@ class ResponsesReply(Reply):
             "id": f"resp_{uuid.uuid4().hex}",
             "object": "response",
             "created_at": int(time.time()),
-            "model": model_name,
+            "model": started.model_name,
             "status": "in_progress",
             "store": False,
             **dict.fromkeys(("error", "incomplete_details", "previous_response_id", "usage")),
             **_echo(body),
+            **started.extensions,
         }
 
     def frame(self, event: Json) -> str:
-        return f"event: {event['type']}\n{super().frame(event | {'sequence_number': next(self._numbers)})}"
+        return super().frame(event | {"sequence_number": next(self._numbers)})
+
+    def keep_alive(self, count: int) -> str:
+        """Codex gives up after five minutes without an event, and a comment is none."""
+        return super().keep_alive(count) if count % _EVENT_EVERY else self.frame(self._state("in_progress"))
 
     def first_events(self) -> list[Json]:
         return [self._state("created"), self._state("in_progress")]
@@ -175,7 +186,8 @@ class ResponsesReply(Reply):
     def _write(self, delta: Delta) -> list[Json]:
         tokens, self._tokens = self._tokens, []
         if delta.kind == "call":
-            return self._open((_CustomCall if delta.text in self._custom_names else _FunctionCall)(delta))
+            tool = self._tools[delta.text]
+            return self._open((_CustomCall if tool.is_custom else _FunctionCall)(delta.id, tool))
         kind = _Message if delta.kind == "content" else _Reasoning
         goes_on = delta.kind == "arguments" or (self._items and isinstance(self._items[-1], kind))
         events = [] if goes_on else self._open(kind())
@@ -205,9 +217,8 @@ class ResponsesReply(Reply):
     def _finish(self, result: Result, reasoning_tokens: int) -> list[Json]:
         is_cut, stats = result.finish_reason == "length", result.stats
         is_silent = not is_cut and all(isinstance(item, _Reasoning) for item in self._items)
-        events = (
-            self._write(Delta("content", "")) if is_silent else []
-        )  # clients wait for a message or a call
+        # Clients wait for a message or a call.
+        events = self._write(Delta("content", "")) if is_silent else []
         self._response |= {
             "status": "incomplete" if is_cut else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
@@ -219,7 +230,7 @@ class ResponsesReply(Reply):
                 "output_tokens_details": {"reasoning_tokens": reasoning_tokens},
                 "total_tokens": stats.prompt_tokens + stats.tokens,
             },
-            **({} if result.confidence is None else {"confidence": result.confidence}),
+            **extensions_of(result),
         }
         return events + self._close(self._response["status"])
 
@@ -231,9 +242,9 @@ def _echo(body: ResponsesBody) -> Json:
     echo = {name: getattr(body, name) for name in same}
     echo["tool_choice"] = choice if isinstance(choice, str) else choice.model_dump(exclude_none=True)
     echo["tools"] = [
-        {name: value for name, value in tool if value is not None}
-        | ({"strict": True} if tool.type == "function" else {})
+        tool.model_dump(exclude_none=True) | ({"strict": True} if tool.type == "function" else {})
         for tool in body.tools
+        if not isinstance(tool, Hosted)
     ]
     echo["reasoning"] = {"effort": body.reasoning.effort}
     format = body.text.format

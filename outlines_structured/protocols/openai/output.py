@@ -1,48 +1,18 @@
-"""What the answers of all routes have in common."""
+"""What the replies of OpenAI's routes share."""
 
 from __future__ import annotations
 
-import json
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, TypeAlias
 
 from pydantic_core import from_json
 
-from ..chat.declarations import CUSTOM_INPUT
-from ..generation.result import Logprob
-from .errors import ApiError
-from .reading import Update
+from outlines_structured.chat.declarations import CUSTOM_INPUT
+from outlines_structured.generation.result import Logprob
 
-Json: TypeAlias = dict[str, Any]
+from ..writer import Json
 
 _NEVER = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
-
-
-class Reply(ABC):
-    """Takes every update through `events`, streamed or not. After the last, `whole` is ready."""
-
-    def first_events(self) -> list[Json]:
-        return []
-
-    @abstractmethod
-    def events(self, update: Update) -> list[Json]: ...
-
-    def last_events(self) -> list[Json]:
-        return []
-
-    @abstractmethod
-    def failure_events(self, error: ApiError) -> list[Json]: ...
-
-    @abstractmethod
-    def whole(self) -> Json: ...
-
-    def frame(self, event: Json) -> str:
-        """As a server-sent event."""
-        return f"data: {json.dumps(event)}\n\n"
-
-    end_of_stream = ""
 
 
 class CustomInput:

@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..chat import Delta
-from ..generation.result import Logprob, Result
-from .bodies import Body
-from .errors import ApiError
-from .reading import Update
-from .replies import CustomInput, Json, Reply, finite, token_logprobs
-from .request import Request
+from outlines_structured.chat import Delta
+from outlines_structured.generation.result import Logprob, Result
+
+from ..errors import ApiError
+from ..writer import Json, Started, Update, Writer, extensions_of
+from .chat_body import ChoicesBody
+from .output import CustomInput, finite, token_logprobs
 
 
 @dataclass
@@ -44,24 +44,27 @@ class _Choice:
     logprobs: list[Logprob] = field(default_factory=list)
 
 
-class _Choices(Reply):
+class _Choices(Writer):
     _ID_PREFIX: str
     _WHOLE: str
     _CHUNK: str
     end_of_stream = "data: [DONE]\n\n"
 
-    def __init__(self, body: Body, request: Request, model_name: str) -> None:
+    def __init__(self, body: ChoicesBody, started: Started) -> None:
         self._head = {
             "id": self._ID_PREFIX + uuid.uuid4().hex,
             "created": int(time.time()),
-            "model": model_name,
+            "model": started.model_name,
         }
-        self._request = request
+        self._request = started.request
+        self._tools = started.request.tools.by_name
+        self._extensions = started.extensions
         self._include_usage = body.stream_options.include_usage
         self._choices: dict[int, _Choice] = {}
         self._results: dict[int, Result] = {}
 
     def events(self, update: Update) -> list[Json]:
+        is_first = not self._choices
         first = [] if update.index in self._choices else self._first_parts()
         choice = self._choices.setdefault(update.index, _Choice())
         choice.reasoning_tokens = update.reasoning_tokens
@@ -75,14 +78,15 @@ class _Choices(Reply):
             self._results[update.index] = update.result
             parts.append(self._empty_part() | _ending(choice, update.result))
         bare = {"index": update.index, "logprobs": None, "finish_reason": None}
-        return [{**self._head, "object": self._CHUNK, "choices": [bare | part]} for part in first + parts]
+        chunks = [{**self._head, "object": self._CHUNK, "choices": [bare | part]} for part in first + parts]
+        return [chunks[0] | self._extensions, *chunks[1:]] if is_first and chunks else chunks
 
     def last_events(self) -> list[Json]:
         chunk = {**self._head, "object": self._CHUNK, "choices": [], "usage": self._usage()}
         return [chunk] if self._include_usage else []
 
     def failure_events(self, error: ApiError) -> list[Json]:
-        return [error.body()]
+        return [error.for_openai()]
 
     def whole(self) -> Json:
         choices = []
@@ -97,7 +101,8 @@ class _Choices(Reply):
                     **_ending(choice, result),
                 }
             )
-        return {**self._head, "object": self._WHOLE, "choices": choices, "usage": self._usage()}
+        whole = {**self._head, "object": self._WHOLE, "choices": choices, "usage": self._usage()}
+        return whole | self._extensions
 
     def _first_parts(self) -> list[Json]:
         return []
@@ -136,13 +141,10 @@ class _Choices(Reply):
 
 def _ending(choice: _Choice, result: Result) -> Json:
     reason = "tool_calls" if choice.calls and result.finish_reason == "stop" else result.finish_reason
-    return {
-        "finish_reason": reason,
-        **({} if result.confidence is None else {"confidence": result.confidence}),
-    }
+    return {"finish_reason": reason, **extensions_of(result)}
 
 
-class CompletionReply(_Choices):
+class CompletionWriter(_Choices):
     _ID_PREFIX, _WHOLE, _CHUNK = "cmpl-", "text_completion", "text_completion"
 
     def _parts(self, choice: _Choice, delta: Delta) -> list[Json]:
@@ -167,19 +169,18 @@ class CompletionReply(_Choices):
         }
 
 
-class ChatReply(_Choices):
+class ChatWriter(_Choices):
     _ID_PREFIX, _WHOLE, _CHUNK = "chatcmpl-", "chat.completion", "chat.completion.chunk"
 
     def _first_parts(self) -> list[Json]:
-        tools = self._request.tools
-        return [{"delta": {"role": "assistant", "content": None if tools and tools.choice != "none" else ""}}]
+        return [{"delta": {"role": "assistant", "content": None if self._request.tools.may_call else ""}}]
 
     def _parts(self, choice: _Choice, delta: Delta) -> list[Json]:
         if delta.kind in ("content", "reasoning"):
             choice.texts[delta.kind].append(delta.text)
             return [{"delta": {"content" if delta.kind == "content" else "reasoning_content": delta.text}}]
         if delta.kind == "call":
-            is_custom = self._request.tools and delta.text in self._request.tools.custom_names
+            is_custom = self._tools[delta.text].is_custom
             choice.calls.append(_Call(delta.id, delta.text, CustomInput() if is_custom else None))
             part = choice.calls[-1].json("", named=True)
             if is_custom:

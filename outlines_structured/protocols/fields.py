@@ -5,6 +5,7 @@ Validation stops at the first fault of a list or an object, so that a bad body c
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, cast
 
 from pydantic import (
@@ -24,8 +25,9 @@ _T = TypeVar("_T")
 _MOST_ENTRIES = 4096
 
 _STORES_NOTHING = "this server stores nothing; send the whole conversation with each request"
-_TEXT_ONLY = "the model reads and writes only text"
+_TEXT_ONLY = "the model writes only text"
 _HOSTED = "this server runs no hosted tools; it takes function and custom tools, which the client runs"
+_NO_FILES = "this server keeps no files; send the data itself"
 _OLD_TOOLS = "use tools and tool_choice"
 
 REFUSED: dict[str, tuple[str, tuple[Any, ...]]] = {
@@ -35,23 +37,25 @@ REFUSED: dict[str, tuple[str, tuple[Any, ...]]] = {
     "background": (_STORES_NOTHING, (False,)),
     "background_options": (_STORES_NOTHING, ()),
     "best_of": ("use n, or beams", (1,)),
+    "container": (_HOSTED, ()),
     "context_management": ("the conversation is never compacted", ([],)),
     "conversation": (_STORES_NOTHING, ()),
-    "defer_loading": ("the model is shown every tool", (False,)),
     "disable_additional_properties": ("say so in the schema", (False,)),
     "disable_any_whitespace": ("whitespace is always flexible", (False,)),
     "echo": ("the prompt is not sent back", (False,)),
     "experimental": (_STORES_NOTHING, ({},)),
+    "file_id": (_NO_FILES, ()),
     "function_call": (_OLD_TOOLS, ()),
     "functions": (_OLD_TOOLS, ([],)),
+    "mcp_servers": (_HOSTED, ([],)),
     "modalities": (_TEXT_ONLY, (["text"],)),
     "mode": ("the model has one way to reason", ("standard",)),
     "moderation": ("there is no moderation model", ()),
-    "namespace": ("tools have no namespaces", ("",)),
     "previous_response_id": (_STORES_NOTHING, ()),
     "prompt": (_STORES_NOTHING, ()),
     "repeat_penalty": ("use repetition_penalty", (1,)),
     "suffix": ("text is only continued", ("",)),
+    "toolset_name": (_HOSTED, ()),
     "truncation": ("a prompt that is too long gets an error", ("disabled",)),
     "web_search_options": (_HOSTED, ()),
 }
@@ -100,14 +104,25 @@ Items: TypeAlias = Annotated[list[_T], Field(fail_fast=True)]
 Entries: TypeAlias = Annotated[dict[str, _T], BeforeValidator(_few_entries)]
 
 
-def by_type(default: str | None = None) -> Discriminator:
-    """Picks the `branch` of a union by the field `type`. A string is of the type "string"."""
+class Hosted(BaseModel):
+    """A tool that the API's maker would run. It is left out, so its other fields do not matter."""
+
+    type: str
+
+
+def by_type(default: str | None = None, hosted: str = "(?!)") -> Discriminator:
+    """Picks the `branch` of a union by the field `type`. A string is of the type "string".
+
+    The types that match the regex `hosted` go to the branch of that name.
+    """
 
     def tag(value: Any) -> str:
         if not isinstance(value, dict):
             return repr("string" if isinstance(value, str) else default)
         kind = value.get("type") or ("custom" if "custom" in value else default)
-        return repr(kind[:60] if isinstance(kind, str) else None)
+        if not isinstance(kind, str):
+            return repr(None)
+        return repr("hosted" if re.fullmatch(hosted, kind[:60]) else kind[:60])
 
     return Discriminator(tag)
 
@@ -131,6 +146,8 @@ def first_fault(error: ValidationError, data: Any) -> ApiError:
     cause = fault["msg"].removeprefix("Value error, ")
     if fault["type"] in ("model_type", "model_attributes_type"):
         cause = "Input should be an object"
+    elif fault["type"] == "string_pattern_mismatch" and fault["ctx"]["pattern"] == "^data:":
+        cause = "this server fetches nothing, and takes an image only as a data: URL"
     elif fault["type"] == "union_tag_invalid":
         tag, known = fault["ctx"]["tag"], fault["ctx"]["expected_tags"].replace("''", "'")
         reason = _HOSTED if path[0] in ("tools", "tool_choice") else f"it takes {known}"

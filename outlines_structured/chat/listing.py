@@ -1,0 +1,128 @@
+"""Tells the model of its tools, so that it sees every key and every member that the mask will demand.
+
+Many templates write a schema in a notation of their own, and leave out what they do not know: a `$ref`, an
+`anyOf`, the keys of a nested object. Whether one does is found by adding a unique word to each list of keys
+or members, and looking for those words in what it renders. Each tool gets the first form that shows them all.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import Any, TypeAlias
+
+from ..errors import ConstraintError
+from ..grammar.readers.json_schema.references import inline_references, map_subschemas
+from .declarations import Tool
+from .messages import joined
+from .named import Named
+from .templates import Message
+
+Listed: TypeAlias = dict[str, Any]
+"""A tool as chat templates expect it."""
+_WORD = re.compile(r"zq(\d+)qz", re.IGNORECASE)
+_TYPES = ("string", "integer", "number", "boolean", "array", "object")
+
+
+def list_tools(tools: Sequence[Tool], render: Callable[[list[Listed]], str]) -> list[Listed] | None:
+    """The `tools` for the template that `render` runs. None if it cannot show them."""
+
+    def shows(*functions: Listed) -> bool:
+        numbers = count()
+        marked = [_listed(_with_words(function, numbers)) for function in functions]
+        try:
+            return len(set(_WORD.findall(render(marked)))) == next(numbers)
+        except Exception:  # a template is a program, and may raise anything at a schema it dislikes
+            return False
+
+    functions = [tool.function() for tool in tools]
+    if shows(*functions):
+        return list(map(_listed, functions))
+    fitted = [next(filter(shows, _forms(function, shows)), None) for function in functions]
+    return None if None in fitted else [_listed(function) for function in fitted if function]
+
+
+def with_tools_as_text(
+    messages: list[Message], functions: Sequence[Listed], writer: Named | None
+) -> list[Message]:
+    """They go into the first message, since not every template takes a system message."""
+    lines = ["You can call these tools:", *map(_json, functions)]
+    if writer is not None:
+        example = {"function": {"name": "tool_name", "arguments": {"parameter": "value"}}}
+        lines += ["", "To call a tool, write:", writer.write("", [example])]
+    instruction = "\n".join(lines)
+    if messages[0]["role"] in ("system", "user"):
+        return [messages[0] | {"content": joined([instruction, messages[0]["content"]])}, *messages[1:]]
+    return [{"role": "system", "content": instruction}, *messages]
+
+
+def _listed(function: Listed) -> Listed:
+    return {"type": "function", "function": function}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _forms(function: Listed, shows: Callable[[Listed], bool]) -> Iterator[Listed]:
+    """As declared; with no references; with what is still hidden in the description; with all of it there."""
+    yield function
+    declared = function["parameters"]
+    try:
+        schema = inline_references(declared)
+    except ConstraintError:
+        schema = declared
+    properties: dict[str, Any] = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+    required = [name for name in properties if isinstance(it := schema.get("required"), list) and name in it]
+
+    def form(properties: dict[str, Any], *sentences: str) -> Listed:
+        parameters = {"type": "object", "properties": properties, "required": required}
+        description = "\n".join(filter(None, [function["description"], *sentences]))
+        return function | {"description": description, "parameters": parameters}
+
+    if schema is not declared:
+        yield function | {"parameters": {"properties": {}} | schema}
+        hidden = {name: it for name, it in properties.items() if not shows(form({name: it}))}
+        rest = {key: value for key, value in schema.items() if key != "properties"}
+        if shows(function | {"parameters": rest | {"properties": {}}}):
+            yield form(
+                properties | {name: _outline(it) for name, it in hidden.items()},
+                *(f"The parameter {name} fits this JSON Schema: {_json(it)}" for name, it in hidden.items()),
+            )
+    outlines = {name: _outline(it) for name, it in properties.items()}
+    yield form(outlines, f"Its arguments fit this JSON Schema: {_json(declared)}")
+
+
+def _outline(schema: Any) -> dict[str, Any]:
+    """Only the type, in a form that no template stumbles over."""
+    schemas = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())] if isinstance(schema, dict) else []
+    types = [it.get("type") for it in schemas if isinstance(it, dict)]
+    names = (name for it in types for name in (it if isinstance(it, list) else [it]))
+    kind = next((name for name in names if name in _TYPES), "object")
+    return {"type": kind, "description": "See the description of the tool."}
+
+
+def _with_words(function: Listed, numbers: Iterator[int]) -> Listed:
+    def word() -> str:
+        return f"zq{next(numbers)}qz"
+
+    def marked(schema: Any) -> Any:
+        if not isinstance(schema, dict):
+            return schema
+        schema = map_subschemas(schema, marked)
+        if schema.get("properties") and isinstance(schema["properties"], dict):
+            schema["properties"] = schema["properties"] | {
+                word(): {"type": "string", "description": "A key."}
+            }
+        if isinstance(schema.get("enum"), list):
+            schema["enum"] = [*schema["enum"], word()]
+        if "const" in schema:
+            schema["const"] = word()
+        if isinstance(schema.get("$ref"), str):
+            schema["$ref"] += word()
+        return schema
+
+    description = f"{function['description']} {word()}"
+    return function | {"description": description, "parameters": marked(function["parameters"])}

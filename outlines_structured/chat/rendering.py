@@ -1,0 +1,160 @@
+"""Runs a chat template on normal messages, so that it shows all of them, and all of the tools."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count, product
+from typing import Any
+
+from ..errors import RequestError
+from .binding import Abilities
+from .declarations import Tool
+from .escaping import Escaper, unescape
+from .fitting import Rewrite, fit
+from .formats import MARKER, PLAIN, Format, Reasoning
+from .listing import Listed, list_tools, with_tools_as_text
+from .messages import REASONING, as_parts
+from .named import FALLBACK, NAMED
+from .templates import Message, Template
+
+_QUESTION = "Zqquestion"
+_CUT = "Zqcut8d41c7"
+"""Marks where a begun answer ends, in a text that goes on to close the turn."""
+
+
+def _render_plainly(messages: Sequence[Message], tools: object, prompt: bool) -> str:
+    if len(messages) == 1:
+        return str(messages[0]["content"])
+    return (
+        "".join(f"{message['role'].title()}: {message['content']}\n" for message in messages) + "Assistant:"
+    )
+
+
+NO_TEMPLATE = Template(_render_plainly, "", ())
+
+
+class Renderer:
+    """One template with its variables.
+
+    Args:
+        format: That of the turn which follows.
+        found: What the template does about tools, if the conversation has any.
+        format_name: Of the tool format, if the caller named one.
+    """
+
+    def __init__(
+        self,
+        template: Template,
+        escaper: Escaper,
+        format: Format,
+        found: Abilities | None,
+        format_name: str | None,
+    ) -> None:
+        own = found if found and format_name != FALLBACK else Abilities(False, None)
+        self._template = template
+        self._escaper = escaper
+        self._writer = NAMED[format_name or FALLBACK]
+        self._lists_tools = own.lists_tools
+        self._has_format = own.format is not None
+        self._format = own.format or replace(PLAIN, reasoning=format.reasoning)
+        self._writes_calls = format_name is not None and own.format is None
+        self._wants_parts, self._wants_tools = manner_of(template) or (False, False)
+
+    def render(self, messages: list[Message], tools: Sequence[Tool], *, may_call: bool, goes_on: bool) -> str:
+        """The text, with the escaper's breaks. If it `goes_on`, it ends inside the last message."""
+        reasoning = self._format.reasoning
+        messages = self._escaper.escape([_with_reasoning_apart(it, reasoning) for it in messages])
+        listed = self._escaper.escape(self._list(tools))
+        if tools and may_call and not listed:
+            functions = self._escaper.escape([tool.function() for tool in tools])
+            messages = with_tools_as_text(messages, functions, None if self._has_format else self._writer)
+
+        def run(messages: list[Message]) -> str:
+            if not goes_on:
+                return self._run(messages, listed, prompt=True)
+            last = messages[-1] | {"content": messages[-1]["content"] + _CUT}
+            return self._run([*messages[:-1], last], listed, prompt=False).rpartition(_CUT)[0]
+
+        always = [Rewrite.CALLS_AS_TEXT] if self._writes_calls else []
+        fitted = fit(messages, run, self._writer, always=always, never=[Rewrite.END_WITH_USER] * goes_on)
+        try:
+            return run(fitted)
+        except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
+            cause = unescape(str(error))
+            raise RequestError(
+                f"the model's chat template refuses the messages: {cause}", "messages"
+            ) from error
+
+    def _list(self, tools: Sequence[Tool]) -> list[Listed] | None:
+        if not (tools and self._lists_tools):
+            return None
+        question = [{"role": "user", "content": _QUESTION}]
+        return list_tools(tools, lambda listed: self._run(question, listed, prompt=True))
+
+    def _run(self, messages: list[Message], listed: list[Listed] | None, *, prompt: bool) -> str:
+        messages = _spelled(messages, self._format)
+        if self._wants_parts:
+            messages = [it | {"content": as_parts(it["content"] or "")} for it in messages]
+        return self._template.render(messages, listed or ([] if self._wants_tools else None), prompt)
+
+
+def manner_of(template: Template) -> tuple[bool, bool] | None:
+    """Whether it needs each content as a list of parts, and a list of tools even if that is empty.
+
+    None if it shows a plain question in no manner.
+    """
+    for as_list, with_tools in product((False, True), repeat=2):
+        question = {"role": "user", "content": as_parts(_QUESTION) if as_list else _QUESTION}
+        with suppress(Exception):  # a template is a program, and may raise anything
+            if _QUESTION in template.render([question], [] if with_tools else None, True):
+                return as_list, with_tools
+    return None
+
+
+def _with_reasoning_apart(message: Message, reasoning: Reasoning | None) -> Message:
+    """A caller with a loop of its own sends an answer back as it was written, after its reasoning."""
+    content = message["content"]
+    if (
+        not reasoning
+        or message["role"] != "assistant"
+        or REASONING in message
+        or not isinstance(content, str)
+    ):
+        return message
+    thought, closer, answer = content.lstrip().partition(reasoning.closer)
+    if not (closer and thought.startswith(reasoning.opener) and MARKER.fullmatch(reasoning.opener)):
+        return message
+    return message | {"content": answer.lstrip(), REASONING: thought.removeprefix(reasoning.opener).strip()}
+
+
+def _spelled(messages: list[Message], format: Format) -> list[Message]:
+    """With reasoning, ids and arguments as the template of this format takes them."""
+    ids: dict[str, str] = {}
+    numbers = count()
+
+    def call(given: Mapping[str, Any]) -> Message:
+        id_, function = given["id"], given["function"]
+        if format.ids == "named":
+            id_ = f"functions.{function['name']}:{next(numbers)}"
+        elif format.ids == "nine" and not re.fullmatch("[A-Za-z0-9]{9}", id_):
+            id_ = hashlib.sha256(id_.encode(errors="replace")).hexdigest()[:9]
+        ids[given["id"]] = id_
+        if format.arguments_as_text:
+            function = function | {"arguments": json.dumps(function["arguments"], ensure_ascii=False)}
+        return {**given, "id": id_, "function": function}
+
+    spelled = [dict(message) for message in messages]
+    for message in spelled:
+        if format.reasoning and REASONING in message:
+            message[format.reasoning.key] = message[REASONING]
+        if "tool_calls" in message:
+            message["tool_calls"] = list(map(call, message["tool_calls"]))
+            message["content"] = message["content"] or format.no_content
+        if "tool_call_id" in message:
+            message["tool_call_id"] = ids.get(str(message["tool_call_id"]), message["tool_call_id"])
+    return spelled
