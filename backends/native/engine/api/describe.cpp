@@ -117,7 +117,7 @@ class Printer {
     return text;
   }
 
-  std::string mask(const Mask& mask, bool may_end) const {
+  std::string mask(const auto& mask, bool may_end) const {
     std::vector<Id> row(lexicon_.vocabulary.mask_words());
     mask.write(row.data(), row.size());
     std::vector<Token> tokens;
@@ -232,7 +232,7 @@ std::string describe(const Grammar& grammar, tier::Machine& machine) {
     text += "\n";
   }
   tier::MaskBuilder(machine).build();
-  return machine.has_given_up() ? "" : text + printer.mask(parse.allowed.mask(), parse.allowed.may_end);
+  return machine.has_given_up() ? "" : text + printer.mask(parse.allowed, parse.allowed.may_end);
 }
 
 std::string describe(TokenAutomaton& automaton, TextState state) {

@@ -7,7 +7,7 @@
 namespace ost {
 
 size_t Tables::bytes() const {
-  return sizeof(Tables) + (terminals_ ? terminals_->bytes() : 0) +
+  return sizeof(Tables) + (tier_ ? tier_->bytes() : 0) +
          (general_ ? sizeof(General) + general_->automaton.bytes() + general_->completer.bytes() : 0);
 }
 

@@ -58,9 +58,9 @@ class Tables {
     if (!general_) general_ = std::make_unique<General>(grammar_, *lexicon, snapshot.get());
     return *general_;
   }
-  tier::Terminals& terminals(const tier::Program& program) {
-    if (!terminals_) terminals_.emplace(grammar_, program, *lexicon, lexicon->tier.starts);
-    return *terminals_;
+  tier::Tables& tier(const tier::Program& program) {
+    if (!tier_) tier_.emplace(grammar_, program, lexicon->tier);
+    return *tier_;
   }
   // Without the lexicon.
   size_t bytes() const;
@@ -70,7 +70,7 @@ class Tables {
 
  private:
   const Grammar& grammar_;
-  std::optional<tier::Terminals> terminals_;
+  std::optional<tier::Tables> tier_;
   std::unique_ptr<General> general_;
 };
 

@@ -144,8 +144,8 @@ bool Matcher::fill_on_tier(Id* row, Host& host) {
   const tier::Parse::Allowed& allowed = parse_.allowed;
   // The tables, and with them the mask's bitmap, can be gone by the end of a turn.
   const auto write_if_any = [&] {
-    const bool any = allowed.is_known && (allowed.may_end || !allowed.mask().is_empty());
-    if (any) write(allowed.mask(), allowed.may_end, row);
+    const bool any = allowed.is_known && (allowed.may_end || !allowed.is_empty());
+    if (any) write(allowed, allowed.may_end, row);
     return any;
   };
   if (tier_epoch_ == compiled_->epoch() && write_if_any()) return ++compiled_->stats.hits, true;
@@ -176,7 +176,7 @@ void Matcher::add_tier_step(Token token) {
 }
 
 void Matcher::fill_anew(Id* row, Host& host) {
-  if (is_terminated()) return write({}, true, row);
+  if (is_terminated()) return write(Mask{}, true, row);
   const auto [any, missed] = run(host, [&](Turn& turn) {
     const uint64_t misses = turn.automaton().classifier().misses();
     const TokenAutomaton::Allowed& allowed = turn.automaton().allowed(state());

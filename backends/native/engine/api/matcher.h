@@ -94,7 +94,7 @@ class Matcher {
     ++debt_->tokens;
     return true;
   }
-  void write(const Mask& mask, bool may_end, Id* row) const {
+  void write(const auto& mask, bool may_end, Id* row) const {
     mask.write(row, vocabulary_->mask_words());
     for (size_t i = 0; may_end && i < vocabulary_->eos().size(); ++i) set_bit(row, vocabulary_->eos()[i]);
   }

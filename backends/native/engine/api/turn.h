@@ -23,7 +23,7 @@ class Turn final : Observer {
   Completer& completer() { return tables().general().completer; }
   tier::Machine machine(tier::Parse& parse) {
     const tier::Program& program = *grammar_.program();
-    return {program, tables().terminals(program), tables().lexicon->tier, parse};
+    return {program, tables().tier(program), tables().lexicon->tier, parse};
   }
   Meter& meter() { return tables().lexicon->meter; }
   size_t bytes_in_use() const { return tables().bytes() + tables().lexicon->bytes(); }

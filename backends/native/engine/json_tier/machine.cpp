@@ -2,44 +2,44 @@
 
 namespace ost::tier {
 
-void Machine::find_ended(int byte) {
-  std::vector<Place>& ended = shared_.ended;
-  ended.clear();
+inline void Machine::add_ended(const Branch& branch, int byte) {
   // The options of a choice meet again in their caller.
   const auto add = [&](Place place) {
     while (place.address == Program::kReturn && place.caller != kNone) place = parse_.frames[place.caller];
-    ended.push_back(place);
+    if (!contains(shared_.ended, place)) shared_.ended.push_back(place);
   };
-  for (const Branch& branch : shared_.current) {
-    if (branch.state == kNone) {
-      after_words(branch.place, branch.cursor, add);
-    } else if (lexer_.exit(branch.state) != kNone && (byte < 0 || lexer_.follow(branch.state).has(byte))) {
-      add(branch.place.at(program_[branch.place.address].next));
-    }
+  if (branch.state == kNone) {
+    after_words(branch.place, branch.cursor, add);
+  } else if (lexer_.exit(branch.state) != kNone && (byte < 0 || lexer_.follow(branch.state).has(byte))) {
+    add(branch.place.at(program_[branch.place.address].next));
   }
-  sort_unique(ended);
 }
 
-Branch Machine::first_branch(Place place) {
+void Machine::find_ended() {
+  shared_.ended.clear();
+  for (const Branch& branch : branches_) add_ended(branch, -1);
+}
+
+inline Branch Machine::first_branch(Place place, size_t position) {
   const Instruction& instruction = program_[place.address];
   if (instruction.op != Op::kTerminal) return {place, program_.lists[instruction.arg].start};
-  const uint32_t value_start = terminal_at(place).is_distinct ? uint32_t(parse_.text.size() + 1) : 0;
-  return {place, {}, terminals_.start(instruction.arg).state, value_start};
+  const uint32_t value_start = terminal_at(place).is_distinct ? uint32_t(position + 1) : 0;
+  return {place, {}, tables_.terminals.start(instruction.arg).state, value_start};
 }
 
-// Adds to `next` what the byte makes of the branch.
-void Machine::step(Branch branch, uint8_t byte) {
+// Says whether the branch survives.
+inline bool Machine::step(Branch& branch, uint8_t byte, size_t position) {
   if (branch.state == kNone) {
-    if (!words_.step(branch.cursor, char(byte)) || !is_offered(branch.place, words_.below(branch.cursor)))
-      return;
-  } else {
-    branch.state = lexer_.step(branch.state, byte);
-    if (branch.state == Lexer::kDead) return;
-    const bool closes_value = byte == '"' && branch.value_start != 0 && lexer_.exit(branch.state) != kNone;
-    if (closes_value && !close_value(branch, std::string_view(parse_.text).substr(branch.value_start)))
-      return;
+    const Id node = branch.cursor.node;
+    // Within a node the words stay the same, but those of a root have not been asked about.
+    return words_.step(branch.cursor, char(byte)) &&
+           ((branch.cursor.node == node && branch.cursor.depth > 1) ||
+            is_offered(branch.place, words_.below(branch.cursor)));
   }
-  shared_.next.push_back(branch);
+  branch.state = lexer_.step(branch.state, byte);
+  if (branch.state == Lexer::kDead) return false;
+  const bool closes_value = byte == '"' && branch.value_start != 0 && lexer_.exit(branch.state) != kNone;
+  return !closes_value || close_value(branch, parse_.text_between(branch.value_start, position));
 }
 
 std::optional<Words::Cursor> Machine::find_names(const Program::Terminal& terminal,
@@ -73,48 +73,70 @@ bool Machine::close_value(Branch& branch, std::string_view text) {
 }
 
 size_t Machine::advance(std::string_view bytes) {
-  for (size_t at = 0; at < bytes.size(); ++at) {
-    const uint8_t byte = uint8_t(bytes[at]);
-    visits_ = 0;
-    shared_.next.clear();
-    for (const Branch& branch : shared_.current) step(branch, byte);
-    find_ended(byte);
-    for (const Place place : shared_.ended)
-      expand(place, [&](Place offered) { step(first_branch(offered), byte); });
-    if (!shared_.ended.empty()) sort_unique(shared_.next);
-    if (shared_.next.size() > kMaxBranches) give_up();
-    if (shared_.next.empty() || has_given_up_) return at;
-    charge(1 + shared_.next.size() / 4);
-    if (parse_.records.size() + parse_.text.size() > kMaxParseBytes) return give_up();
-    shared_.current.swap(shared_.next);
-    parse_.text += char(byte);
+  std::vector<Branch>& branches = shared_.branches;
+  if (branches_.data() != branches.data()) {
+    branches.clear();
+    for (const Branch& branch : branches_) branches.push_back(branch);
   }
-  return bytes.size();
+  const size_t start = parse_.text.size();
+  if (start + bytes.size() + parse_.records.size() > kMaxParseBytes) return give_up();
+  parse_.text.insert(parse_.text.end(), bytes.begin(), bytes.end());
+  charge(bytes.size() * branches.size() / 4);
+  size_t at = 0;
+  for (; at < bytes.size(); ++at) {
+    const uint8_t byte = uint8_t(bytes[at]);
+    shared_.ended.clear();
+    for (size_t i = branches.size(); i-- > 0;) {
+      add_ended(branches[i], byte);
+      if (!step(branches[i], byte, start + at)) branches.erase(branches.begin() + i);
+    }
+    if (!shared_.ended.empty()) begin_branches(byte, start + at);
+    if (branches.empty() || has_given_up_) break;
+  }
+  branches_ = branches;
+  return at;
+}
+
+// Adds the branches that begin with this byte, after those that have ended.
+void Machine::begin_branches(uint8_t byte, size_t position) {
+  std::vector<Branch>& branches = shared_.branches;
+  visits_ = 0;
+  for (const Place ended : shared_.ended) {
+    expand(ended, [&](Place place) {
+      if (Branch branch = first_branch(place, position); step(branch, byte, position))
+        branches.push_back(branch);
+    });
+  }
+  sort_unique(branches);
+  if (branches.size() > kMaxBranches) give_up();
 }
 
 bool Machine::advance(Token token) {
-  std::vector<Branch> referred;
-  if (program_.names_tokens) {
-    const std::vector<Branch> before = shared_.current;
-    const size_t text_size = parse_.text.size();
-    if (advance(reference_to(token)) > kReferenceDigits) referred = shared_.current;
-    shared_.current = before;
-    parse_.text.resize(text_size);
-  }
   const Vocabulary& vocabulary = shared_.lexicon.vocabulary;
   const std::string_view bytes = vocabulary.bytes(token);
-  if (!vocabulary.is_text(token) || advance(bytes) < bytes.size()) shared_.current.clear();
-  append(shared_.current, referred);
-  return !shared_.current.empty();
+  const auto by_text = [&] { return vocabulary.is_text(token) && advance(bytes) == bytes.size(); };
+  if (!program_.names_tokens) return by_text();
+
+  const std::span<const Branch> before = parse_.branches();
+  const size_t text_size = parse_.text.size();
+  std::vector<Branch> referred;
+  if (advance(reference_to(token)) > kReferenceDigits) append(referred, branches_);
+  parse_.text.resize(text_size);
+  branches_ = before;
+  if (!by_text()) shared_.branches.clear();
+  append(shared_.branches, referred);
+  branches_ = shared_.branches;
+  return !branches_.empty();
 }
 
 bool Machine::may_end() {
   visits_ = 0;
-  find_ended(-1);
-  return std::ranges::count_if(shared_.ended, [&](Place place) { return expand(place, [](Place) {}); }) > 0;
+  find_ended();
+  return std::ranges::any_of(shared_.ended, [&](Place place) { return expand(place, [](Place) {}); });
 }
 
 ByteSet Machine::next_bytes() {
+  const size_t position = parse_.text.size();
   ByteSet bytes;
   const auto add = [&](const Branch& branch) {
     ByteSet own;
@@ -125,16 +147,15 @@ ByteSet Machine::next_bytes() {
     }
     // A key may not be offered, and a quote may close a value that is used up.
     own.for_each([&](unsigned byte) {
-      shared_.next.clear();
-      const bool is_doubtful = branch.state == kNone || byte == '"';
-      if (is_doubtful) step(branch, uint8_t(byte));
-      if (!is_doubtful || !shared_.next.empty()) bytes.add(byte);
+      Branch tried = branch;
+      if ((branch.state != kNone && byte != '"') || step(tried, uint8_t(byte), position)) bytes.add(byte);
     });
   };
   visits_ = 0;
-  for (const Branch& branch : shared_.current) add(branch);
-  find_ended(-1);
-  for (const Place place : shared_.ended) expand(place, [&](Place offered) { add(first_branch(offered)); });
+  for (const Branch& branch : branches_) add(branch);
+  find_ended();
+  for (const Place ended : shared_.ended)
+    expand(ended, [&](Place place) { add(first_branch(place, position)); });
   return bytes;
 }
 

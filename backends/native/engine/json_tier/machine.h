@@ -10,35 +10,50 @@
 #pragma once
 
 #include "json_tier/closings.h"
+#include "json_tier/listings.h"
 #include "json_tier/parse.h"
+#include "json_tier/splits.h"
 #include "json_tier/terminals.h"
 
 namespace ost::tier {
 
 // The tier's part of a lexicon.
 struct Shared {
-  explicit Shared(Lexicon& lexicon) : lexicon(lexicon), closings(lexicon.splitter, lexicon.meter) {}
-  size_t bytes() const { return starts.bytes() + closings.bytes(); }
+  explicit Shared(Lexicon& lexicon)
+      : lexicon(lexicon), closings(lexicon.splitter, lexicon.meter), splits(lexicon) {}
+  size_t bytes() const { return sizeof splits + starts.bytes() + closings.bytes(); }
 
   Lexicon& lexicon;
   KnownStarts starts;
   Closings closings;
+  RecentSplits splits;
   // Scratch, which is here so that neither a grammar nor a text needs its own.
-  std::vector<Branch> current, next;
+  std::vector<Branch> branches;
   std::vector<Place> ended;
-  std::vector<TokenSet> dense_sets, lists;
+  std::vector<TokenSet> dense_sets;
   std::vector<Token> unchecked;
   std::vector<Id> nodes;
   std::string value;
 };
 
+// The tier's part of a grammar's tables.
+struct Tables {
+  Tables(const Grammar& grammar, const Program& program, Shared& shared)
+      : terminals(grammar, program, shared.lexicon, shared.starts),
+        listings(program.words, shared.lexicon.vocabulary.trie(), shared.lexicon.meter) {}
+  size_t bytes() const { return terminals.bytes() + listings.bytes(); }
+
+  Terminals terminals;
+  Listings listings;
+};
+
 // Lives for one operation. It starts after the parse's last step, and adds one only by `commit`.
 class Machine {
  public:
-  Machine(const Program& program, Terminals& terminals, Shared& shared, Parse& parse)
+  Machine(const Program& program, Tables& tables, Shared& shared, Parse& parse)
       : program_(program),
         words_(program.words),
-        terminals_(terminals),
+        tables_(tables),
         shared_(shared),
         parse_(parse),
         lexer_(shared.lexicon.lexer),
@@ -46,14 +61,15 @@ class Machine {
     restart();
   }
 
-  // Goes along the bytes as far as they fit, and says how far that is.
+  // Goes along the bytes, and says how many fit. Unless all do, it cannot go on.
   size_t advance(std::string_view bytes);
-  // Goes along a token: by its bytes and, if the grammar names tokens, by its reference too.
+  // As its first move, goes along a token: by its bytes and, if the grammar names tokens, by its reference
+  // too.
   bool advance(Token token);
   // Makes that a step of the parse, unless it has given up. It also does so if the parse has grown too large.
   bool commit(size_t most_bytes) {
     if (has_given_up_ || parse_.bytes() > std::min(most_bytes, kMaxParseBytes)) return give_up();
-    parse_.add_step(shared_.current);
+    parse_.add_step(branches_);
     return true;
   }
   bool may_end();
@@ -92,8 +108,7 @@ class Machine {
 
   void restart() {
     parse_.cut();
-    shared_.current.clear();
-    append(shared_.current, parse_.branches());
+    branches_ = parse_.branches();
   }
   void charge(size_t steps = 1) { own_work_ += steps, meter_.charge(steps); }
   bool give_up() { return has_given_up_ = true, false; }
@@ -104,25 +119,27 @@ class Machine {
   // Calls `take` with each place that follows a word which ends at the cursor.
   template <class Take>
   void after_words(Place place, Words::Cursor cursor, Take take) const;
-  // Fills `ended` with the places that follow the branches which can end here: before this byte, or any if
-  // -1.
-  void find_ended(int byte);
-  Branch first_branch(Place place);
-  void step(Branch branch, uint8_t byte);
+  // Adds to `ended` the places that follow the branch if it can end here: before this byte, or any if -1.
+  void add_ended(const Branch& branch, int byte);
+  void find_ended();
+  // These take the byte at `position` in the text.
+  Branch first_branch(Place place, size_t position);
+  bool step(Branch& branch, uint8_t byte, size_t position);
+  void begin_branches(uint8_t byte, size_t position);
   bool close_value(Branch& branch, std::string_view text);
-
   // The cursor after some text in the names that a terminal excludes, if any of them begins so.
   std::optional<Words::Cursor> find_names(const Program::Terminal& terminal, std::string_view text) const;
 
   const Program& program_;
   const Words& words_;
-  Terminals& terminals_;
+  Tables& tables_;
   Shared& shared_;
   Parse& parse_;
   Lexer& lexer_;
   Meter& meter_;
-  size_t visits_ = 0;    // For one byte, or one mask.
-  size_t own_work_ = 0;  // The rest of what the meter counts is the lexicon's learning.
+  std::span<const Branch> branches_;  // The parse's until the machine moves, and then the scratch.
+  size_t visits_ = 0;                 // For one byte, or one mask.
+  size_t own_work_ = 0;               // The rest of what the meter counts is the lexicon's learning.
   int depth_ = 0;
   bool has_given_up_ = false;
 };
@@ -190,7 +207,7 @@ bool Machine::expand(Place place, const Offer& offer) {
         offer(place);
         return may_end;
       case Op::kCheck:
-        if (terminals_.is_endless(arg)) break;
+        if (tables_.terminals.is_endless(arg)) break;
         [[fallthrough]];
       case Op::kHandOver: return give_up();
     }

@@ -1,25 +1,16 @@
 #include "json_tier/mask_builder.h"
 
 namespace ost::tier {
-namespace {
-
-// The child of a node on this byte, or 0.
-Id child_on(const Trie& trie, const Trie::Node& node, char byte) {
-  const void* label = std::memchr(trie.label.data() + node.first_child, byte, node.child_count);
-  return label ? Id(static_cast<const uint8_t*>(label) - trie.label.data()) : 0;
-}
-
-}  // namespace
 
 bool MaskBuilder::build() {
   const uint64_t work_before = machine_.meter_.left() + machine_.own_work_;
   shared_.dense_sets.clear();
-  shared_.lists.clear();
   shared_.unchecked.clear();
+  allowed_.lists.clear();
   allowed_.extra.clear();
   allowed_.is_known = allowed_.may_end = allowed_.depends_on_text = false;
   add_branches();
-  machine_.find_ended(-1);
+  machine_.find_ended();
   for (const Place place : shared_.ended) allowed_.may_end |= add_from(Splitter::kWholeTokens, place);
   if (!shared_.unchecked.empty()) try_unchecked();
   if (machine_.has_given_up()) return false;
@@ -31,14 +22,16 @@ bool MaskBuilder::build() {
   return machine_.meter_.left() + machine_.own_work_ < work_before;
 }
 
-void MaskBuilder::add(TokenSet set) {
-  if (form_of(set) == kDense) return shared_.dense_sets.push_back(set);
-  if (set == kNoTokens || contains(shared_.lists, set)) return;
-  shared_.lists.push_back(set);
-  const IdList<Token> tokens{token_sets_[set]};
-  const size_t size = allowed_.extra.size();
-  allowed_.extra.resize(size + tokens.size());
-  std::ranges::copy(tokens, allowed_.extra.begin() + size);
+inline void MaskBuilder::add(const Split& split) {
+  if (form_of(split.stay) == kDense) {
+    if (!contains(shared_.dense_sets, split.stay)) shared_.dense_sets.push_back(split.stay);
+    return;
+  }
+  // It is quicker to set a few bits twice than to look for them.
+  constexpr size_t kFewTokens = 16;
+  const auto is_same = [&](Ids list) { return list.data() == split.list.data(); };
+  if (split.list.size() > kFewTokens ? std::ranges::none_of(allowed_.lists, is_same) : !split.list.empty())
+    allowed_.lists.push_back(split.list);
 }
 
 // The tokens of which the branches take at least the first byte.
@@ -49,8 +42,8 @@ void MaskBuilder::add_branches() {
            lexer.is_any_json_string(branch.state);
   };
   const bool in_any_string =
-      shared_.current.size() > 1 && std::ranges::any_of(shared_.current, takes_any_text);
-  for (const Branch& branch : shared_.current) {
+      machine_.branches_.size() > 1 && std::ranges::any_of(machine_.branches_, takes_any_text);
+  for (const Branch& branch : machine_.branches_) {
     if (branch.state == kNone) {
       const bool only_quotes =
           in_any_string && program_.lists[program_[branch.place.address].arg].has_only_plain_strings;
@@ -59,8 +52,7 @@ void MaskBuilder::add_branches() {
     } else if (branch.value_start != 0) {
       add_within_distinct(branch);
     } else {
-      shared_.nodes.clear();
-      add_split(Splitter::kWholeTokens, branch.place, branch.state);
+      add_split(shared_.splits.find(Splitter::kWholeTokens, branch.state), branch.place);
     }
   }
 }
@@ -73,40 +65,43 @@ bool MaskBuilder::add_from(Leftover leftover, Place from) {
     if (instruction.op != Op::kTerminal)
       return add_words({leftover, splitter_.trie(leftover), place, false},
                        program_.lists[instruction.arg].start);
-    const Start& start = machine_.terminals_.start(instruction.arg);
-    if (leftover == Splitter::kWholeTokens) add(start.named_tokens);
+    const Start& start = machine_.tables_.terminals.start(instruction.arg);
+    if (start.named_tokens != kNoTokens && leftover == Splitter::kWholeTokens)
+      add(shared_.splits.flatten({start.named_tokens, false, {}}));
     if (!(start.first_bytes & first_bytes).any()) return;
-    shared_.nodes.clear();
-    program_.terminals[instruction.arg].is_distinct ? add_distinct(leftover, place, start.state)
-                                                    : add_split(leftover, place, start.state);
+    if (program_.terminals[instruction.arg].is_distinct) return add_distinct(leftover, place, start.state);
+    add_split(shared_.splits.find(leftover, start.state), place);
   });
 }
 
+inline void MaskBuilder::add_split(const Split& split, Place place) {
+  add(split);
+  if (split.rest != kNone) add_from(split.rest, place.at(program_[place.address].next));
+}
+
 // Without the subtrees in `nodes`.
-void MaskBuilder::add_split(Leftover leftover, Place place, LexerState state) {
+void MaskBuilder::add_distinct_split(Leftover leftover, Place place, LexerState state) {
   sort_unique(shared_.nodes);
-  const Splitter::Split split = shared_.nodes.empty()
-                                    ? splitter_.split(leftover, state)
-                                    : splitter_.split_without(leftover, state, shared_.nodes);
-  add(split.stay);
-  for (const Splitter::Exit exit : split.exits)
-    add_from(exit.leftover, place.at(program_[place.address].next));
+  place.used = kUnknownValue;
+  add_split(shared_.nodes.empty()
+                ? shared_.splits.find(leftover, state)
+                : shared_.splits.flatten(splitter_.split_without(leftover, state, shared_.nodes)),
+            place);
 }
 
 void MaskBuilder::add_within_distinct(const Branch& branch) {
   shared_.value.clear();
   shared_.nodes.clear();
   const std::string_view escape =
-      append_unescaped(shared_.value, std::string_view(parse_.text).substr(branch.value_start));
+      append_unescaped(shared_.value, parse_.text_between(branch.value_start, parse_.text.size()));
   allowed_.depends_on_text |=
       find_excluded(shared_.closings.within_string(escape), branch.place, shared_.value);
-  Place place = branch.place;
-  place.used = kUnknownValue;
-  add_split(Splitter::kWholeTokens, place, branch.state);
+  add_distinct_split(Splitter::kWholeTokens, branch.place, branch.state);
 }
 
 void MaskBuilder::add_distinct(Leftover leftover, Place place, LexerState state) {
   const Closings::List& closings = shared_.closings.from_opening(leftover);
+  shared_.nodes.clear();
   if (place.used != kUnknownValue) {
     if (!closings.closings.empty()) find_excluded(closings, place, "");
   } else {
@@ -119,8 +114,7 @@ void MaskBuilder::add_distinct(Leftover leftover, Place place, LexerState state)
       if (shared_.unchecked.size() > kMaxUnchecked) return void(machine_.give_up());
     }
   }
-  place.used = kUnknownValue;
-  add_split(leftover, place, state);
+  add_distinct_split(leftover, place, state);
 }
 
 // Adds to `nodes` the closings that would make a value that begins so into one that it may not be. Says
@@ -154,9 +148,36 @@ bool MaskBuilder::find_excluded(const Closings::List& closings, Place place, std
 
 void MaskBuilder::add_words(const Walk& walk, Words::Cursor cursor) {
   const std::string_view bytes = words_.next_bytes(cursor);
+  const auto [first, end] = words_.below(cursor);
+  if (end - first >= Listings::kManyWords && walk.leftover == Splitter::kWholeTokens && !walk.only_quotes)
+    return add_listing(walk.place, machine_.tables_.listings.find(cursor));
   for (size_t index = 0; index < bytes.size(); ++index) {
     for (Id head : splitter_.heads(walk.leftover, uint8_t(bytes[index])))
       follow(walk, words_.after(cursor, index), head);
+  }
+}
+
+void MaskBuilder::add_listing(Place place, const Listings::Listing& listing) {
+  const Instruction& instruction = program_[place.address];
+  if (instruction.op == Op::kKeys) {
+    const Id* record = &parse_.records[place.progress];
+    const Id first_word = program_.lists[instruction.arg].first_word;
+    size_t size = allowed_.extra.size();
+    allowed_.extra.resize(size + listing.tokens.size());
+    for (size_t i = 0; i < listing.tokens.size(); ++i) {
+      allowed_.extra[size] = Token(listing.tokens[i]);
+      size +=
+          Object::offers(record, listing.ranges[i].first - first_word, listing.ranges[i].end - first_word);
+    }
+    allowed_.extra.resize(size);
+  } else if (!listing.tokens.empty()) {
+    allowed_.lists.push_back(listing.tokens);
+  }
+  machine_.charge(listing.tokens.size() / 32 + listing.ends.size());
+  for (const Listings::End& end : listing.ends) {
+    machine_.after_words(place, end.cursor, [&](Place next) {
+      add_from(splitter_.below(Splitter::kWholeTokens, end.node), next);
+    });
   }
 }
 

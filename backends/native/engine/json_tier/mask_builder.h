@@ -40,14 +40,16 @@ class MaskBuilder {
     bool only_quotes;  // The tokens without a quote are allowed already.
   };
 
-  void add(TokenSet set);
+  void add(const Split& split);
   void add_branches();
   bool add_from(Leftover leftover, Place place);
-  void add_split(Leftover leftover, Place place, LexerState state);
+  void add_split(const Split& split, Place place);
+  void add_distinct_split(Leftover leftover, Place place, LexerState state);
   void add_within_distinct(const Branch& branch);
   void add_distinct(Leftover leftover, Place place, LexerState state);
   bool find_excluded(const Closings::List& closings, Place place, std::string_view value);
   void add_words(const Walk& walk, Words::Cursor cursor);
+  void add_listing(Place place, const Listings::Listing& listing);
   void follow(const Walk& walk, Words::Cursor cursor, Id node);
   void try_unchecked();
 

@@ -15,7 +15,10 @@ void Parse::add_step(std::span<const Branch> branches) {
     return;
   }
   constexpr size_t kUsualSteps = 128;
-  if (steps_.empty()) steps_.reserve(kUsualSteps), branches_.reserve(kUsualSteps);
+  if (steps_.capacity() == 0) {
+    steps_.reserve(kUsualSteps), branches_.reserve(kUsualSteps), frames.reserve(kUsualSteps / 2);
+    records.reserve(2 * kUsualSteps), text.reserve(4 * kUsualSteps);
+  }
   steps_.push_back({uint32_t(branches_.size()), uint32_t(branches_.size() + branches.size()), mark()});
   append(branches_, branches);
   allowed.is_known = false;

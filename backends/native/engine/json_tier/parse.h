@@ -38,15 +38,18 @@ class Parse {
   // The mask after the last step.
   struct Allowed {
     const Id* base = nullptr;
+    std::vector<Ids> lists;  // These, like `base`, lie in the tables.
     std::vector<Token> extra;
     bool is_known = false, may_end = false;
     bool depends_on_text = false;  // And not on the branches alone.
 
-    Mask mask() const { return {base, extra}; }
-  };
-  // The sizes of the arrays.
-  struct Mark {
-    uint32_t frames = 0, records = 0, values = 0, letters = 0, text = 0;
+    bool is_empty() const { return !base && lists.empty() && extra.empty(); }
+    void write(Id* row, size_t words) const {
+      Mask{base, extra}.write(row, words);
+      for (const Ids list : lists) {
+        for (const Id token : list) set_bit(row, Token(token));
+      }
+    }
   };
 
   std::span<const Branch> branches() const {
@@ -54,36 +57,44 @@ class Parse {
     return {branches_.data() + steps_.back().first_branch, branches_.data() + branches_.size()};
   }
   std::string_view value(Id id) const { return {letters.data() + values[id].offset, values[id].size}; }
+  std::string_view text_between(size_t start, size_t end) const { return {text.data() + start, end - start}; }
   size_t step_count() const { return steps_.size(); }
   size_t bytes() const;
 
   void add_step(std::span<const Branch> branches);
   void roll_back_to(size_t step_count);
   void clear() { roll_back_to(0), allowed.is_known = false; }
-  Mark mark() const {
-    return {uint32_t(frames.size()), uint32_t(records.size()), uint32_t(values.size()),
-            uint32_t(letters.size()), uint32_t(text.size())};
-  }
-  void cut(const Mark& mark) {
-    frames.resize(mark.frames), records.resize(mark.records), values.resize(mark.values);
-    letters.resize(mark.letters), text.resize(mark.text);
-  }
   // Drops what has been written since the last step.
-  void cut() { cut(steps_.empty() ? Mark{} : steps_.back().mark); }
+  void cut() {
+    const Mark mark = steps_.empty() ? Mark{} : steps_.back().mark;
+    const auto cut = [](auto& array, uint32_t size) { array.erase(array.begin() + size, array.end()); };
+    cut(frames, mark.frames), cut(records, mark.records), cut(values, mark.values);
+    cut(letters, mark.letters), cut(text, mark.text);
+  }
 
   std::vector<Place> frames;
   std::vector<Id> records;
   std::vector<Value> values;
-  std::string letters, text;
+  std::string letters;
+  std::vector<char> text;
   Allowed allowed;
 
  private:
   static constexpr Branch kFirstBranch{{Program::kStart}};
 
+  // The sizes of the arrays.
+  struct Mark {
+    uint32_t frames, records, values, letters, text;
+  };
   struct Step {
     uint32_t first_branch, end_branch;
     Mark mark;
   };
+
+  Mark mark() const {
+    return {uint32_t(frames.size()), uint32_t(records.size()), uint32_t(values.size()),
+            uint32_t(letters.size()), uint32_t(text.size())};
+  }
 
   std::vector<Step> steps_;
   std::vector<Branch> branches_;

@@ -14,7 +14,10 @@ struct Mask {
   bool is_empty() const { return !base && extra.empty(); }
   void write(Id* row, size_t words) const {
     if (base) {
-      std::memcpy(row, base, words * sizeof(Id));
+      // For more than 2 KiB glibc uses `rep movsb`, which on AMD is twenty times slower for some addresses.
+      const size_t piece = words / (words / 512 + 1) + 1;
+      for (size_t at = 0; at < words; at += piece)
+        std::memcpy(row + at, base + at, std::min(piece, words - at) * sizeof(Id));
     } else {
       std::memset(row, 0, words * sizeof(Id));
     }
