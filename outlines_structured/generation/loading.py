@@ -46,7 +46,10 @@ def from_transformers(
     limits: Limits | None = None,
     prompt_cache_bytes: int | None = None,
 ) -> Model:
-    """Wrap a causal or encoder-decoder transformers model. It is put in evaluation mode."""
+    """Wrap a causal or encoder-decoder transformers model. It is put in evaluation mode.
+
+    A model that sees images needs its processor in the place of `tokenizer`.
+    """
     runtime = _module("transformers").TransformersRuntime(model, tokenizer)
     runtime.cache_prompts(prompt_cache_bytes, is_borrowed=True)
     return Model(runtime, backend, limits)
@@ -60,8 +63,11 @@ def from_mlxlm(
     limits: Limits | None = None,
     prompt_cache_bytes: int | None = None,
 ) -> Model:
-    """Wrap the pair that `mlx_lm.load` returns."""
-    runtime = _module("mlx").MlxRuntime(model, tokenizer)
+    """Wrap the pair that `mlx_lm.load` or `mlx_vlm.load` returns."""
+    if type(model).__module__.startswith("mlx_vlm."):
+        runtime = _module("mlx_vlm").MlxVlmRuntime(model, tokenizer)
+    else:
+        runtime = _module("mlx").MlxRuntime(model, tokenizer)
     runtime.cache_prompts(prompt_cache_bytes, is_borrowed=True)
     return Model(runtime, backend, limits)
 

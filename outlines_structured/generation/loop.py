@@ -29,6 +29,7 @@ from .prompt_cache import common_length
 from .row import Row, Search
 from .runtimes.base import Runtime
 from .runtimes.cache import Cache
+from .runtimes.image_tokens import images_in
 from .runtimes.row_cache import Prefix, RowCache
 from .sharing import Sharing
 
@@ -128,7 +129,7 @@ class Loop(Generic[Task]):
         runtime, first = self._runtime, peers[0]
         width = len(first.unread)
         padding = width - len(row.unread)
-        if not runtime.can_batch or self._pause(first) or self._pause(row):
+        if not runtime.can_batch or self._reads_alone(first) or self._reads_alone(row):
             return False
         if runtime.is_recurrent and (padding or row.held != first.held):
             return False
@@ -139,12 +140,20 @@ class Loop(Generic[Task]):
             and _is_little_padding(lengths, _PADDING_TOKENS)
         )
 
+    def _reads_alone(self, row: Row) -> bool:
+        return bool(self._pause(row) or images_in(row.unread))
+
     def _pause(self, row: Row) -> int | None:
         """The length at which the row's next pass has to stop, short of the end of its text."""
         chunk_size = self._runtime.chunk_size
         if chunk_size is None or self._short_room(row) < 0:
             return None
         end = min(row.held + chunk_size, self._sharing.next_pause(row) or len(row.history))
+        match images_in(row.history[row.held : end]):
+            case [(at, image)]:
+                end = max(end, row.held + at + image.length)
+            case [_, (at, _), *_]:
+                end = row.held + at
         return end if end < len(row.history) else None
 
     def _advance(self, group: _Group) -> bool:
@@ -197,7 +206,7 @@ class Loop(Generic[Task]):
                 self._start(row)
         if len(sources) > 1:
             assert isinstance(group.cache, RowCache)
-            apart = [row for row in sources if len(row.unread) > 1 and self._pause(row)]
+            apart = [row for row in sources if len(row.unread) > 1 and self._reads_alone(row)]
             rest = [row for row in sources if row not in apart]
             if rest:
                 rooms = list(map(self._short_room, rest))

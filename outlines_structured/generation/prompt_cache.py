@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from .runtimes.arrays import States
+from .runtimes.image_tokens import before_image, without_pixels
 from .runtimes.row_cache import Prefix, RowCache
 
 SHORTEST_PREFIX = 16
@@ -93,14 +94,16 @@ class PromptCache:
             if (end - start) * cache.token_bytes > room:
                 if checkpoint.states:
                     return
-                end = start + room // cache.token_bytes
+                end = before_image(tokens, start + room // cache.token_bytes)
             self._touch(path)
             if start < end:
                 self._shrink(self.budget - (end - start) * cache.token_bytes)
                 states = cache.export(row, start, end)
                 if states is None:
                     return
-                path.append((self._attach(scope, path, _Node(tokens[start:end], states)), end - start))
+                path.append(
+                    (self._attach(scope, path, _Node(without_pixels(tokens[start:end]), states)), end - start)
+                )
             if checkpoint.states and (path[-1][1], None) not in path[-1][0].children:
                 self._shrink(self.budget - checkpoint.size)
                 self._attach(scope, path, checkpoint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from .arrays import Arrays
 from .cache import Cache
 from .cache import Logits as Logits
 from .row_cache import Layout, Prefix
+from .vision import Place, Process, Vision
 
 CHUNK_SIZE = 512
 SAMPLED_WEIGHTS = 61  # a prime, so that the samples fall in different columns
@@ -48,6 +50,9 @@ class Runtime(ABC):
     decoder_start: tuple[int, ...] = ()
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
 
+    vision: Vision | None = None
+    why_no_images = "the model takes no images"
+
     prompt_cache: PromptCache | None = None
     """The one that lasts from call to call, if there is one."""
     call_cache_bytes = 0
@@ -56,6 +61,22 @@ class Runtime(ABC):
     @property
     def is_recurrent(self) -> bool:
         return self.layout is not None and self.layout.is_recurrent
+
+    def see_with(self, processor: Any, process: Process, place: Place | None) -> None:
+        """Take images through the model's processor, whose chat template is the one that has their places."""
+        if template := getattr(processor, "chat_template", None):
+            self.tokenizer = copy.copy(self.tokenizer)
+            self.tokenizer.chat_template = template
+        if self.layout is None:
+            self.why_no_images = "a model with this kind of cache takes no images here"
+        else:
+            self.vision = Vision(processor, self.vocabulary, self.context_length, process, place)
+
+    def with_images(self, ids: list[int], images: Sequence[Any]) -> list[int]:
+        """The ids of a rendered conversation, with the tokens of each image in place of its placeholder."""
+        if self.vision is None:
+            raise RequestError(self.why_no_images, "messages")
+        return self.vision.with_images(ids, images)
 
     def cache_prompts(self, budget: int | None, *, is_borrowed: bool = False) -> None:
         """Keep up to `budget` bytes of what has been read. None chooses a size from the device's memory.

@@ -6,7 +6,7 @@ import json
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,9 +19,10 @@ from mlx_lm.sample_utils import apply_top_k, apply_top_p
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_lm.utils import load_config
 from numpy.typing import NDArray
-from transformers import CONFIG_MAPPING
+from transformers import CONFIG_MAPPING, PreTrainedConfig
 
 from outlines_structured.errors import GenerationError
+from outlines_structured.extras import import_extra
 from outlines_structured.vocabulary import Vocabulary
 
 from .arrays import Array, Arrays, States
@@ -31,6 +32,7 @@ from .mlx_layers import PassCache, find_layout
 from .row_cache import Layout, Prefix, RowCache
 
 _LIBRARY_CHUNK_SIZE = 2048  # of mlx-lm's own loop, whose chunks decide what some models' windows see
+_MLX_LM_OPTIONS = {"tokenizer_config", "model_config", "adapter_path"}
 _HEADLESS_TOKENS = 32  # more than these, before those whose logits are wanted, get a pass without the head
 _PASSES_BETWEEN_CLEARING = 256
 # The sparse layers of the first add a boolean mask to their scores, so tokens would see drafts and padding.
@@ -42,13 +44,33 @@ _async_eval: Callable[..., None] = mx.async_eval  # its stub has no types
 
 
 def load(name: str, **options: Any) -> MlxRuntime:
+    """mlx-vlm takes a model that can see, unless an option is one of mlx-lm's alone."""
+    config: dict[str, Any] = {}
+    with suppress(OSError):  # mlx-lm says what is wrong, or has another place to look
+        config, _ = PreTrainedConfig.get_config_dict(name, revision=options.get("revision"))
+    why_no_images = None
+    if config.get("vision_config") and _MLX_LM_OPTIONS.isdisjoint(options):
+        try:
+            runtime: MlxRuntime = import_extra(f"{__package__}.mlx_vlm", "mlx-vlm").load(name, **options)
+            if runtime.vision:
+                return runtime
+            why_no_images = runtime.why_no_images
+        except Exception as error:  # mlx-lm may still load the part for text
+            why_no_images = f"the model takes images only through mlx-vlm: {error}"
     options["return_config"] = True
-    return MlxRuntime(*mlx_lm.load(name, **options))
+    try:
+        runtime = MlxRuntime(*mlx_lm.load(name, **options))
+    except Exception as error:
+        if why_no_images:
+            raise ValueError(f"{error} Also, {why_no_images}") from error
+        raise
+    runtime.why_no_images = why_no_images or runtime.why_no_images
+    return runtime
 
 
 class MlxRuntime(Runtime):
     def __init__(self, model: Any, tokenizer: Any, config: dict[str, Any] | None = None) -> None:
-        if not (hasattr(model, "layers") and hasattr(model, "state")):
+        if not (hasattr(model, "layers") or hasattr(model, "language_model")) or not hasattr(model, "state"):
             raise GenerationError(f"expected an mlx-lm model, not {type(model).__name__}")
         self.model = model
         self.arrays = _Arrays()
@@ -59,7 +81,7 @@ class MlxRuntime(Runtime):
         self._pass_count = 0
         kind = getattr(model, "model_type", None)
         self.layers = self.library_layers()
-        self.layout = None if kind in _SINGLE_STEP_TYPES else find_layout(self.layers)
+        self.layout = None if kind in _SINGLE_STEP_TYPES else self.find_layout()
         if not self._takes_rows(1):
             self.layout = None
         self.can_drop = self.layout is not None
@@ -71,6 +93,9 @@ class MlxRuntime(Runtime):
     def library_layers(self) -> list[Any]:
         return list(make_prompt_cache(self.model))
 
+    def find_layout(self) -> Layout | None:
+        return find_layout(self.layers)
+
     def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:
         if self.layout:
             return _RowCache(self, self.layout, prefixes, max(map(len, prompts)))
@@ -79,7 +104,7 @@ class MlxRuntime(Runtime):
     def working(self) -> AbstractContextManager[object]:
         return _WIRED_MEMORY.held()
 
-    def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any]) -> Logits:
+    def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any], cache: RowCache | None) -> Logits:
         return self.model(mx.array([list(row) for row in rows]), cache=layers)
 
     def run(self, logits: Logits, wanted: int, kept: object) -> Logits:
@@ -118,7 +143,7 @@ class MlxRuntime(Runtime):
             return False
         try:
             cache = _RowCache(self, self.layout, [Prefix()] * rows, 0)
-            self.lazy_pass([[0] * 3] * rows, PassCache(cache, self.layers, {}).layers)
+            self.lazy_pass([[0] * 3] * rows, PassCache(cache, self.layers, {}).layers, cache)
         except Exception:
             return False
         return True
@@ -209,7 +234,7 @@ class _LibraryCache(Cache):
         if 0 < wanted < len(rows[0]):
             self.step([rows[0][:-wanted]], 0)
             rows = [rows[0][-wanted:]]
-        logits = self._runtime.lazy_pass(rows, self._layers)
+        logits = self._runtime.lazy_pass(rows, self._layers, None)
         self._length += len(rows[0])
         return self._runtime.run(logits, wanted, [layer.state for layer in self._layers])
 
@@ -229,7 +254,7 @@ class _RowCache(RowCache):
 
     def _forward(self, rows: Sequence[Sequence[int]], wanted: int, states: States) -> tuple[Logits, States]:
         cache = PassCache(self, self._runtime.layers, states)
-        logits = self._runtime.lazy_pass(rows, cache.layers)
+        logits = self._runtime.lazy_pass(rows, cache.layers, self)
         states = cache.recurrent_states()
         kept = [states, *(it.buffers for it in self.by_window.values())]
         return self._runtime.run(logits, wanted, kept), states

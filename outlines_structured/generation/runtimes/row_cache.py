@@ -19,8 +19,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from outlines_structured.errors import GenerationError
+
 from .arrays import Arrays, States
 from .cache import Cache, Logits
+from .image_tokens import images_in
 from .key_values import KeyValues, tokens_in
 from .recurrent import RecurrentStates
 
@@ -56,6 +59,8 @@ class RowCache(Cache):
         self.by_window = {None: self.whole} | {size: KeyValues(arrays, 0) for size in layout.windows.values()}
         self._recurrent = RecurrentStates(arrays) if layout.is_recurrent else None
         self._arrays = arrays
+        # For each row, where its images start and how they shift the positions after them.
+        self._shifts = [[(at, it.shift) for at, it in images_in(prefix.tokens)] for prefix in prefixes]
         self._add_key_values(prefixes)
         if self._recurrent:
             for prefix in prefixes:
@@ -77,13 +82,29 @@ class RowCache(Cache):
     def key_values(self, layer: int) -> KeyValues:
         return self.by_window[self.layout.windows.get(layer)]
 
+    def positions(self, rows: Sequence[Sequence[int]]) -> NDArray[np.int64]:
+        """Of the tokens of a pass: `[rows, tokens]`, or `[3, 1, tokens]` with an image on a grid."""
+        starts = self.whole.lengths + [sum(shift for _, shift in shifts) for shifts in self._shifts]
+        positions: NDArray[np.int64] = starts[:, None] + np.arange(len(rows[0]))
+        for at, image in images_in(rows[0]):
+            if image.positions is not None:
+                positions = np.stack([positions] * 3)
+                positions[:, 0, at : at + image.length] = positions[0, 0, at] + image.positions
+                positions[:, 0, at + image.length :] += image.shift
+        return positions
+
     def step(self, rows: Sequence[Sequence[int]], wanted: int) -> Logits:
         count, held = len(rows[0]), self.whole.held
+        images = images_in(rows[0])
+        if len(images) > 1:
+            raise GenerationError("a prompt past this model's short context can have one image at most")
         if self.whole.width + count > self.layout.gap_limit and held.size and not _is_compact(held):
             self._compact(dict.fromkeys(self.by_window))
         logits, states = self._forward(
             rows, wanted, self._recurrent.side_by_side() if self._recurrent else {}
         )
+        for at, image in images:
+            self._shifts[0] = [*self._shifts[0], (self.lengths[0] + at, image.shift)]
         for key_values in self.by_window.values():
             key_values.held = key_values.with_columns(count)
         if self._recurrent:
@@ -102,6 +123,9 @@ class RowCache(Cache):
     def drop(self, counts: Sequence[int]) -> None:
         for key_values in self.by_window.values():
             key_values.drop(counts)
+        self._shifts = [
+            [it for it in row if it[0] < end] for row, end in zip(self._shifts, self.lengths, strict=True)
+        ]
         if self._recurrent:
             self._recurrent.drop(counts)
 
@@ -118,6 +142,7 @@ class RowCache(Cache):
         self._add_key_values(
             [Prefix(range(length), [other._read(row, 0, length)]) for row, length in enumerate(other.lengths)]
         )
+        self._shifts += other._shifts
         if self._recurrent and other._recurrent:
             self._recurrent.extend(other._recurrent)
 
@@ -126,6 +151,7 @@ class RowCache(Cache):
         with self._writing():
             for key_values in self.by_window.values():
                 key_values.keep(rows)
+        self._shifts = [self._shifts[row] for row in rows]
         if self._recurrent:
             self._recurrent.keep(rows)
 

@@ -22,7 +22,9 @@ from outlines_structured.vocabulary import Vocabulary
 from .arrays import Array, Arrays, States
 from .base import CHUNK_SIZE, SAMPLED_WEIGHTS, Runtime, find_context_length, main_memory
 from .cache import Cache, Logits
+from .image_tokens import images_in
 from .row_cache import Layout, Prefix, RowCache
+from .transformers_images import ImageArguments, load_processor
 from .transformers_layers import PassCache, find_layout
 
 # Model types whose layers look plain, but that must be fed the whole prompt and then single tokens.
@@ -39,17 +41,33 @@ _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state")
 _module_states_lock = threading.Lock()
 
 
-def load(name: str, *, device: Any = None, **options: Any) -> TransformersRuntime:
+def load(name: str, **options: Any) -> TransformersRuntime:
     source = {key: value for key, value in options.items() if key in _SOURCE_OPTIONS}
-    has_encoder = transformers.AutoConfig.from_pretrained(name, **source).is_encoder_decoder
-    auto = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    config = transformers.AutoConfig.from_pretrained(name, **source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+    auto: Any = transformers.AutoModelForCausalLM
+    why_no_images = None
+    if config.is_encoder_decoder:
+        auto = transformers.AutoModelForSeq2SeqLM
+    elif type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        try:
+            tokenizer = load_processor(name, config, tokenizer, source)
+        except (ImportError, OSError, ValueError) as error:  # it can still answer a text
+            why_no_images = f"the model takes no images, since its processor cannot be loaded: {error}"
+        if (
+            isinstance(tokenizer, transformers.ProcessorMixin)
+            or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
+            auto = transformers.AutoModelForImageTextToText
     placed = "device_map" in options
+    device = options.pop("device", None)
     device = torch.device(_best_device() if device is None else device)
     if device.type == "cpu" and not placed:
         options.setdefault("dtype", torch.float32)  # most processors emulate 16-bit floats, slowly
-    model: Any = auto.from_pretrained(name, **options)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-    return TransformersRuntime(model if placed else model.to(device), tokenizer)
+    model = auto.from_pretrained(name, **options)
+    runtime = TransformersRuntime(model if placed else model.to(device), tokenizer)
+    runtime.why_no_images = why_no_images or runtime.why_no_images
+    return runtime
 
 
 def _best_device() -> str:
@@ -114,6 +132,12 @@ class TransformersRuntime(Runtime):
         self.can_batch = self.layout is not None and (
             "position_ids" in self.arguments or not self.has_attention
         )
+
+        if "pixel_values" in self.arguments and hasattr(tokenizer, "image_processor"):
+            self.images = images = ImageArguments(inner, tokenizer, self.device)
+            self.see_with(tokenizer, images.process, images.place if images.has_grid_positions else None)
+        elif "pixel_values" in self.arguments:
+            self.why_no_images = "to take images, the model needs its processor in place of the tokenizer"
 
     def _goes_on_from_its_states(self) -> bool:
         """Mamba's layers take any pass of several tokens for the first, and start from a blank state.
@@ -239,8 +263,9 @@ class _RowCache(RowCache):
             cache.scan_singly(count)
         inputs = {"input_ids": torch.tensor(rows, device=runtime.device), runtime.cache_argument: cache}
         if "position_ids" in runtime.arguments:
-            positions = self.whole.lengths[:, None] + np.arange(count)
-            inputs["position_ids"] = torch.from_numpy(positions).to(runtime.device)
+            inputs["position_ids"] = torch.from_numpy(self.positions(rows)).to(runtime.device)
+        for at, image in images_in(rows[0]):
+            inputs |= runtime.images.for_pass(image, at, count, self.whole.width)
         if runtime.has_attention and (len(rows) > 1 or not self.whole.held.all()):
             held = torch.from_numpy(self.whole.with_columns(count))
             inputs["attention_mask"] = held.to(runtime.device, torch.long)
