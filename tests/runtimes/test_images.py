@@ -1,8 +1,10 @@
 """Vision models, against each library's own loop, and images as users give them."""
 
 import base64
+import gc
 import io
 import random
+import weakref
 
 import numpy as np
 import PIL.Image
@@ -23,7 +25,10 @@ def noise(seed, size=(30, 20)):
 
 
 def ask(*parts):
-    content = [{"type": "text", "text": it} if isinstance(it, str) else {"type": "image", "image": it} for it in parts]
+    content = [
+        {"type": "text", "text": it} if isinstance(it, str) else {"type": "image", "image": it}
+        for it in parts
+    ]
     return [{"role": "user", "content": content}]
 
 
@@ -40,7 +45,9 @@ def url_of(data):
 @pytest.fixture(scope="module")
 def folder_of(tmp_path_factory):
     folders = {}
-    return lambda kind: folders.get(kind) or folders.setdefault(kind, save_vision_model(kind, tmp_path_factory.mktemp(kind)))
+    return lambda kind: (
+        folders.get(kind) or folders.setdefault(kind, save_vision_model(kind, tmp_path_factory.mktemp(kind)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +65,14 @@ def hosts_answer(model, runtime, messages):
         from mlx_vlm.utils import prepare_inputs
 
         inputs = prepare_inputs(model._runtime.processor, images=pixels or None, prompts=text)
-        ids, values, mask = (inputs.pop(name, None) for name in ("input_ids", "pixel_values", "attention_mask"))
+        ids, values, mask = (
+            inputs.pop(name, None) for name in ("input_ids", "pixel_values", "attention_mask")
+        )
         steps = generate_step(ids, inner, values, mask, max_tokens=STEPS, temperature=0, **inputs)
         return ids.size, [(token, scores[token].item()) for token, scores in steps]
-    inputs = model._runtime.images.processor(text=[text], images=[pixels] if pixels else None, return_tensors="pt")
+    inputs = model._runtime.images.processor(
+        text=[text], images=[pixels] if pixels else None, return_tensors="pt"
+    )
     output = inner.generate(**inputs, max_new_tokens=STEPS, output_logits=True, return_dict_in_generate=True)
     best = torch.cat(output.logits).log_softmax(-1).max(-1)
     return inputs["input_ids"].numel(), list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
@@ -93,3 +104,112 @@ def test_a_vision_model_answers_as_in_its_own_loop(folder_of, kind, runtime, mon
             np.testing.assert_allclose(found, expected[: len(found)], atol=1e-3)
         first, other_image, longer = (it.stats.cached_tokens for it in results[:3])
         assert first > 110 if is_known else first == 0 and other_image < 64 and longer > 110
+
+
+def score(model, image):
+    return model.generate(ask(image, "?"), max_tokens=1, logprobs=0).logprobs[0].logprob
+
+
+def test_every_form_of_an_image_gives_the_same_answer(seeing, tmp_path):
+    image = noise(0)
+    (tmp_path / "plain.png").write_bytes(file_of(image))
+    turned = PIL.Image.Exif()
+    turned[0x0112] = 6  # to be turned clockwise, as a phone held upright saves it
+    forms = [tmp_path / "plain.png", url_of(file_of(image)), image.convert("RGBA")]
+    forms.append(file_of(image.rotate(90, expand=True), exif=turned))
+    expected = pytest.approx(score(seeing, image), abs=1e-5)
+    assert [score(seeing, form) for form in forms] == [expected] * len(forms)
+    assert score(seeing, noise(1)) != expected
+    by_name = [
+        {
+            "role": "user",
+            "content": [{"type": "image", "image": str(forms[0])}, {"type": "text", "text": "?"}],
+        }
+    ]
+    assert seeing.generate(by_name, max_tokens=1, logprobs=0).logprobs[0].logprob == expected
+
+
+def test_transparency_is_white_and_sixteen_bits_are_not_clipped():
+    assert images.read_pixels(PIL.Image.new("RGBA", (1, 1), (0, 0, 0, 0))).getpixel((0, 0)) == (255, 255, 255)
+    scan = file_of(PIL.Image.new("I;16", (1, 1), 257 * 100))
+    assert images.read_pixels(scan).getpixel((0, 0)) == (100, 100, 100)
+
+
+def test_outlines_images(seeing):
+    inputs = pytest.importorskip("outlines.inputs")
+    image = inputs.Image(PIL.Image.open(io.BytesIO(file_of(noise(0)))))
+    expected = seeing(ask("?", noise(0)), max_tokens=4)
+    assert seeing(["?", image], max_tokens=4) == expected
+    assert seeing(inputs.Chat([{"role": "user", "content": ["?", image]}]), max_tokens=4) == expected
+    assert seeing([["?", image]] * 2, max_tokens=4) == [expected] * 2
+
+
+def test_constraints_drafts_beams_and_classify_see_the_image(seeing):
+    prompts = [ask(noise(seed), "?") for seed in range(2)]
+    pattern = ost.Regex("first=[a-z]{2}, second=[a-z]{2}")
+    drafted = seeing.generate(prompts, pattern)
+    assert [it.text for it in drafted] == [seeing(it, pattern, drafts=False) for it in prompts]
+    assert all(it.stats.accepted for it in drafted)
+    assert seeing(prompts, pattern, beams=3) == [seeing(it, pattern, beams=3) for it in prompts]
+    shares = seeing.classify(prompts, ["abc", "abd", "x"])
+    assert shares == [pytest.approx(seeing.classify(it, ["abc", "abd", "x"]), abs=1e-4) for it in prompts]
+    assert shares[0] != pytest.approx(shares[1], abs=1e-4)
+
+
+def test_a_text_cannot_pass_for_an_image(seeing):
+    tokens = [
+        seeing.generate(ask(noise(0), text), max_tokens=1).stats.prompt_tokens
+        for text in ("?", "<|image_pad|>")
+    ]
+    assert tokens[1] > tokens[0] + 5
+
+
+def test_the_prompt_cache_keeps_no_image_alive(seeing):
+    image = noise(5)
+    alive = weakref.ref(image)
+    seeing(ask(image, "?" * 20), max_tokens=1)
+    del image
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("https://example.com/cat.png", "none is fetched"),
+        ("missing.png", "'missing.png': No such file"),
+        (__file__, "it is no image file"),
+        (7, "not 7"),
+        (file_of(noise(0))[:100], "cannot read an image"),
+        (file_of(noise(0), "TIFF", save_all=True, append_images=[noise(1)]), "several frames or pages"),
+        (noise(0, (900, 1)), "processor refuses an image"),
+    ],
+    ids=range(7),
+)
+def test_what_is_no_image_is_refused(seeing, given, message):
+    with pytest.raises(ost.GenerationError, match=message):
+        seeing.generate([{"role": "user", "content": [{"type": "image", "image": given}]}])
+
+
+def test_a_data_url_is_bounded(monkeypatch):
+    good = file_of(noise(0))
+    assert images.read_data_url(url_of(good)) == good
+    monkeypatch.setattr(images, "MOST_BYTES", len(good))
+    monkeypatch.setattr(images, "MOST_PIXELS", 600)
+    for url, message in [
+        (url_of(good + b"0"), "bytes, and the limit"),
+        (url_of(file_of(PIL.Image.new("1", (601, 1)))), "601 by 1 pixels"),
+        (url_of(file_of(PIL.Image.new("RGB", (1, 1)), "BMP")), "no PNG, JPEG, WEBP, GIF file"),
+        ("data:image/png;base64,*", "cannot read"),
+        ("data:image/png,abc", "must have the form"),
+        (__file__, "must be a data: URL"),
+    ]:
+        with pytest.raises(ost.GenerationError, match=message):
+            images.read_data_url(url)
+
+
+def test_a_model_that_cannot_see_says_why(tiny_torch, seeing):
+    with pytest.raises(ost.GenerationError, match="image"):
+        tiny_torch.generate(ask(noise(0)))
+    with pytest.raises(ost.GenerationError, match="needs its processor"):
+        ost.from_transformers(seeing._runtime.model, seeing._runtime.tokenizer).generate(ask(noise(0)))

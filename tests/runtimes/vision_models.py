@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from ..tiny_model import _train_tokenizer
 from .random_models import ARGUMENTS, HYBRIDS
@@ -26,7 +27,12 @@ QWEN_IMAGES |= {"temporal_patch_size": 2, "min_pixels": 64, "max_pixels": 1024}
 
 
 def _qwen(text, tower):
-    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [6, 5, 5], "mrope_interleaved": True}
+    rope = {
+        "rope_type": "default",
+        "rope_theta": 100.0,
+        "mrope_section": [6, 5, 5],
+        "mrope_interleaved": True,
+    }
     return {
         "tokens": QWEN_TOKENS,
         "place": "<|vision_start|><|image_pad|><|vision_end|>",
@@ -88,9 +94,17 @@ def save_vision_model(kind, folder):
         if weight.ndim > 1:
             torch.nn.init.normal_(weight, std=0.2)
     model.save_pretrained(folder)
-    # mlx-vlm reads settings under their older names, which transformers no longer writes.
+    # mlx-vlm reads settings and weights under their older names, which transformers no longer writes.
     saved = json.loads(Path(folder, "config.json").read_text()) | {"vocab_size": len(tokenizer)}
     saved["text_config"] |= parts["text"] | parts.get("older", {})
+    if kind.startswith("qwen"):
+        saved["vision_config"]["model_type"] = kind
+    path = Path(folder, "model.safetensors")
+    weights = {
+        name.replace("vision_tower.", "vision_tower.vision_model."): it.clone()
+        for name, it in load_file(path).items()
+    }
+    save_file(weights, path, {"format": "pt"})
     files = {
         "config": saved,
         "chat_template": {"chat_template": TEMPLATE.replace("PLACE", parts["place"])},

@@ -14,16 +14,16 @@ from .image_tokens import Image
 from .vision import Inputs
 
 
-def load_processor(name: str, config: Any, tokenizer: Any, options: dict[str, Any]) -> Any:
+def load_processor(name: str, config: Any, tokenizer: Any, source: dict[str, Any]) -> Any:
     """`AutoProcessor` would load the part for videos too, and that needs torchvision."""
-    saved, _ = transformers.ProcessorMixin.get_processor_dict(name, **options)
+    saved, _ = transformers.ProcessorMixin.get_processor_dict(name, **source)
     usual: Any = getattr(transformers, saved.get("processor_class") or "", None)
     usual = usual or transformers.PROCESSOR_MAPPING[type(config)]
     unused = {
         part: "unused" for part in usual.get_attributes() if part not in ("image_processor", "tokenizer")
     }
     lenient: Any = type(usual.__name__, (usual,), {"check_argument_for_proper_class": lambda *_: None})
-    return lenient.from_pretrained(name, tokenizer=tokenizer, **unused, **options)
+    return lenient.from_pretrained(name, tokenizer=tokenizer, **unused, **source)
 
 
 class ImageArguments:
