@@ -50,6 +50,8 @@ def save(folder: Path, kind: str, teach: bool = False, **settings: Any) -> str:
         teach_records(model, tokenizer)
     model.save_pretrained(folder / kind)
     tokenizer.save_pretrained(folder / kind)
+    path = folder / kind / "config.json"  # mlx-lm knows the layer types under the names that were given
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
     return str(folder / kind)
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import mlx.core as mx
 import mlx_lm
@@ -29,6 +28,7 @@ from .arrays import Array, Arrays, States
 from .base import CHUNK_SIZE, SAMPLED_WEIGHTS, Runtime, find_context_length, main_memory
 from .cache import Cache, Logits
 from .mlx_layers import PassCache, find_layout
+from .mlx_memory import WIRED_MEMORY, recommended_bytes
 from .row_cache import Layout, Prefix, RowCache
 
 _LIBRARY_CHUNK_SIZE = 2048  # of mlx-lm's own loop, whose chunks decide what some models' windows see
@@ -102,7 +102,7 @@ class MlxRuntime(Runtime):
         return _LibraryCache(self)
 
     def working(self) -> AbstractContextManager[object]:
-        return _WIRED_MEMORY.held()
+        return WIRED_MEMORY.held()
 
     def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any], cache: RowCache | None) -> Logits:
         return self.model(mx.array([list(row) for row in rows]), cache=layers)
@@ -126,7 +126,7 @@ class MlxRuntime(Runtime):
         return list(map(id, weights)), mx.concatenate(list(samples)).tolist()
 
     def device_bytes(self) -> int:
-        return _recommended_bytes() or main_memory()
+        return recommended_bytes() or main_memory()
 
     def _weights(self) -> list[Array]:
         named: Any = tree_flatten(self.model.parameters())
@@ -147,44 +147,6 @@ class MlxRuntime(Runtime):
         except Exception:
             return False
         return True
-
-
-def _recommended_bytes() -> int | None:
-    """How much memory the GPU should use at most. None if there is no GPU."""
-    return cast(int | None, mx.device_info().get("max_recommended_working_set_size"))
-
-
-class _WiredMemory:
-    """Keeps macOS from paging the model out between passes. The limit is one for the whole process."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # a loop that is given up lets go whenever it is collected
-        self._holders = 0
-        self._old_limit: int | None = None
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            self._holders += 1
-            if self._holders == 1 and (limit := _recommended_bytes()):
-                self._old_limit = mx.set_wired_limit(limit)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._release()
-
-    def _release(self) -> None:
-        mx.synchronize()  # the limit must not change during a pass
-        if self._old_limit is not None:
-            mx.set_wired_limit(self._old_limit)
-            self._old_limit = None
-        mx.clear_cache()
-
-
-_WIRED_MEMORY = _WiredMemory()
 
 
 def _saved_config(tokenizer: Any) -> dict[str, Any]:
