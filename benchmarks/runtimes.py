@@ -234,7 +234,7 @@ def main() -> None:
                 Path(scratch),
                 "granitemoehybrid",
                 teach=True,
-                **sizes | {"hidden_size": 128, "shared_intermediate_size": 256, "num_local_experts": 0},
+                **sizes | {"hidden_size": 128, "shared_intermediate_size": 768, "num_local_experts": 0},
                 **{
                     "num_hidden_layers": 2,
                     "layer_types": ["mamba", "attention"],

@@ -176,8 +176,8 @@ def _plain_tokenizer(tokenizer: Any) -> Any:
 
     The wrapper stays only where it holds the template: mlx-lm has written some in Python.
     """
-    is_needless = isinstance(tokenizer, TokenizerWrapper) and tokenizer._chat_template is None
-    return tokenizer._tokenizer if is_needless else tokenizer
+    is_needless = isinstance(tokenizer, TokenizerWrapper) and tokenizer._chat_template is None  # noqa: SLF001
+    return tokenizer._tokenizer if is_needless else tokenizer  # noqa: SLF001
 
 
 class _LibraryCache(Cache):

@@ -109,7 +109,7 @@ class TransformersRuntime(Runtime):
         self.device = next((it.device for it in model.parameters() if not it.is_meta), torch.device("cpu"))
         self.weight_bytes = sum(it.nbytes for it in model.parameters() if it.device == self.device)
 
-        self._takes_cache = inner._supports_default_dynamic_cache()
+        self._takes_cache = inner._supports_default_dynamic_cache()  # noqa: SLF001
         self.layers = DynamicCache(config=self._config).layers if self._takes_cache else []
         self.has_attention = not self.layers or any(isinstance(it, DynamicLayer) for it in self.layers)
         is_usual = (
@@ -197,7 +197,7 @@ def _fingerprint(weight: torch.Tensor) -> object:
     data = weight.data
     is_plain = type(data) is torch.Tensor and data.is_contiguous() and not data.is_meta
     samples = data.view(-1)[:: data.numel() // SAMPLED_WEIGHTS + 1].tolist() if is_plain else None
-    return data.data_ptr(), 0 if weight.is_inference() else weight._version, samples
+    return data.data_ptr(), 0 if weight.is_inference() else weight._version, samples  # noqa: SLF001
 
 
 def _decoder_start(settings: Any) -> tuple[int, ...]:
