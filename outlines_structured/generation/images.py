@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..constraints.foreign import outlines_class
+from ..errors import RequestError
 from ..extras import import_extra
-from .options import RequestError
 
 MOST_BYTES = 20 << 20
 MOST_PIXELS = 50_000_000

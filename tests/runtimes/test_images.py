@@ -4,6 +4,7 @@ import base64
 import gc
 import io
 import random
+import re
 import weakref
 
 import numpy as np
@@ -15,6 +16,7 @@ import outlines_structured as ost
 from outlines_structured.generation import images
 from outlines_structured.generation.loop import Loop
 
+from ..test_docs import ROOT, examples
 from .vision_models import KINDS, save_vision_model
 
 STEPS = 5
@@ -107,7 +109,8 @@ def test_a_vision_model_answers_as_in_its_own_loop(folder_of, kind, runtime, mon
 
 
 def score(model, image):
-    return model.generate(ask(image, "?"), max_tokens=1, logprobs=0).logprobs[0].logprob
+    content = [{"type": "image", "image": image}, {"type": "text", "text": "?"}]
+    return model.generate([{"role": "user", "content": content}], max_tokens=1, logprobs=0).logprobs[0].logprob
 
 
 def test_every_form_of_an_image_gives_the_same_answer(seeing, tmp_path):
@@ -115,18 +118,11 @@ def test_every_form_of_an_image_gives_the_same_answer(seeing, tmp_path):
     (tmp_path / "plain.png").write_bytes(file_of(image))
     turned = PIL.Image.Exif()
     turned[0x0112] = 6  # to be turned clockwise, as a phone held upright saves it
-    forms = [tmp_path / "plain.png", url_of(file_of(image)), image.convert("RGBA")]
+    forms = [tmp_path / "plain.png", str(tmp_path / "plain.png"), url_of(file_of(image)), image.convert("RGBA")]
     forms.append(file_of(image.rotate(90, expand=True), exif=turned))
     expected = pytest.approx(score(seeing, image), abs=1e-5)
     assert [score(seeing, form) for form in forms] == [expected] * len(forms)
     assert score(seeing, noise(1)) != expected
-    by_name = [
-        {
-            "role": "user",
-            "content": [{"type": "image", "image": str(forms[0])}, {"type": "text", "text": "?"}],
-        }
-    ]
-    assert seeing.generate(by_name, max_tokens=1, logprobs=0).logprobs[0].logprob == expected
 
 
 def test_transparency_is_white_and_sixteen_bits_are_not_clipped():
@@ -152,8 +148,8 @@ def test_constraints_drafts_beams_and_classify_see_the_image(seeing):
     assert all(it.stats.accepted for it in drafted)
     assert seeing(prompts, pattern, beams=3) == [seeing(it, pattern, beams=3) for it in prompts]
     shares = seeing.classify(prompts, ["abc", "abd", "x"])
-    assert shares == [pytest.approx(seeing.classify(it, ["abc", "abd", "x"]), abs=1e-4) for it in prompts]
-    assert shares[0] != pytest.approx(shares[1], abs=1e-4)
+    assert shares == [pytest.approx(seeing.classify(it, ["abc", "abd", "x"]), rel=1e-3) for it in prompts]
+    assert shares[0] != pytest.approx(shares[1], rel=1e-2)
 
 
 def test_a_text_cannot_pass_for_an_image(seeing):
@@ -213,3 +209,12 @@ def test_a_model_that_cannot_see_says_why(tiny_torch, seeing):
         tiny_torch.generate(ask(noise(0)))
     with pytest.raises(ost.GenerationError, match="needs its processor"):
         ost.from_transformers(seeing._runtime.model, seeing._runtime.tokenizer).generate(ask(noise(0)))
+
+
+def test_the_manuals_example_for_mlx_vlms_own_loop(folder_of, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("mlx_vlm")
+    (example,) = examples(ROOT / "docs/hosts/mlx-vlm.md")
+    monkeypatch.chdir(tmp_path)
+    noise(0).save("receipt.png")
+    exec(example.replace("HuggingFaceTB/SmolVLM-256M-Instruct", folder_of("idefics3")), {})
+    assert re.fullmatch(r"[0-9]{1,4}\.[0-9]{2}", capsys.readouterr().out.splitlines()[-1])

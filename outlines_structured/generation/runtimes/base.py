@@ -51,7 +51,8 @@ class Runtime(ABC):
     """The first tokens of an encoder-decoder's decoder. Other models are fed the prompt instead."""
 
     vision: Vision | None = None
-    why_no_images = "the model takes no images"
+    why_no_images = ""
+    """For a model that was made to see, and has no `vision` here."""
 
     prompt_cache: PromptCache | None = None
     """The one that lasts from call to call, if there is one."""
@@ -71,12 +72,6 @@ class Runtime(ABC):
             self.why_no_images = "a model with this kind of cache takes no images here"
         else:
             self.vision = Vision(processor, self.vocabulary, self.context_length, process, place)
-
-    def with_images(self, ids: list[int], images: Sequence[Any]) -> list[int]:
-        """The ids of a rendered conversation, with the tokens of each image in place of its placeholder."""
-        if self.vision is None:
-            raise RequestError(self.why_no_images, "messages")
-        return self.vision.with_images(ids, images)
 
     def cache_prompts(self, budget: int | None, *, is_borrowed: bool = False) -> None:
         """Keep up to `budget` bytes of what has been read. None chooses a size from the device's memory.
@@ -99,7 +94,13 @@ class Runtime(ABC):
 
     @cached_property
     def prompter(self) -> Prompter:
-        return Prompter(self.tokenizer, self.vocabulary, self.context_length)
+        with_images = self._with_images if self.vision or self.why_no_images else None
+        return Prompter(self.tokenizer, self.vocabulary, self.context_length, with_images)
+
+    def _with_images(self, ids: list[int], images: Sequence[Any]) -> list[int]:
+        if self.vision is None:
+            raise RequestError(self.why_no_images, "messages")
+        return self.vision.with_images(ids, images)
 
     @abstractmethod
     def new_cache(self, prompts: Sequence[Sequence[int]], prefixes: Sequence[Prefix]) -> Cache:

@@ -48,7 +48,7 @@ def load(name: str, **options: Any) -> MlxRuntime:
     config: dict[str, Any] = {}
     with suppress(OSError):  # mlx-lm says what is wrong, or has another place to look
         config, _ = PreTrainedConfig.get_config_dict(name, revision=options.get("revision"))
-    why_no_images = None
+    why_no_images = ""
     if config.get("vision_config") and _MLX_LM_OPTIONS.isdisjoint(options):
         try:
             runtime: MlxRuntime = import_extra(f"{__package__}.mlx_vlm", "mlx-vlm").load(name, **options)
@@ -64,7 +64,7 @@ def load(name: str, **options: Any) -> MlxRuntime:
         if why_no_images:
             raise ValueError(f"{error} Also, {why_no_images}") from error
         raise
-    runtime.why_no_images = why_no_images or runtime.why_no_images
+    runtime.why_no_images = why_no_images
     return runtime
 
 

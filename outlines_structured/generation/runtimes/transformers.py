@@ -46,7 +46,7 @@ def load(name: str, **options: Any) -> TransformersRuntime:
     config = transformers.AutoConfig.from_pretrained(name, **source)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     auto: Any = transformers.AutoModelForCausalLM
-    why_no_images = None
+    why_no_images = ""
     if config.is_encoder_decoder:
         auto = transformers.AutoModelForSeq2SeqLM
     elif type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:

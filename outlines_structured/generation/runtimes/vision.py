@@ -14,11 +14,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from outlines_structured.errors import GenerationError
+from outlines_structured.errors import GenerationError, RequestError
 from outlines_structured.vocabulary import Vocabulary
 
 from ..images import image_source, read_pixels
-from ..options import RequestError
 from .image_tokens import Image, ImageToken
 
 Inputs: TypeAlias = dict[str, Any]
@@ -50,6 +49,7 @@ class Vision:
         self._recent: deque[tuple[bytes, Inputs]] = deque(maxlen=_KEPT_INPUTS)
 
     def with_images(self, ids: list[int], images: Sequence[Any]) -> list[int]:
+        """The ids of a rendered conversation, with the tokens of each image in place of its placeholder."""
         placeholder = max(self._placeholders, key=ids.count, default=None)
         places = [at for at, token in enumerate(ids) if token == placeholder]
         if placeholder is None or len(places) != len(images):
