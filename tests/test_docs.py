@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-NEEDS_A_MODEL_FILE = {"llama-cpp.md"}
+RUN_ELSEWHERE = {"llama-cpp.md", "mlx-vlm.md"}  # one needs a model file, and the other is slow on a CPU
 
 
 def examples(page):
@@ -14,7 +14,7 @@ def examples(page):
 
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-RUNNABLE = [page for page in PAGES if examples(page) and page.name not in NEEDS_A_MODEL_FILE]
+RUNNABLE = [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE]
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)

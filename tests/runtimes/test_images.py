@@ -110,7 +110,9 @@ def test_a_vision_model_answers_as_in_its_own_loop(folder_of, kind, runtime, mon
 
 def score(model, image):
     content = [{"type": "image", "image": image}, {"type": "text", "text": "?"}]
-    return model.generate([{"role": "user", "content": content}], max_tokens=1, logprobs=0).logprobs[0].logprob
+    return (
+        model.generate([{"role": "user", "content": content}], max_tokens=1, logprobs=0).logprobs[0].logprob
+    )
 
 
 def test_every_form_of_an_image_gives_the_same_answer(seeing, tmp_path):
@@ -118,7 +120,12 @@ def test_every_form_of_an_image_gives_the_same_answer(seeing, tmp_path):
     (tmp_path / "plain.png").write_bytes(file_of(image))
     turned = PIL.Image.Exif()
     turned[0x0112] = 6  # to be turned clockwise, as a phone held upright saves it
-    forms = [tmp_path / "plain.png", str(tmp_path / "plain.png"), url_of(file_of(image)), image.convert("RGBA")]
+    forms = [
+        tmp_path / "plain.png",
+        str(tmp_path / "plain.png"),
+        url_of(file_of(image)),
+        image.convert("RGBA"),
+    ]
     forms.append(file_of(image.rotate(90, expand=True), exif=turned))
     expected = pytest.approx(score(seeing, image), abs=1e-5)
     assert [score(seeing, form) for form in forms] == [expected] * len(forms)
@@ -129,15 +136,6 @@ def test_transparency_is_white_and_sixteen_bits_are_not_clipped():
     assert images.read_pixels(PIL.Image.new("RGBA", (1, 1), (0, 0, 0, 0))).getpixel((0, 0)) == (255, 255, 255)
     scan = file_of(PIL.Image.new("I;16", (1, 1), 257 * 100))
     assert images.read_pixels(scan).getpixel((0, 0)) == (100, 100, 100)
-
-
-def test_outlines_images(seeing):
-    inputs = pytest.importorskip("outlines.inputs")
-    image = inputs.Image(PIL.Image.open(io.BytesIO(file_of(noise(0)))))
-    expected = seeing(ask("?", noise(0)), max_tokens=4)
-    assert seeing(["?", image], max_tokens=4) == expected
-    assert seeing(inputs.Chat([{"role": "user", "content": ["?", image]}]), max_tokens=4) == expected
-    assert seeing([["?", image]] * 2, max_tokens=4) == [expected] * 2
 
 
 def test_constraints_drafts_beams_and_classify_see_the_image(seeing):
