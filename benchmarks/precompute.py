@@ -3,6 +3,7 @@
 Each Lark case's texts are halved. The first half serves as examples, and the second is timed.
 """
 
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import perf_counter_ns
@@ -15,18 +16,33 @@ import outlines_structured as ost
 from .inputs import Case, load_tokenizer, read_cases
 from .report import Row, new_parser, publish
 
-WAYS: dict[str, Callable[[Any, Sequence[str]], object]] = {
-    "not precomputed": lambda compiled, examples: None,
-    "precompute()": lambda compiled, examples: compiled.precompute(),
-    "precompute(examples=...)": lambda compiled, examples: compiled.precompute(examples=examples),
+FIRST_STEPS = 300
+
+
+def precomputed(backend: Any, compiled: Any, examples: Sequence[str]) -> Any:
+    compiled.precompute(examples=examples)
+    return compiled
+
+
+def loaded(backend: Any, compiled: Any, examples: Sequence[str]) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        precomputed(backend, compiled, examples).save(Path(folder, "grammar"))
+        loader: Any = ost.get_backend("native", backend.vocabulary)
+        return loader.load(Path(folder, "grammar"))
+
+
+WAYS: dict[str, Callable[[Any, Any, Sequence[str]], Any]] = {
+    "not precomputed": lambda backend, compiled, examples: compiled,
+    "precompute()": lambda backend, compiled, examples: precomputed(backend, compiled, ()),
+    "precompute(examples=...)": precomputed,
+    "the same, saved and loaded": loaded,
 }
 
 
 def measure(tokenizer: Any, vocabulary: ost.Vocabulary, case: Case, way: str) -> tuple[list[int], int]:
     """The nanoseconds of each step, and the bytes in use afterwards."""
-    half = len(case.valid) // 2
-    compiled: Any = ost.get_backend("native", vocabulary).compile(ost.Lark(case.source))
-    WAYS[way](compiled, case.valid[:half])
+    half, backend = len(case.valid) // 2, ost.get_backend("native", vocabulary)
+    compiled = WAYS[way](backend, backend.compile(ost.Lark(case.source)), case.valid[:half])
     bitmask, times = np.zeros((1, (vocabulary.vocab_size + 31) // 32), np.int32), []
     for text in case.valid[half:]:
         matcher = compiled.matcher()
@@ -37,7 +53,7 @@ def measure(tokenizer: Any, vocabulary: ost.Vocabulary, case: Case, way: str) ->
                 raise SystemExit(f"{case.name} refused one of its texts")
             times.append(perf_counter_ns() - began)
     stats = compiled.stats
-    return times, stats.bytes + stats.shared_bytes + stats.precomputed_bytes
+    return times, stats.bytes + stats.shared_bytes
 
 
 def main() -> None:
@@ -53,7 +69,10 @@ def main() -> None:
         times, sizes = zip(*(measure(tokenizer, vocabulary, case, way) for case in cases), strict=True)
         steps = np.concatenate(times) / 1000
         figures = {"mean, µs": steps.mean(), "p99, µs": np.percentile(steps, 99), "max, µs": steps.max()}
-        rows.append({"grammar": way, **figures, "most MiB": max(sizes) >> 20})
+        first = np.concatenate([one[:FIRST_STEPS] for one in times]).mean() / 1000
+        rows.append(
+            {"grammar": way, f"first {FIRST_STEPS}, µs": first, **figures, "most MiB": max(sizes) >> 20}
+        )
     publish(args.output, "precompute", {"Steps of new texts": rows})
 
 

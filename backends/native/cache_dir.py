@@ -20,7 +20,6 @@ from .build_name import build_name
 from .compiled import NativeGrammar
 from .compiler import Compiler
 
-_PRECOMPUTE_SECONDS = 2.0
 _ENTRY = re.compile(r"[0-9a-f]{40}\.ostg")
 
 
@@ -37,7 +36,7 @@ def compile_through(
                 os.utime(path)
             return compiled
     compiled = compiler.compile(constraint)
-    compiled.precompute(max_seconds=_PRECOMPUTE_SECONDS)
+    compiled.precompute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         compiled.save(path)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from outlines_structured.constraints import Constraint
 from outlines_structured.interface import CompiledGrammar, Matcher
@@ -15,6 +14,7 @@ from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 
 from . import _engine, saved
 from .matcher import NativeMatcher
+from .precomputing import Precomputed, Rehearsal, disguised, rehearse
 
 if TYPE_CHECKING:
     from .compiler import Compiler
@@ -25,9 +25,9 @@ class CacheStats:
     """What the matchers of one compiled grammar have done, and the memory behind them."""
 
     hits: int
-    """Masks that the classifier could name by look-ups."""
+    """Masks that were looked up."""
     misses: int
-    """Masks for which it had to work something out."""
+    """Masks for which the engine had to work something out."""
     evictions: int
     """How often this grammar's tables were dropped to stay within `Limits.cache_bytes`."""
     bytes: int
@@ -35,23 +35,13 @@ class CacheStats:
     shared_bytes: int
     """The lexer states and vocabulary splits that all grammars of the backend share."""
     precomputed_bytes: int
-    """What `precompute` built or `load` read. It is never evicted."""
-
-
-@dataclass(frozen=True)
-class Precomputed:
-    """What one call of `precompute` built."""
-
-    entries: int
-    """The answers in the classifier."""
-    bytes: int
-    complete: bool
-    """Whether it covers every parser state that any text can reach. Never so for a recursive grammar."""
-    seconds: float
+    """What `precompute` or `load` added to those two, and the examples that it keeps."""
 
 
 class NativeGrammar(CompiledGrammar):
     """It can be pickled, to send it to a worker process of the same installation."""
+
+    _rehearsal: Rehearsal | None = None
 
     def __init__(
         self,
@@ -68,17 +58,24 @@ class NativeGrammar(CompiledGrammar):
         self.notes = notes
 
     def matcher(self) -> Matcher:
-        return self.text_matcher(self._compiler.vocabulary)
+        vocabulary = self._compiler.vocabulary
+        return self.text_matcher(vocabulary) if vocabulary.first_texts else self.continuation_matcher()
 
     def continuation_matcher(self) -> Matcher:
-        return cast(Matcher, NativeMatcher(self._compiled, self._compiler.vocabulary))
+        matcher = NativeMatcher(self._compiled)
+        matcher.vocabulary = self._compiler.vocabulary
+        return matcher  # type: ignore[return-value]  # it is registered as one
 
     def fixed_bytes(self) -> int:
-        return self._compiled.stats()[-1]
+        return 0 if self._rehearsal is None else sum(map(len, self._rehearsal.examples))
 
     @property
     def stats(self) -> CacheStats:
-        return CacheStats(*self._compiled.stats())
+        hits, misses, evictions, size, shared = self._compiled.stats()
+        ahead = self._rehearsal or Rehearsal()
+        return CacheStats(
+            hits - ahead.hits, misses - ahead.misses, evictions, size, shared, ahead.built.bytes
+        )
 
     def precompute(
         self,
@@ -88,37 +85,39 @@ class NativeGrammar(CompiledGrammar):
         progress: Callable[[float], object] | None = None,
         examples: Iterable[str] = (),
     ) -> Precomputed:
-        """Build the classifier ahead of time, shallow stacks first, until it is done or a budget is spent.
+        """Work out masks ahead of time, until that no longer pays or a budget is spent.
 
-        `max_bytes` bounds the working memory, and so the result. `progress` is told the seconds spent, about
-        ten times a second. Other threads can go on using the grammar meanwhile.
+        `examples` are texts like those to come, and gain the most. One that does not fit counts as far as it
+        does. `save` writes their structure into the file, so that `load` can follow that again.
 
-        `examples` are texts like those to come. The work then starts from their stacks, which is what pays
-        for a programming language. One that does not fit counts as far as it does.
+        `progress` is told the seconds spent, about ten times a second and at the end.
         """
         if not (max_seconds >= 0 and max_bytes >= 0):
             raise ValueError("max_seconds and max_bytes must not be negative")
         texts = [examples] if isinstance(examples, str) else list(examples)
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("examples must be strings")
-        start = perf_counter()
-        tokens = [self._compiler.vocabulary.encode(text.encode(errors="replace")) for text in texts]
-        built = self._compiled.precompute(
-            max_seconds, int(min(max_bytes, 1 << 62)), progress or (lambda _: None), tokens
+        earlier, report = self._rehearsal or Rehearsal(), progress or (lambda _: None)
+        self._rehearsal = rehearse(
+            self._compiled, self._compiler.vocabulary, earlier, texts, max_seconds, max_bytes, report
         )
-        return Precomputed(*built, perf_counter() - start)
+        return self._rehearsal.built
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the constraint, its compiled form and whatever was precomputed, for `backend.load`."""
+        """Write the constraint, its compiled form and how it was precomputed, for `backend.load`."""
         saved.write_atomically(Path(path), self._encode())
 
     def _encode(self) -> bytes:
+        examples = None
+        if self._rehearsal is not None:
+            examples = disguised(self._compiled, self.constraint.source_text(), self._rehearsal.examples)
         return saved.encode(
             self.constraint,
             self.notes,
             self._compiler.digest,
             self._compiled.dump(),
             names_tokens=self._names_tokens,
+            examples=examples,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -52,21 +52,17 @@ class Compiler:
         self._limits = limits
         self._engine = _new_engine(vocabulary, limits)
         self._parts: CompileCache[ReadPart] = CompileCache(limits, _MOST_PARTS)
-        self._skeletons = SkeletonReaders(self._engine, limits)
-        warm_up(self.compile, vocabulary)
+        self.skeletons = SkeletonReaders(self._engine, limits)
+        warm_up(self.skeletons, vocabulary)
 
     @lazy
     def digest(self) -> str:
         return saved.vocabulary_digest(self.vocabulary)
 
     def compile(self, constraint: Constraint) -> NativeGrammar:
-        return self.compile_skeleton(constraint) or self.compile_in_full(constraint)
-
-    def compile_skeleton(self, constraint: Constraint) -> NativeGrammar | None:
-        """With the schema reader in C++. None for what that reader declines."""
-        read = self._skeletons.compile(constraint) if isinstance(constraint, JsonSchema) else None
+        read = self.skeletons.compile(constraint) if isinstance(constraint, JsonSchema) else None
         if read is None:
-            return None
+            return self.compile_in_full(constraint)
         compiled, notes = read
         return NativeGrammar(self, compiled, constraint, notes_of(notes) if notes else ())
 
@@ -86,10 +82,18 @@ class Compiler:
                 f"{origin} was made for another tokenizer, another vocab_size or other end-of-sequence ids; "
                 "compile the constraint again with this backend"
             )
-        if found.tables is None:
-            return self.compile(found.constraint)
+        compiled = (
+            self.compile(found.constraint)
+            if found.tables is None
+            else self._load(found, found.tables, origin)
+        )
+        if found.examples is not None:
+            compiled.precompute(examples=found.examples)
+        return compiled
+
+    def _load(self, found: saved.SavedGrammar, tables: bytes, origin: str) -> NativeGrammar:
         try:
-            compiled = self._engine.load(found.tables)
+            compiled = self._engine.load(tables)
         except ConstraintError:
             raise
         except ValueError as error:

@@ -12,18 +12,19 @@ _TOKENS_OF_CONTEXT = 8
 
 @ByteMatcher.register
 class NativeMatcher(_engine.Matcher):
-    __slots__ = ("_vocabulary",)
+    """Whoever makes one sets its `vocabulary`. An `__init__` in Python would slow every start."""
 
-    def __init__(self, origin: _engine.CompiledGrammar | _engine.Matcher, vocabulary: Vocabulary) -> None:
-        super().__init__(origin)
-        self._vocabulary = vocabulary
+    __slots__ = ("vocabulary",)
+    vocabulary: Vocabulary
 
     def fork(self) -> NativeMatcher:
-        return NativeMatcher(self, self._vocabulary)
+        fork = NativeMatcher(self)
+        fork.vocabulary = self.vocabulary
+        return fork
 
     def forced_tokens(self) -> list[int]:
         forced = self.forced_bytes()
         if not forced:
             return []
         history = self.last_tokens(_TOKENS_OF_CONTEXT)
-        return self._vocabulary.forced_tokens(history, forced, self.can_continue)
+        return self.vocabulary.forced_tokens(history, forced, self.can_continue)

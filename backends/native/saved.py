@@ -17,6 +17,7 @@ import secrets
 import struct
 import zlib
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +56,8 @@ class SavedGrammar:
     vocabulary_digest: NeededVocabulary
     tables: bytes | None
     """None if another build wrote them."""
+    examples: list[str] | None
+    """Those of `precompute`, or None if the grammar was not precomputed."""
 
 
 def vocabulary_digest(vocabulary: Vocabulary) -> str:
@@ -73,12 +76,15 @@ def encode(
     tables: bytes,
     *,
     names_tokens: bool = False,
+    examples: Sequence[str] | None = None,
 ) -> bytes:
     tokens, _, special_tokens = vocabulary_digest.partition("-")
     values = {"constraint": to_json(constraint), "notes": notes, "vocabulary": tokens}
     values["no_effect"] = [number for number, note in enumerate(notes) if isinstance(note, NoEffect)]
     if names_tokens:
         values["special_tokens"] = special_tokens
+    if examples is not None:
+        values["examples"] = examples
     header = json.dumps(values | {"build": build_name()}).encode()
     content = _START.pack(_MAGIC, _FORMATS[-1], len(header)) + header + zlib.compress(tables, 1)
     return content + hashlib.sha256(content).digest()
@@ -102,6 +108,7 @@ def decode(data: bytes, origin: str) -> SavedGrammar:
         constraint = from_json(header["constraint"])
         constraint.source_text()  # fails if a part is not what its place needs
         needed = NeededVocabulary(header["vocabulary"], header.get("special_tokens"))
+        examples = list(map(str, header["examples"])) if "examples" in header else None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError, zlib.error) as error:
         raise damaged(origin, f"it is malformed: {error!r}") from error
     # Format 1 has always opened a lone Lark grammar by importing its files again.
@@ -113,7 +120,7 @@ def decode(data: bytes, origin: str) -> SavedGrammar:
             f"{origin} is from another build and imports files, which loading does not read; "
             "compile and save the grammar again"
         )
-    return SavedGrammar(constraint, notes, needed, tables)
+    return SavedGrammar(constraint, notes, needed, tables, examples)
 
 
 def _decompress(data: bytes) -> bytes:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
-import numpy as np
-
-from outlines_structured.constraints import Constraint, JsonSchema, Lark, OneOf
-from outlines_structured.errors import ConstraintError, MatcherError
+from outlines_structured.constraints import JsonSchema, Lark, OneOf
 from outlines_structured.grammar.meter import Meter
 from outlines_structured.grammar.readers.constraint import read_constraint
-from outlines_structured.interface import CompiledGrammar
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
 from . import _engine
+from .precomputing import follow
+from .skeletons import SkeletonReaders
 
 _FEWEST_TOKENS = 10_000
 """With fewer, nothing takes long enough to be worth doing ahead."""
@@ -41,7 +37,7 @@ def load_readers() -> None:
     read_constraint(OneOf(formats, grammar), _engine.Solver(Meter(Limits())))
 
 
-def warm_up(compile_anew: Callable[[Constraint], CompiledGrammar], vocabulary: Vocabulary) -> None:
+def warm_up(readers: SkeletonReaders, vocabulary: Vocabulary) -> None:
     """Writes one document with the usual kinds of value. The reader and the lexicon keep what that takes."""
     if len(vocabulary.tokens) < _FEWEST_TOKENS:
         return
@@ -54,13 +50,7 @@ def warm_up(compile_anew: Callable[[Constraint], CompiledGrammar], vocabulary: V
         values += [({"type": kind} | bound, number) for bound in ({}, {"minimum": 0}, {"minimum": 1})]
     properties = {f"key {index}": schema for index, (schema, _) in enumerate(values)}
     document = dict(zip(properties, (value for _, value in values), strict=True))
-    bitmask = np.zeros((1, (vocabulary.vocab_size + 31) // 32), np.int32)
-    with suppress(ConstraintError, MatcherError):  # the limits may be tight, or a character missing
-        for draft in _DRAFTS:
-            compile_anew(JsonSchema({"$schema": draft, "type": "null"}))
-        matcher = compile_anew(
-            JsonSchema({"type": "object", "properties": properties})
-        ).continuation_matcher()
-        for token in vocabulary.encode(json.dumps(document).encode()):
-            matcher.fill_bitmask(bitmask)
-            matcher.accept_token(token)
+    for draft in _DRAFTS:
+        readers.compile(JsonSchema({"$schema": draft, "type": "null"}))
+    if read := readers.compile(JsonSchema({"type": "object", "properties": properties})):
+        list(follow(read[0], vocabulary, json.dumps(document)))

@@ -45,7 +45,7 @@ class Tool:
 
 
 def is_python_tool(value: Any) -> bool:
-    return isinstance(value, type | partial) or inspect.isroutine(value)
+    return type(value) is not dict and (isinstance(value, type | partial) or inspect.isroutine(value))
 
 
 def read_tool(value: Any, number: int) -> Tool:

@@ -89,7 +89,8 @@ class Tools(WholeTurn):
             if tool.name in named:
                 raise ConstraintError(f"two tools have the name {tool.name!r}")
             named[tool.name] = tool
-            sources |= {tool.name: given} if is_python_tool(given) else {}
+            if is_python_tool(given):
+                sources[tool.name] = given
         names = list(named) if allowed is None else [allowed] if isinstance(allowed, str) else list(allowed)
         for name in names:
             if not isinstance(name, str) or name not in named:
@@ -194,6 +195,9 @@ class Tools(WholeTurn):
             answer=self.answer,
             budget=self.reasoning,
         )
+
+    def sources(self) -> list[Constraint]:
+        return self.turn.sources()
 
     def expand(self) -> Constraint:
         return self.turn.expand()

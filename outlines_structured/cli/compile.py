@@ -67,5 +67,5 @@ def run(args: argparse.Namespace) -> int:
         )
     compiled.save(output)
     extent = "complete" if built.complete else "the rest is worked out on demand"
-    print(f"{output}: {output.stat().st_size:,} bytes, {built.entries:,} classifier entries, {extent}")
+    print(f"{output}: {output.stat().st_size:,} bytes, {built.entries:,} entries, {extent}")
     return EXIT_OK

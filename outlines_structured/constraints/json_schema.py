@@ -86,6 +86,9 @@ class JsonSchema(Constraint):
             closed_objects=False,
         )
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def with_closed_objects(self) -> JsonSchema:
         """The same, but an object whose schema lists keys takes no others unless the schema says so."""
         closed = object.__new__(type(self))

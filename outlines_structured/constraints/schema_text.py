@@ -18,7 +18,7 @@ from .schema_wrappers import unwrapped
 _PLAINLY_A_SCHEMA = re.compile(
     r"""\s*+\{ (?:\s*+"[^"\\]*+"\s*+:\s*+(?:"(?:[^"\\]++|\\.)*+"|\w++|\[[\w\s",-]*+\])\s*+,)*?
     \s*+"(?:\$(?:schema|id|ref|defs)" | (?:properties|definitions)"\s*+:\s*+\{
-            | type"\s*+:\s*+"(?:object|array)")""",
+            | (?:all|any|one)Of"\s*+:\s*+\[ | type"\s*+:\s*+"(?:object|array)")""",
     re.VERBOSE,
 )
 """A text whose first keys show that it is neither a wrapper nor a sketch."""

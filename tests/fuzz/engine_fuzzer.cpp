@@ -1,5 +1,5 @@
 // libFuzzer target for saved tables and the matcher. An input is 32 bytes of moves, then the tables.
-// Whatever they hold, nothing may crash. Without a snapshot, a mask must also agree with `accept`.
+// Whatever they hold, nothing may crash. A mask must also agree with `accept`.
 #include <cstdlib>
 
 #include "api/matcher.h"
@@ -30,7 +30,7 @@ Vocabulary make_vocabulary() {
   return {bytes, ends, {eos}, eos + 1};
 }
 
-void play(Matcher matcher, std::span<const uint8_t> moves, bool check) {
+void play(Matcher matcher, std::span<const uint8_t> moves) {
   NoHost host;
   std::vector<Id> row(matcher.vocabulary().mask_words());
   for (const uint8_t move : moves) {
@@ -43,7 +43,7 @@ void play(Matcher matcher, std::span<const uint8_t> moves, bool check) {
     for (Id id = 0; id < matcher.vocabulary().size(); ++id) {
       const Token token{id};
       if (has_bit(row.data(), token)) allowed.push_back(token);
-      if (!check || (token < 256 && token % 8 != move % 8)) continue;
+      if (token < 256 && token % 8 != move % 8) continue;
       const bool accepted = matcher.accept(token, host);
       if (accepted != has_bit(row.data(), token)) std::abort();
       matcher.rollback(accepted);
@@ -62,10 +62,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const std::string_view tables(reinterpret_cast<const char*>(data) + kMoves,
                                   (size - kMoves) / sizeof(Id) * sizeof(Id));
-    auto [grammar, snapshot] = deserialize(tables, engine->vocabulary());
     NoHost host;
-    auto compiled = engine->compile(std::move(grammar), snapshot, engine->limits().compile_work, host);
-    if (compiled) play(Matcher(std::move(compiled)), {data, kMoves}, !snapshot);
+    auto compiled = engine->compile(deserialize(tables), engine->limits().compile_work, host);
+    if (compiled) play(Matcher(std::move(compiled)), {data, kMoves});
   } catch (const std::invalid_argument&) {
   } catch (const std::runtime_error&) {
   }

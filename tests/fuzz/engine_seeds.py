@@ -17,6 +17,4 @@ if __name__ == "__main__":
     backend, rng = ost.get_backend("native", VOCABULARY), random.Random(0)
     for number, constraint in enumerate([ost.JsonObject(), ARITHMETIC, *map(constraint_of, PITFALLS)]):
         compiled = backend.compile(constraint)
-        if number % 8 == 1:
-            compiled.precompute(max_bytes=100_000)
         (Path(sys.argv[1]) / f"seed-{number}").write_bytes(rng.randbytes(32) + compiled._compiled.dump())

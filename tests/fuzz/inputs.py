@@ -11,6 +11,7 @@ from outlines_structured.constraints.schema_keywords import KEYWORDS, PYDANTIC_B
 
 from ..grammar import samples
 from ..native.helpers import ARITHMETIC
+from ..native.test_schema_reader import random_text
 from ..pitfalls import PITFALLS, constraint_of
 from .targets import BACKEND
 
@@ -44,6 +45,8 @@ def first_inputs(target):
     if target == "saved_file":
         others = [ost.JsonObject(), ost.Choice(["a", "b"]), ARITHMETIC]
         return [_unpacked(constraint) for constraint in (*others, *map(constraint_of, PITFALLS[::6]))]
+    if target == "skeleton":
+        return [random_text(random.Random(seed)).encode() for seed in range(30)]
     kind = {"schema": "json_schema", "pattern": "regex"}.get(target, target)
     found = [case["constraint"] for case in PITFALLS if case["kind"] == kind]
     make = {

@@ -33,7 +33,7 @@ def main(target, folder, *flags):
 
     def mutate(data, max_size, seed):
         rng = random.Random(seed)
-        if target == "schema" and rng.random() < 0.9 and (changed := mutate_schema(data, rng)):
+        if target in ("schema", "skeleton") and rng.random() < 0.9 and (changed := mutate_schema(data, rng)):
             return changed if len(changed) <= max_size else data
         if target in WORDS and rng.random() < 0.4:
             cut = rng.randint(0, len(data))

@@ -16,16 +16,19 @@ from contextlib import contextmanager, suppress
 from outlines_structured.backends.native import saved
 
 import outlines_structured as ost
+from outlines_structured.constraints.json_schema import KEY_ORDERS
 
 from ..grammar.samples import lark_oracle
 from ..helpers import feed, mask
 from ..json_schema.oracle import ecma_patterns, load, validator_for
+from ..native.compare import of_readers
 from ..native.helpers import spanning_vocabulary
 
 VOCABULARY = spanning_vocabulary()
 (END,) = VOCABULARY.eos_token_ids
 LIMITS = ost.Limits(compile_work=1_000_000, step_work=300_000, mean_step_work=100_000, cache_bytes=32 << 20)
 BACKEND = ost.get_backend("native", VOCABULARY, limits=LIMITS)
+READERS = of_readers(VOCABULARY, LIMITS)
 LONGEST_TEXT = 300
 EAGER = set(b'"]},ab01')
 BEYOND_JSONSCHEMA = re.compile(
@@ -198,6 +201,12 @@ def schema(data):
                 assert is_valid, text
 
 
+def skeleton(data):
+    """The oracle of the schema reader in C++ is the one in Python."""
+    with within_reach(), suppress(ost.ConstraintError):
+        READERS.check(ost.JsonSchema(data, key_order=KEY_ORDERS[len(data) % 3]), steps=30)
+
+
 def saved_file(data):
     """The data is a header, a line break and the tables. The rest of the file is made to fit."""
     header, _, tables = data.partition(b"\n")
@@ -212,5 +221,5 @@ def saved_file(data):
 
 TARGETS = {
     target.__name__: target
-    for target in (regex, pattern, gbnf, lark, llguidance, indentation, schema, saved_file)
+    for target in (regex, pattern, gbnf, lark, llguidance, indentation, schema, skeleton, saved_file)
 }

@@ -95,7 +95,11 @@ def _notes(compiled):
 def of_readers(vocabulary, limits=None):
     """The schema reader in C++ against the one in Python."""
     compiler = Compiler(vocabulary, limits or ost.Limits())
-    return Comparison(vocabulary, compiler.compile_skeleton, compiler.compile_in_full)
+
+    def fast(schema):
+        return compiler.compile(schema) if compiler.skeletons.compile(schema) else None
+
+    return Comparison(vocabulary, fast, compiler.compile_in_full)
 
 
 def of_tiers(vocabulary):

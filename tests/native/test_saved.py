@@ -45,22 +45,15 @@ def path(tmp_path):
 
 
 def test_a_loaded_grammar_has_the_same_masks(path):
-    # Each backend meets the texts in another order, so their tables are numbered differently.
-    writer, reader, plain = new_backend(), new_backend(), new_backend()
-    loaded_misses = lazy_misses = 0
+    writer, reader, plain = new_backend("tier"), new_backend("tier"), new_backend()
     for case in PITFALLS:
         compiled = writer.compile(constraint_of(case))
-        compiled.precompute(max_seconds=60, max_bytes=400_000)
         compiled.save(path)
         loaded, lazy = reader.load(path), plain.compile(constraint_of(case))
         assert loaded.notes == compiled.notes
         for text in [*case["reject"][::-1], *case["accept"]]:
             expected = masks_along(lazy, VOCABULARY, text[:200])
             assert np.array_equal(masks_along(loaded, VOCABULARY, text[:200]), expected), case["id"]
-        loaded_misses += loaded.stats.misses
-        lazy_misses += lazy.stats.misses
-    # Otherwise the masks were worked out anew on both sides, and say nothing about the saved tables.
-    assert loaded_misses < lazy_misses / 2
 
 
 def test_a_complete_classifier_never_misses(path):
@@ -83,6 +76,33 @@ def test_a_recursive_grammar_is_precomputed_in_part(path):
     text = "f(1, (x +2)*(y)) + if a then ((((((((1))))))))"
     assert np.array_equal(masks_along(loaded, VOCABULARY, text), masks_along(lazy, VOCABULARY, text))
     assert loaded.stats.misses < lazy.stats.misses / 2
+
+
+@pytest.mark.parametrize("engine", helpers.ENGINES)
+@pytest.mark.parametrize("is_same_build", [True, False])
+def test_the_gain_of_examples_survives_saving_and_their_words_do_not(
+    path, monkeypatch, engine, is_same_build
+):
+    code = {"type": "string", "pattern": "^[a-f]{3}-[0-9]+$"}
+    schema = ost.JsonSchema({"type": "array", "items": {"properties": {"code": code, "name": {}}}})
+    text = '[{"code": "abc-12345", "name": "Müller Lüdenscheidt"}]'
+    compiled = new_backend(engine).compile(schema)
+    assert compiled.precompute(examples=[text, "[1 1 does not fit"]).entries > 0
+    compiled.save(path)
+    assert not any(word in path.read_bytes() for word in (b"abc-", b"12345", b"ller", b"u00fc", b"scheidt"))
+    if not is_same_build:
+        monkeypatch.setattr(saved, "build_name", lambda: "a later one")
+    grammars = compiled, new_backend(engine).load(path), new_backend(engine).compile(schema)
+    for grammar in grammars:
+        assert masks_along(grammar, VOCABULARY, text)[-1][-1]
+    ahead, loaded, lazy = (grammar.stats.misses for grammar in grammars)
+    assert ahead == 0 and loaded < lazy / 4
+
+
+@pytest.mark.parametrize("budget", [{"max_seconds": 0}, {"max_bytes": 0}])
+def test_nothing_is_precomputed_without_a_budget(budget):
+    built = new_backend().compile(ARITHMETIC).precompute(examples=["a + 1"], **budget)
+    assert built.entries == 0 and not built.complete
 
 
 def test_progress_is_reported_and_can_stop_the_work():
@@ -111,10 +131,9 @@ def test_forged_tables_raise_or_run_but_never_crash(path, engine):
     rng, backend, refused = random.Random(0), new_backend(engine, limits=ost.Limits(step_work=100_000)), 0
     for constraint, text in [(RECORD, '{"a": "x", "b": [1]}'), (ARITHMETIC, "f(1 +x)")]:
         compiled = backend.compile(constraint)
-        compiled.precompute(max_bytes=300_000)
         for _ in range(400):
             words = array("I", compiled._compiled.dump())
-            at = rng.randrange(rng.choice([400, len(words)]))
+            at = rng.randrange(len(words) // rng.choice([1, 2]))
             words[at] = rng.choice([0, 1, 2**32 - 1, rng.randrange(64), words[at] ^ 1])
             data = saved.encode(constraint, (), compiled._compiler.digest, words.tobytes())
             try:

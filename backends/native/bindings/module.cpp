@@ -5,8 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/precompute.h"
-
+#include "api/explore.h"
 #include "precompute/serialize.h"
 #include "python_host.h"
 #include "read_ir.h"
@@ -70,45 +69,33 @@ std::shared_ptr<CompiledGrammar> load(Engine& engine, const nb::bytes& data) {
   const std::string_view bytes(data.c_str(), data.size());
   PythonHost host;
   host.checkpoint();
-  auto [grammar, snapshot] = deserialize(bytes, engine.vocabulary());
-  return share(engine.compile(std::move(grammar), std::move(snapshot), engine.limits().compile_work, host));
+  return share(engine.compile(deserialize(bytes), engine.limits().compile_work, host));
 }
 
 nb::bytes dump(const CompiledGrammar& compiled) {
-  const std::shared_ptr<const Snapshot> snapshot = compiled.snapshot();
   PythonHost host;
   host.checkpoint();
-  const std::vector<Id> words = serialize(compiled.grammar(), snapshot.get());
+  const std::vector<Id> words = serialize(compiled.grammar());
   host.resume();
   return nb::bytes(words.data(), words.size() * sizeof(Id));
 }
 
-std::tuple<uint64_t, uint64_t, uint64_t, size_t, size_t, size_t> stats(const CompiledGrammar& compiled) {
+std::tuple<uint64_t, uint64_t, uint64_t, size_t, size_t> stats(const CompiledGrammar& compiled) {
   const auto [hits, misses, evictions] = compiled.stats;
-  return {hits,
-          misses,
-          evictions,
-          compiled.bytes(),
-          compiled.engine().shared_bytes(),
-          compiled.snapshot() ? compiled.snapshot()->bytes() : 0};
+  return {hits, misses, evictions, compiled.bytes(), compiled.engine().shared_bytes()};
 }
 
-std::tuple<size_t, size_t, bool> run_precompute(CompiledGrammar& compiled, double max_seconds,
-                                                size_t max_bytes, nb::handle report,
-                                                const std::vector<std::vector<Id>>& examples) {
-  std::vector<std::vector<Token>> texts;
-  for (const std::vector<Id>& ids : examples) append(texts.emplace_back(), IdList<Token>{ids});
+std::tuple<uint64_t, bool> run_explore(CompiledGrammar& compiled, uint64_t work, size_t bytes) {
   PythonHost host;
-  const Precomputed result = precompute(
-      compiled, std::move(texts), max_seconds, max_bytes, [&](double seconds) { report(seconds); }, host);
-  return {result.answers, result.bytes, result.is_complete};
+  const auto [answers, is_complete] = explore(compiled, work, bytes, host);
+  return {answers, is_complete};
 }
 
 }  // namespace
 
 std::shared_ptr<CompiledGrammar> compile_grammar(Engine& engine, Grammar grammar, uint64_t work) {
   PythonHost host;
-  return share(engine.compile(std::move(grammar), nullptr, work, host));
+  return share(engine.compile(std::move(grammar), work, host));
 }
 
 }  // namespace ost
@@ -121,7 +108,7 @@ NB_MODULE(_engine, module) {
   nb::class_<CompiledGrammar>(module, "CompiledGrammar")
       .def("stats", stats)
       .def("dump", dump)
-      .def("precompute", run_precompute);
+      .def("explore", run_explore);
   bind_reader(module);
   bind_matcher(module);
   bind_solver(module);

@@ -1,6 +1,6 @@
 #include "read_ir.h"
 
-#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 
 #include "grammar/members.h"
 
@@ -145,7 +145,7 @@ void IrReader::enter(PyObject* object) {
     return done_.push_back(known_.put(address(object), intern_leaf(object, kind)));
   }
   if (kind == Grammar::kRule)
-    known_.put(address(object), add_rule(grammar_, Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
+    known_.put(address(object), grammar_.add_rule(Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
   frames_.push_back({object, kind, children_.size(), done_.size()});
   list_children(object, kind);
 }
@@ -195,9 +195,7 @@ Node IrReader::build(const Frame& frame) {
 }
 
 Node IrReader::named(Node node, nb::handle object) {
-  if (std::string name; nb::try_cast(field(object, ir().label), name) && !name.empty()) {
-    grammar_.names.try_emplace(node, std::move(name));
-  }
+  if (std::string_view name; nb::try_cast(field(object, ir().label), name)) grammar_.names.add(node, name);
   return node;
 }
 
@@ -221,7 +219,7 @@ Node IrReader::read(nb::handle root) {
 }
 
 void IrReader::read_grammar(nb::handle grammar) {
-  set_start(grammar_, read(grammar.attr("start")));
+  grammar_.set_start(read(grammar.attr("start")));
   for (nb::handle terminal : grammar.attr("ignore")) grammar_.ignored.push_back(read(terminal));
 }
 

@@ -4,31 +4,15 @@
 
 namespace ost {
 
-Node add_rule(Grammar& grammar, Scope scope) {
-  grammar.bodies.push_back(kNone);
-  return grammar.nodes.intern({Grammar::kRule, Id(grammar.bodies.size() - 1), Id(scope)});
-}
-
-void set_start(Grammar& grammar, Node symbol) {
-  const Node body = grammar.nodes.intern({Grammar::kSeq, symbol});
-  grammar.start = add_rule(grammar, Scope::kInherited);
-  grammar.bodies.back() = body;
-}
-
-std::vector<Node> Piece::copy_into(Grammar& target) const {
-  std::vector<Node> copies(grammar.nodes.size());
-  std::vector<Id> key;
+void Piece::copy_into(Grammar& target, std::vector<Id>& stack) const {
+  const size_t copies = stack.size();  // From here on, by the number of the original.
   const Id first_rule = Id(target.bodies.size());
   grammar.for_each([&](Node node) {
     const Ids original = grammar.nodes[node];
-    if (original[0] == Grammar::kText || original[0] == Grammar::kChars) {
-      copies[node] = target.nodes.intern(original);
-      return;
-    }
-    key.assign(original.begin(), original.end());
-    const std::span<Id> args = std::span(key).subspan(1);
+    stack.insert(stack.end(), original.begin(), original.end());
+    const std::span<Id> key = std::span(stack).last(original.size()), args = key.subspan(1);
     const auto renumber = [&](size_t first, size_t count) {
-      for (Id& child : args.subspan(first, count)) child = copies[child];
+      for (Id& child : args.subspan(first, count)) child = stack[copies + child];
     };
     renumber(0, grammar.children(node).size());
     if (key[0] == Grammar::kRule) args[0] += first_rule;
@@ -36,19 +20,18 @@ std::vector<Node> Piece::copy_into(Grammar& target) const {
       renumber(Members::kEmpty, Members::kFieldCount - Members::kEmpty);
       for (size_t member = Members::kFieldCount; member < args.size(); member += 3) renumber(member, 2);
     }
-    copies[node] = target.nodes.intern(key);
+    const Node copy = target.nodes.intern(Ids(key));
+    if (key[0] >= Grammar::kTerminal) target.names.add(copy, grammar.names[node]);
+    key[0] = copy;
+    stack.resize(copies + node + 1);
   });
-  for (Node body : grammar.bodies) target.bodies.push_back(copies[body]);
-  for (const auto& [node, name] : grammar.names) target.names.try_emplace(copies[node], name);
-  std::vector<Node> result;
-  for (Node root : roots) result.push_back(copies[root]);
-  return result;
+  for (Node body : grammar.bodies) target.bodies.push_back(Node(stack[copies + body]));
+  for (Node root : roots) stack.push_back(Id(stack[copies + root]));
+  stack.erase(stack.begin() + ptrdiff_t(copies), stack.end() - ptrdiff_t(roots.size()));
 }
 
 size_t Piece::bytes() const {
-  size_t total = sizeof(Piece) + grammar.nodes.bytes() + bytes_of(grammar.bodies);
-  for (const auto& entry : grammar.names) total += 2 * sizeof entry + entry.second.size();
-  return total;
+  return sizeof(Piece) + grammar.nodes.bytes() + bytes_of(grammar.bodies) + grammar.names.bytes();
 }
 
 }  // namespace ost

@@ -5,13 +5,9 @@
 
 namespace ost {
 
-// Its body is still to be set.
-Node add_rule(Grammar& grammar, Scope scope);
-void set_start(Grammar& grammar, Node symbol);
-
 struct Piece {
-  // Returns what the roots have become there.
-  std::vector<Node> copy_into(Grammar& target) const;
+  // Pushes what the roots have become there on `stack`, which is also its scratch space.
+  void copy_into(Grammar& target, std::vector<Id>& stack) const;
   size_t bytes() const;
 
   Grammar grammar;  // It is never analysed, and has no start.

@@ -54,6 +54,8 @@ Skeleton::Skeleton(std::string_view text, FullReader& full_reader, uint64_t most
                                                               {kAnyValue, kObject}}};
   decline_unless(json_.type(Json::kRoot) == Json::kObject);
   subschemas_.reserve(2 + json_.size() / 2);
+  queue_.reserve(16);
+  pool_.reserve(std::min<size_t>(json_.size(), 512) * sizeof(Subschema) / 2);
   subschemas_[add(Subschema(kNone))]->form = kEverything;
   add(Subschema(kNone));
   if (const Value uri = json_.member(Json::kRoot, "$schema"); uri != kNone) dialect_ = json_.source(uri);

@@ -9,6 +9,7 @@ namespace {
 // So this recurses, through references too.
 constexpr uint32_t kDeepestRules = 200;
 constexpr size_t kMostNamedConstants = 5, kLongestName = 200;
+constexpr size_t kUsualNodes = 160, kMostReserved = 1024;
 constexpr uint64_t kConstantWork = 60;
 
 // As Python's `json` spells it when it keeps other characters than ASCII.
@@ -34,10 +35,15 @@ class Writer {
         key_order_(key_order),
         grammar_(grammar),
         written_(skeleton.size()) {
-    stack_.reserve(256);
+    // Growing by steps would take a tenth of the time for a small schema.
+    const size_t nodes = std::min<size_t>(kUsualNodes + 2 * skeleton.json().size(), kMostReserved);
+    grammar.nodes.reserve(nodes, 6 * nodes);
+    grammar.bodies.reserve(skeleton.size() + 4);
+    stack_.reserve(kUsualNodes);
+    spelling.punctuation.copy_into(grammar, stack_);
   }
 
-  void write() { set_start(grammar_, form_symbol(skeleton_.root(), "root")); }
+  void write() { grammar_.set_start(form_symbol(skeleton_.root(), "root")); }
 
  private:
   struct Written {
@@ -70,23 +76,25 @@ class Writer {
   }
   Node terminal(Node pattern, Encoding encoding, std::string_view name, bool is_distinct = false) {
     const Node made = node({Grammar::kTerminal, pattern, Id(encoding), is_distinct, false, kUnbounded});
-    grammar_.names.try_emplace(made, name);
+    grammar_.names.add(made, name);
     return made;
   }
   Node characters(uint32_t least, uint32_t most) {
     return node({Grammar::kRepeat, node({Grammar::kChars, 0, kCharCount - 1}), least, most});
   }
-  Node mark(Spelling::Mark mark) {
-    if (marks_.empty()) marks_ = spelling_.punctuation.copy_into(grammar_);
-    return marks_[mark];
+  Node copy(const Piece& piece) {
+    piece.copy_into(grammar_, stack_);
+    const Node root{stack_.back()};
+    return stack_.pop_back(), root;
   }
+  Node mark(Spelling::Mark mark) const { return Node(stack_[mark]); }
 
   // `slot` is set before the body is written, which may lead back to it.
   Node rule(Node& slot, std::string_view name, auto write_body) {
     decline_unless(++depth_ <= kDeepestRules);
     const size_t number = grammar_.bodies.size();
-    slot = add_rule(grammar_, Scope::kInherited);
-    if (!name.empty() && name.size() <= kLongestName) grammar_.names.try_emplace(slot, name);
+    slot = grammar_.add_rule(Scope::kInherited);
+    if (name.size() <= kLongestName) grammar_.names.add(slot, name);
     const Node body = write_body();
     grammar_.bodies[number] = body;
     --depth_;
@@ -124,8 +132,7 @@ class Writer {
     if (is_constant(shape)) return slot = constants({&shape, 1});
     if (shape.of == kAnyValue) name = shape.kind == kArray ? "array" : "object";
     switch (shape.kind) {
-      case kNumber:
-        return slot = (shape.of == kAnyInteger ? spelling_.integer : spelling_.number).copy_into(grammar_)[0];
+      case kNumber: return slot = copy(shape.of == kAnyInteger ? spelling_.integer : spelling_.number);
       case kString: return slot = string(subschema);
       case kArray: return rule(slot, name, [&] { return array_body(subschema, name); });
       default: return rule(slot, name, [&] { return object_body(subschema); });
@@ -134,8 +141,7 @@ class Writer {
 
   Node fragment_symbol(const Fragment& fragment) {
     const auto address = uint64_t(reinterpret_cast<uintptr_t>(&fragment));
-    return fragments_.memo({Id(address), Id(address >> 32)},
-                           [&] { return fragment.piece.copy_into(grammar_)[0]; });
+    return fragments_.memo({Id(address), Id(address >> 32)}, [&] { return copy(fragment.piece); });
   }
 
   Node constants(std::span<const Shape> shapes) {
@@ -248,10 +254,9 @@ class Writer {
   const KeyOrder key_order_;
   Grammar& grammar_;
   std::vector<Written> written_;  // By subschema.
-  std::vector<Node> marks_;
   IdMap fragments_;
   uint32_t depth_ = 0;
-  std::vector<Id> stack_;  // The keys of the nodes that are under way.
+  std::vector<Id> stack_;  // The marks, and then the keys of the nodes that are under way.
   std::string spelt_;      // Scratch.
 };
 

@@ -11,8 +11,7 @@ size_t Tables::bytes() const {
          (general_ ? sizeof(General) + general_->automaton.bytes() + general_->completer.bytes() : 0);
 }
 
-std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, std::shared_ptr<const Snapshot> snapshot,
-                                                 uint64_t work, Host& host) {
+std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, uint64_t work, Host& host) {
   const bool may_use_tier = uses_tier;
   Meter meter;
   meter.begin(&host);
@@ -23,7 +22,6 @@ std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, std::shared_pt
   host.resume();
   if (!is_productive) return nullptr;
   auto compiled = std::make_unique<CompiledGrammar>(shared_from_this(), std::move(grammar));
-  compiled->snapshot_ = std::move(snapshot);
   compiled->program_ = std::move(program);
   if (compiled->program_) return compiled;
   // Building the tables can find the grammar at fault, and that must not wait for the first token.
@@ -85,14 +83,6 @@ void CompiledGrammar::attach_tables(std::shared_ptr<Tables> tables) {
   engine_->table_bytes_ += bytes - std::exchange(bytes_, bytes);
 }
 
-void CompiledGrammar::adopt(std::shared_ptr<Tables> tables, Host& host) {
-  wait(host);
-  drop_tables(host);
-  has_own_lexicon_ = true;
-  attach_tables(std::move(tables));
-  engine_->trim(host);
-}
-
 std::shared_ptr<Tables> CompiledGrammar::detach_tables() {
   ++epoch_;
   if (tables_) engine_->in_use_.erase(position_);
@@ -109,12 +99,6 @@ void CompiledGrammar::drop_tables(Host& host) {
 void CompiledGrammar::evict(Host& host) {
   ++stats.evictions;
   drop_tables(host);
-}
-
-void CompiledGrammar::set_snapshot(std::shared_ptr<const Snapshot> snapshot, Host& host) {
-  wait(host);
-  drop_tables(host);
-  snapshot_ = std::move(snapshot);
 }
 
 }  // namespace ost

@@ -43,19 +43,17 @@ struct ClaimedLexicon : Lexicon {
 class Tables {
  public:
   struct General {
-    General(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot)
-        : automaton(grammar, lexicon, snapshot) {}
+    General(const Grammar& grammar, Lexicon& lexicon) : automaton(grammar, lexicon) {}
 
     TokenAutomaton automaton;
     Completer completer{automaton};
   };
 
-  Tables(const Grammar& grammar, std::shared_ptr<ClaimedLexicon> on,
-         std::shared_ptr<const Snapshot> precomputed)
-      : lexicon(std::move(on)), snapshot(std::move(precomputed)), grammar_(grammar) {}
+  Tables(const Grammar& grammar, std::shared_ptr<ClaimedLexicon> on)
+      : lexicon(std::move(on)), grammar_(grammar) {}
 
   General& general() {
-    if (!general_) general_ = std::make_unique<General>(grammar_, *lexicon, snapshot.get());
+    if (!general_) general_ = std::make_unique<General>(grammar_, *lexicon);
     return *general_;
   }
   tier::Tables& tier(const tier::Program& program) {
@@ -66,7 +64,6 @@ class Tables {
   size_t bytes() const;
 
   const std::shared_ptr<ClaimedLexicon> lexicon;
-  const std::shared_ptr<const Snapshot> snapshot;
 
  private:
   const Grammar& grammar_;
@@ -86,9 +83,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   size_t shared_bytes() const { return shared_bytes_; }
 
   // Null if the grammar has no sentence that the vocabulary can write. `work` is what is left of
-  // `Limits::compile_work`. `snapshot` may be null.
-  std::unique_ptr<CompiledGrammar> compile(Grammar grammar, std::shared_ptr<const Snapshot> snapshot,
-                                           uint64_t work, Host& host);
+  // `Limits::compile_work`.
+  std::unique_ptr<CompiledGrammar> compile(Grammar grammar, uint64_t work, Host& host);
 
   // Tests turn it off, to hold the tier to the general engine. It applies to the grammars compiled after.
   bool uses_tier = true;
@@ -135,12 +131,6 @@ class CompiledGrammar {
     if (!claim_.is_free()) wait_for_claim(host);
   }
   void drop_tables(Host& host);
-  // Null unless it was precomputed. Setting it drops the tables.
-  const std::shared_ptr<const Snapshot>& snapshot() const { return snapshot_; }
-  void set_snapshot(std::shared_ptr<const Snapshot> snapshot, Host& host);
-
-  // Goes on with tables that were built on a lexicon of their own.
-  void adopt(std::shared_ptr<Tables> tables, Host& host);
 
   Stats stats;
   uint64_t hand_overs = 0;  // The calls on which the tier gave up.
@@ -157,7 +147,6 @@ class CompiledGrammar {
   std::shared_ptr<Engine> engine_;
   const Grammar grammar_;
   std::unique_ptr<const tier::Program> program_;
-  std::shared_ptr<const Snapshot> snapshot_;
   Claim claim_;
   std::shared_ptr<Tables> tables_;
   std::list<CompiledGrammar*>::iterator position_;

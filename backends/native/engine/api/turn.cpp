@@ -51,8 +51,7 @@ void Turn::begin(uint64_t build_work) {
   claim_lexicon();
   lexicon_->meter.begin(this);
   lexicon_->meter.allow(build_work, "compile_work");
-  tables_ = grammar_.tables_ ? grammar_.tables_
-                             : std::make_shared<Tables>(grammar_.grammar_, lexicon_, grammar_.snapshot_);
+  tables_ = grammar_.tables_ ? grammar_.tables_ : std::make_shared<Tables>(grammar_.grammar_, lexicon_);
   if (grammar_.bytes_ > kLargeTables && host_.has_company()) checkpoint();
 }
 

@@ -54,7 +54,7 @@ Ids Grammar::literal(Node terminal) const {
 }
 
 std::string Grammar::name(Node terminal) const {
-  if (const auto named = names.find(terminal); named != names.end()) return named->second;
+  if (!names[terminal].empty()) return std::string(names[terminal]);
   if (kind(terminal) == kRule) return "";
   const Node pattern = kind(terminal) == kText ? terminal : child(terminal);
   if (encoding(terminal) == Encoding::kJsonString) return "a string";
@@ -66,6 +66,17 @@ std::string Grammar::name(Node terminal) const {
     append_utf8(quoted, letter ? Char(letter) : c);
   }
   return quoted + '"';
+}
+
+Node Grammar::add_rule(Scope scope) {
+  bodies.push_back(kNone);
+  return nodes.intern({kRule, Id(bodies.size() - 1), Id(scope)});
+}
+
+void Grammar::set_start(Node symbol) {
+  const Node body = nodes.intern({kSeq, symbol});
+  start = add_rule(Scope::kInherited);
+  bodies.back() = body;
 }
 
 void Grammar::analyse(const Alphabet& alphabet, Meter& meter) {
@@ -120,6 +131,7 @@ uint32_t Grammar::measure(Node node) const {
 void Grammar::measure_patterns(const Alphabet& alphabet, Meter& meter) {
   std::vector<uint8_t> traits(nodes.size());
   std::vector<Node> symbolic;
+  symbolic.reserve(nodes.size() / 2);
   // The proofs have patterns of their own, so that a hard one keeps nobody waiting and leaves nothing behind.
   std::optional<Patterns> patterns;
   std::optional<Lowering> lowering;

@@ -20,6 +20,33 @@ enum Node : Id {};
 // As in grammar/ir.py.
 enum class Scope : Id { kInherited, kOwn, kNone };
 
+// The names of some nodes. They lie in one block, since a schema has many and is to start at once.
+class Names {
+ public:
+  // A node keeps its first name.
+  void add(Node node, std::string_view name) {
+    if (name.empty() || !(*this)[node].empty()) return;
+    if (node >= places_.size()) places_.resize(std::max<size_t>(2 * node, 256));
+    if (text_.empty()) text_.reserve(256);
+    places_[node] = {finite(text_.size()), finite(name.size())};
+    text_ += name;
+  }
+  // Empty if it has none.
+  std::string_view operator[](Node node) const {
+    return node < places_.size() ? std::string_view(text_).substr(places_[node].start, places_[node].size)
+                                 : "";
+  }
+  size_t bytes() const { return bytes_of(places_) + text_.capacity(); }
+
+ private:
+  struct Place {
+    uint32_t start, size;
+  };
+
+  std::vector<Place> places_;
+  std::string text_;
+};
+
 class Grammar {
  public:
   // In the order in which read_ir.cpp lists the classes.
@@ -67,6 +94,10 @@ class Grammar {
   // For messages. A rule may have one too.
   std::string name(Node terminal) const;
 
+  // Its body is the last of `bodies`, and still to be set.
+  Node add_rule(Scope scope);
+  void set_start(Node symbol);
+
   // Computes everything below.
   void analyse(const Alphabet& alphabet, Meter& meter);
 
@@ -102,7 +133,7 @@ class Grammar {
   std::vector<Node> bodies;
   Node start = kNone;  // A rule that no other rule names.
   std::vector<Node> ignored;
-  std::unordered_map<Node, std::string> names;
+  Names names;
 
  private:
   void measure_patterns(const Alphabet& alphabet, Meter& meter);

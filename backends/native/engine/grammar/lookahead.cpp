@@ -271,15 +271,6 @@ Goal Lookahead::either(Goal a, Goal b) {
   return intern(row |= goals_[b]);
 }
 
-uint64_t Lookahead::fingerprint(Goal goal) const {
-  uint64_t sum = 0;
-  if (goal != kAnyGoal)
-    goals_[goal].for_each([&](unsigned index) {
-      for (Boundary boundary : classes_[index]) sum += lexer_.fingerprint(boundary);
-    });
-  return sum;
-}
-
 LexerMode Lookahead::mode(Node terminal, Goal goal) {
   std::vector<Boundary> allowed;
   const auto misses_goal = [&](const std::vector<Id>& exits) {

@@ -33,7 +33,6 @@ class Lookahead {
   // The goal for what comes before `body`, a pattern over symbols.
   Goal before(Pattern body, Goal goal);
   Goal either(Goal a, Goal b);
-  uint64_t fingerprint(Goal goal) const;
   // The lexer's mode for a terminal in a scope, with that goal.
   LexerMode mode(Node terminal, Goal goal);
   size_t bytes() const;

@@ -114,16 +114,6 @@ Boundary Lexer::first_boundary(std::span<const Pattern> behinds) {
   return boundaries_.intern({Patterns::kAnything, lists_.intern(context)});
 }
 
-uint64_t Lexer::fingerprint(Boundary boundary) const {
-  const IdList<Pattern> context{lists_[boundaries_[boundary][1]]};
-  uint64_t sum = patterns_.fingerprint(condition(boundary));
-  for (size_t i = 0; i < context.size(); i += 2) {
-    sum +=
-        Fingerprint{}.add(patterns_.fingerprint(context[i])).add(patterns_.fingerprint(context[i + 1])).value;
-  }
-  return sum;
-}
-
 Pattern Lexer::in_context(Pattern pattern, Ids context) {
   if (!patterns_.has(pattern, Patterns::kHasBehind)) return pattern;
   meter_.charge(1 + context.size());

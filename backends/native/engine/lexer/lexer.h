@@ -74,7 +74,6 @@ class Lexer {
   // The bytes that can come after the terminal if it ends here.
   const ByteSet& follow(LexerState state) const { return byte_sets_[facts_[state].follow]; }
   bool may_end_text(Boundary boundary) const { return patterns_.nullable(condition(boundary)); }
-  uint64_t fingerprint(Boundary boundary) const;
   // Every boundary at which the terminal can end after at least one more character, in order.
   IdList<Boundary> exits(LexerState state);
 

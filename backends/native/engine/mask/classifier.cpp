@@ -12,13 +12,8 @@ bool must_check_all(const Question& question, const Parser::Core& core) {
 
 }  // namespace
 
-Classifier::Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks, const Snapshot* snapshot)
-    : rules_(rules),
-      parser_(parser),
-      splitter_(lexicon.splitter),
-      masks_(masks),
-      translator_(rules, parser, lexicon, masks, snapshot),
-      meter_(lexicon.meter) {}
+Classifier::Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks)
+    : rules_(rules), parser_(parser), splitter_(lexicon.splitter), masks_(masks), meter_(lexicon.meter) {}
 
 TokenSet Classifier::allowed(const Question& question, EarleySet set) {
   reads_.clear();
@@ -41,14 +36,12 @@ TokenSet Classifier::classify(const Question& question, EarleySet set) {
   });
   const size_t reads_start = reads_.size();
   reads_.push_back(set);
-  Stack stack{parser_};
-  TokenSet answer{trees_.look_up(plans_[plan].tree, stack, reads_, reads_start)};
+  TokenSet answer{trees_.look_up(plans_[plan].tree, parser_, reads_, reads_start)};
   if (answer != kNone) return answer;
 
   answer = deep_answers_.find<TokenSet>({plan, set});
   if (answer == kNone) {
-    answer = translator_.look_up(question, reads_);
-    if (answer == kNone) answer = work_out(question, set, plan);
+    answer = work_out(question, set, plan);
     if (record(plans_[plan].tree, reads_start, answer)) return answer;
     deep_answers_.put({plan, set}, answer);
   }
@@ -57,18 +50,16 @@ TokenSet Classifier::classify(const Question& question, EarleySet set) {
 }
 
 void Classifier::make_plan(Plan& plan, const Question& question, const Parser::Core& core) {
-  const TokenSet precomputed = translator_.local_part(question, core.core_class);
   const IdMap::Key key{question.leftover,
                        (question.boundary * 2 + question.unrecorded) * 2 + must_check_all(question, core),
                        core.terminals->id};
-  if (const Id known = first_plan_ids_.find(key); known != kNone && precomputed == kNone) {
+  if (const Id known = first_plan_ids_.find(key); known != kNone) {
     std::tie(plan.stay, plan.steps) = first_plans_[known];
     return;
   }
   const ByteSet first_bytes = splitter_.first_bytes(question.leftover);
   const size_t parts_start = parts_.size();
   steps_.clear();
-  if (precomputed != kNone) parts_.push_back(precomputed);
   Bits<8> unshared;
   const auto add_row = [&] { return empty_splits_.emplace_back(), Id(empty_splits_.size() - 1); };
   Bits<8>& is_empty = rules_.grammar().is_contextual()
@@ -82,8 +73,6 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
       if (has_bit) is_empty.add(terminal);
       continue;
     }
-    if (precomputed != kNone && !translator_.is_deep(question, core.core_class, rules_.symbol(terminal).node))
-      continue;
     const Splitter::Split split =
         splitter_.split(question.leftover, rules_.start(terminal, question.boundary));
     if (split.stay == kNoTokens && split.exits.empty()) {
@@ -102,7 +91,6 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
   meter_.charge(2 + core.terminals->all.size());
   plan.stay = masks_.unite(parts_, parts_start);
   plan.steps = pool_.copy(steps_);
-  if (precomputed != kNone) return;
   first_plan_ids_.put(key, Id(first_plans_.size()));
   first_plans_.emplace_back(plan.stay, plan.steps);
 }
@@ -158,14 +146,13 @@ bool Classifier::record(Id node, size_t path_start, TokenSet answer) {
   reads_.resize(path_start + 1);
   if (is_deep) return false;
   sort_unique(read_);
-  Stack stack{parser_};
   size_t link_count = 0;
   for (Id from = 0; !read_.empty() && path_start + from < reads_.size(); ++from) {
     const IdList<EarleySet> links = parser_.links(reads_[path_start + from]);
     for (Id slot = 0; slot < links.size(); ++slot) {
       if (!std::ranges::binary_search(read_, links[slot])) continue;
       if (++link_count > kMaxPathLinks) return false;
-      const uint64_t observation = DecisionTrees::observe(links[slot], stack, reads_, path_start);
+      const uint64_t observation = DecisionTrees::observe(links[slot], parser_, reads_, path_start);
       if (observation >= DecisionTrees::kFirstCore) reads_.push_back(links[slot]);
       node = trees_.child(node, {from, slot}, observation);
     }
@@ -175,24 +162,9 @@ bool Classifier::record(Id node, size_t path_start, TokenSet answer) {
   return true;
 }
 
-Snapshot Classifier::take_snapshot(size_t max_sets) {
-  std::vector<Translator::Root> roots;
-  plan_ids_.for_each([&](IdMap::Key key, Id plan) {
-    roots.push_back({plans_[plan].tree,
-                     {Leftover(key.a), Boundary(key.b / 2), key.b % 2 != 0},
-                     CoreClass(key.c),
-                     plans_[plan].stay,
-                     {}});
-    for (const Step& step : plans_[plan].steps)
-      roots.back().deep_terminals.push_back(rules_.symbol(step.terminal).node);
-  });
-  return translator_.take_snapshot(trees_, roots, max_sets);
-}
-
 size_t Classifier::bytes() const {
-  return translator_.bytes() + bytes_of(plans_) + plan_ids_.bytes() + bytes_of(first_plans_) +
-         first_plan_ids_.bytes() + row_ids_.bytes() + bytes_of(empty_splits_) + trees_.bytes() +
-         deep_answers_.bytes() + pool_.bytes();
+  return bytes_of(plans_) + plan_ids_.bytes() + bytes_of(first_plans_) + first_plan_ids_.bytes() +
+         row_ids_.bytes() + bytes_of(empty_splits_) + trees_.bytes() + deep_answers_.bytes() + pool_.bytes();
 }
 
 }  // namespace ost

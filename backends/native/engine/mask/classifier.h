@@ -11,20 +11,27 @@
 // marked as *unchecked*, and the caller tries those one by one.
 #pragma once
 
-#include "mask/translator.h"
+#include "mask/decision_trees.h"
+#include "mask/masks.h"
+#include "vocabulary/lexicon.h"
 
 namespace ost {
 
+// What the classifier is asked about a set.
+struct Question {
+  Leftover leftover;
+  Boundary boundary;
+  bool unrecorded;
+};
+
 class Classifier {
  public:
-  // `snapshot` may be null.
-  Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks, const Snapshot* snapshot);
+  Classifier(Rules& rules, Parser& parser, Lexicon& lexicon, Masks& masks);
 
   // Gives up, with kNone, on a grammar that can cut a long token into terminals in very many ways.
   TokenSet allowed(const Question& question, EarleySet set);
   // How many answers had to be worked out.
   uint64_t misses() const { return misses_; }
-  Snapshot take_snapshot(size_t max_sets);
   size_t bytes() const;
 
  private:
@@ -41,11 +48,6 @@ class Classifier {
     std::span<const Step> steps{};
   };
   struct GiveUp {};
-  struct Stack {
-    const Parser& parser;
-    EarleySet follow(EarleySet set, Id slot) const { return parser.links(set)[slot]; }
-    uint64_t core(EarleySet set) const { return DecisionTrees::kFirstCore + parser.core(set).core_class; }
-  };
 
   TokenSet classify(const Question& question, EarleySet set);
   TokenSet work_out(const Question& question, EarleySet set, Id plan);
@@ -56,7 +58,6 @@ class Classifier {
   Parser& parser_;
   Splitter& splitter_;
   Masks& masks_;
-  Translator translator_;
   Meter& meter_;
   std::vector<Plan> plans_;
   IdMap plan_ids_;

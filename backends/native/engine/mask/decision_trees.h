@@ -25,7 +25,6 @@ class DecisionTrees {
     return Id(nodes_.size() - 1);
   }
   Id size() const { return Id(nodes_.size()); }
-  Id answer(Id node) const { return nodes_[node].answer; }
   void set_answer(Id node, Id answer) { nodes_[node].answer = answer; }
 
   // Adds the child if it is new.
@@ -42,49 +41,27 @@ class DecisionTrees {
   }
 
   // The path is `sets` from index `start` on, and grows by what a successful look-up read.
-  // `stack.follow(set, slot)` gives a set or kNone, and `stack.core(set)` a number for its core.
-  template <class Stack>
-  Id look_up(Id node, Stack& stack, std::vector<EarleySet>& sets, size_t start) const {
+  Id look_up(Id node, const Parser& parser, std::vector<EarleySet>& sets, size_t start) const {
     if (nodes_[node].answer != kNone) return nodes_[node].answer;
     for (Id id = nodes_[node].first_query; id != kNone; id = queries_[id].next) {
       const auto [from, slot] = queries_[id].link;
-      const EarleySet target = from < sets.size() - start ? stack.follow(sets[start + from], slot) : kNone;
-      if (target == kNone) continue;
-      const uint64_t observation = observe(target, stack, sets, start);
+      const EarleySet target = parser.links(sets[start + from])[slot];
+      const uint64_t observation = observe(target, parser, sets, start);
       const Id child = queries_[id].first_observation == observation ? queries_[id].first_child
                                                                      : children_.find(key(id, observation));
       if (child == kNone) continue;
       if (observation >= kFirstCore) sets.push_back(target);
-      if (const Id found = look_up(child, stack, sets, start); found != kNone) return found;
+      if (const Id found = look_up(child, parser, sets, start); found != kNone) return found;
       if (observation >= kFirstCore) sets.pop_back();
     }
     return kNone;
   }
 
-  template <class Stack>
-  static uint64_t observe(EarleySet set, Stack& stack, const std::vector<EarleySet>& sets, size_t start) {
+  static uint64_t observe(EarleySet set, const Parser& parser, const std::vector<EarleySet>& sets,
+                          size_t start) {
     const auto seen = std::find(sets.begin() + start, sets.end(), set);
-    return seen != sets.end() ? uint64_t(seen - sets.begin() - start) : stack.core(set);
-  }
-
-  struct Edge {
-    Id parent = kNone;  // Always a smaller number than the child's.
-    Link link{};
-    uint64_t observation = 0;
-  };
-  // For each node, the edge that leads to it.
-  std::vector<Edge> edges() const {
-    std::vector<Edge> all(nodes_.size());
-    for (Id node = 0; node < size(); ++node) {
-      for (Id id = nodes_[node].first_query; id != kNone; id = queries_[id].next) {
-        all[queries_[id].first_child] = {node, queries_[id].link, queries_[id].first_observation};
-      }
-    }
-    children_.for_each([&](IdMap::Key key, Id child) {
-      all[child] = all[queries_[key.a].first_child];
-      all[child].observation = uint64_t(key.c) << 32 | key.b;
-    });
-    return all;
+    return seen != sets.end() ? uint64_t(seen - sets.begin() - start)
+                              : kFirstCore + parser.core(set).core_class;
   }
 
   size_t bytes() const { return bytes_of(nodes_) + bytes_of(queries_) + children_.bytes(); }

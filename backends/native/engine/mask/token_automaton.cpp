@@ -2,7 +2,7 @@
 
 namespace ost {
 
-TokenAutomaton::TokenAutomaton(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot)
+TokenAutomaton::TokenAutomaton(const Grammar& grammar, Lexicon& lexicon)
     : lexicon_(lexicon),
       vocabulary_(lexicon.vocabulary),
       lexer_(lexicon.lexer),
@@ -11,7 +11,7 @@ TokenAutomaton::TokenAutomaton(const Grammar& grammar, Lexicon& lexicon, const S
       rules_(grammar, lexicon),
       parser_(rules_, meter_),
       masks_(lexicon.token_sets, vocabulary_.mask_words(), meter_),
-      classifier_(rules_, parser_, lexicon, masks_, snapshot) {
+      classifier_(rules_, parser_, lexicon, masks_) {
   intern({});
   intern(std::array{Branch{rules_.nothing(), rules_.first_state(), kNone, kUnbounded, parser_.first_set()}});
 }

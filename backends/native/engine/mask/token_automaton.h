@@ -35,7 +35,7 @@ class TokenAutomaton {
     bool may_end = false, is_known = false;
   };
 
-  TokenAutomaton(const Grammar& grammar, Lexicon& lexicon, const Snapshot* snapshot);
+  TokenAutomaton(const Grammar& grammar, Lexicon& lexicon);
 
   // These two only look: `is_known` is false, or the result kNone, if there is work to do.
   const Allowed& known_allowed(TextState text_state) const { return facts_[text_state].allowed; }

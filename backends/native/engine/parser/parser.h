@@ -72,8 +72,6 @@ class Parser {
   EarleySet first_set() const { return EarleySet{0}; }
   const Core& core(EarleySet set) const { return *cores_[sets_[set][0]]; }
   IdList<EarleySet> links(EarleySet set) const { return {sets_[set].subspan(1)}; }
-  // Dot, slot, dot, slot, ...
-  Ids items_of_class(CoreClass core_class) const { return core_classes_[core_class]; }
   // The terminal must be one of the core's.
   Scan scan(EarleySet set, Symbol terminal, Lexeme lexeme);
   // A set that can do what all of these can, which come in order.

@@ -299,17 +299,6 @@ Dot Rules::representative(Dot dot) {
              : intern_dot({key[kRule], key[kEntry], key[kUsedStrings], key[kUsedPlain], clamped});
 }
 
-uint64_t Rules::fingerprint(Dot dot) const {
-  const Ids key = dot_keys_[dot];
-  Fingerprint whole;
-  whole.add(symbols_[key[kRule]].node).add(lookahead_.fingerprint(symbols_[key[kRule]].goal));
-  whole.add(symbols_[key[kRule]].entry).add(key[kEntry]);
-  for (size_t i = kUsedStrings; i < key.size(); ++i) {
-    whole.add(i < kPhase || !is_object(key) ? patterns_.fingerprint(Pattern(key[i])) : key[i]);
-  }
-  return whole.value;
-}
-
 uint32_t Rules::body_length(Pattern body) {
   return memo_.memo({kLengthMemo, body}, [&] {
     Meter::Nested nested(patterns_.meter());

@@ -79,7 +79,6 @@ class Rules {
   bool is_skipped(Dot dot, DotEdge edge);
   // One dot for all those that no single token can tell apart, because their counts are far from the bounds.
   Dot representative(Dot dot);
-  uint64_t fingerprint(Dot dot) const;
   // About the fewest bytes that finish the rule.
   uint32_t remaining_length(Dot dot);
 

@@ -73,12 +73,8 @@ void write_grammar(const Grammar& grammar, std::vector<Id>& words) {
   grammar.for_each([&](Node node) { write_list(words, grammar.nodes[node]); });
   write_list(words, grammar.bodies);
   write_list(words, grammar.ignored);
-  words.insert(words.end(), {grammar.start, Id(grammar.names.size())});
-  grammar.for_each([&](Node node) {
-    if (!grammar.names.contains(node)) return;
-    words.push_back(node);
-    write_list(words, decode_utf8(grammar.names.at(node)));
-  });
+  words.push_back(grammar.start);
+  grammar.for_each([&](Node node) { write_list(words, decode_utf8(grammar.names[node])); });
 }
 
 Grammar read_grammar(Deserializer& reader) {
@@ -100,80 +96,30 @@ Grammar read_grammar(Deserializer& reader) {
   grammar.start = Node(reader.word());
   require(grammar.bodies.size() == rules && grammar.start < count &&
           grammar.kind(grammar.start) == Grammar::kRule);
-  for (Id names = reader.word(); names > 0; --names) {
-    const Node node{reader.word()};
+  grammar.for_each([&](Node node) {
     const Ids name = reader.list();
     require(is_well_formed(node, Grammar::kText, name));
-    grammar.names[node] = encode_utf8(name);
-  }
+    grammar.names.add(node, encode_utf8(name));
+  });
   return grammar;
-}
-
-// The sets, then each node: its parent, link, observation and answer. A root has its fingerprint for
-// an observation.
-void write_snapshot(const Snapshot& snapshot, std::vector<Id>& words) {
-  const DecisionTrees& trees = snapshot.trees;
-  words.push_back(snapshot.set_count());
-  for (Id set = 0; set < snapshot.set_count(); ++set) {
-    words.push_back(snapshot.form(set));
-    write_list(words, snapshot.items(set));
-  }
-  std::vector<DecisionTrees::Edge> edges = trees.edges();
-  snapshot.for_each_tree([&](uint64_t fingerprint, Id root) { edges[root].observation = fingerprint; });
-  words.push_back(trees.size());
-  for (Id node = 0; node < trees.size(); ++node) {
-    const auto [parent, link, observation] = edges[node];
-    words.insert(words.end(),
-                 {parent, link.from, link.slot, Id(observation), Id(observation >> 32), trees.answer(node)});
-  }
-}
-
-Snapshot read_snapshot(Deserializer& reader, const Vocabulary& vocabulary) {
-  Snapshot snapshot;
-  const Id set_count = reader.word();
-  for (Id set = 0; set < set_count; ++set) {
-    const Id form = reader.word();
-    const Ids items = reader.list();
-    const Id end = form == kList ? vocabulary.size() : set;
-    require(form == kDense
-                ? items.size() == vocabulary.mask_words()
-                : form <= kUnchecked && std::ranges::all_of(items, [&](Id id) { return id < end; }));
-    snapshot.add_set(TokenSetForm(form), items);
-  }
-  std::vector<uint8_t> depths;
-  for (Id node = 0, count = reader.word(); node < count; ++node) {
-    const Ids fields = reader.take(6);
-    const Id parent = fields[0], answer = fields[5];
-    const uint64_t observation = uint64_t(fields[4]) << 32 | fields[3];
-    require(parent == kNone || (parent < node && depths[parent] < kMaxPathLinks));
-    require(fields[1] <= kMaxPathLinks && (answer == kNone || answer < set_count));
-    const Id added = parent == kNone ? snapshot.add_tree(observation)
-                                     : snapshot.trees.child(parent, {fields[1], fields[2]}, observation);
-    require(added == node);
-    snapshot.trees.set_answer(node, answer);
-    depths.push_back(parent == kNone ? 0 : depths[parent] + 1);
-  }
-  return snapshot;
 }
 
 }  // namespace
 
-std::vector<Id> serialize(const Grammar& grammar, const Snapshot* snapshot) {
+std::vector<Id> serialize(const Grammar& grammar) {
   std::vector<Id> words;
   write_grammar(grammar, words);
-  if (snapshot) write_snapshot(*snapshot, words);
   return words;
 }
 
-Deserialized deserialize(std::string_view bytes, const Vocabulary& vocabulary) {
+Grammar deserialize(std::string_view bytes) {
   require(!bytes.empty() && bytes.size() % sizeof(Id) == 0);
   std::vector<Id> words(bytes.size() / sizeof(Id));
   std::memcpy(words.data(), bytes.data(), bytes.size());
   Deserializer reader(words);
-  Deserialized result{read_grammar(reader), nullptr};
-  if (!reader.at_end()) result.snapshot = std::make_shared<Snapshot>(read_snapshot(reader, vocabulary));
+  Grammar grammar = read_grammar(reader);
   require(reader.at_end());
-  return result;
+  return grammar;
 }
 
 }  // namespace ost

@@ -26,21 +26,10 @@ IdList<Pattern> Patterns::children(Pattern p) const {
   return {kind(p) == kRepeat ? args(p).first(1) : args(p)};
 }
 
-uint64_t Patterns::compute_fingerprint(Pattern p) const {
-  // The order of a union depends on ids, so its parts are summed.
-  uint64_t parts = kind(p);
-  for (Pattern child : children(p)) parts = (kind(p) == kConcat ? mix(parts, 1) : parts) + fingerprint(child);
-  Fingerprint whole;
-  whole.add(parts);
-  for (Id number : args(p).subspan(children(p).size())) whole.add(number);
-  return whole.value;
-}
-
 Patterns::Facts Patterns::facts_of(Pattern p) const {
   const Kind k = kind(p);
   const Ids a = args(p);
   Facts f;
-  f.fingerprint = compute_fingerprint(p);
   f.nullable = k == kConcat || k == kAnd;
   if (k == kOr) f.min_length = kUnbounded;
   if (k == kAnd) f.max_length = kUnbounded;

@@ -85,7 +85,6 @@ class Patterns {
   bool has(Pattern p, int flags) const { return facts_[p].flags & flags; }
   // Whether p matches the empty text with nothing after it.
   bool nullable(Pattern p) const { return facts_[p].nullable; }
-  uint64_t fingerprint(Pattern p) const { return facts_[p].fingerprint; }
   // A lower bound.
   uint32_t min_length(Pattern p) const { return facts_[p].min_length; }
 
@@ -108,7 +107,6 @@ class Patterns {
   enum Phase : Id { kBeforeSign, kAfterSign, kInteger, kAfterPoint, kFraction };
   struct Facts {
     const Move<Pattern>* moves = nullptr;
-    uint64_t fingerprint = 0;
     uint32_t move_count = 0;
     uint32_t min_length = 0, max_length = 0, max_count = 0;
     uint8_t flags = 0;
@@ -119,7 +117,6 @@ class Patterns {
   Pattern intern(Ids key);
   Pattern intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
   Facts facts_of(Pattern p) const;
-  uint64_t compute_fingerprint(Pattern p) const;
   Pattern with_ahead(Pattern assertion, Pattern p);
   // Calls `take` with each part of a union or an intersection, or else with p itself.
   template <class Take>

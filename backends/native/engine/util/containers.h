@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cassert>
 #include <cstdlib>
 #include <cstring>
@@ -32,8 +33,14 @@ class Table {
   ~Table() { std::free(values_); }
 
   void push_back(T value) {
-    if (size_ == capacity_) grow();
+    if (size_ == capacity_) reserve(capacity_ == 0 ? 32 : capacity_ * (capacity_ < 2048 ? 4 : 2));
     values_[size_++] = value;
+  }
+  [[gnu::noinline]] void reserve(size_t capacity) {
+    void* moved = std::realloc(values_, capacity * sizeof(T));
+    if (!moved) throw std::bad_alloc();
+    values_ = static_cast<T*>(moved);
+    capacity_ = capacity;
   }
   T& operator[](size_t index) { return assert_has(index), values_[index]; }
   const T& operator[](size_t index) const { return assert_has(index), values_[index]; }
@@ -44,13 +51,6 @@ class Table {
   static_assert(std::is_trivially_copyable_v<T>);
 
   void assert_has([[maybe_unused]] size_t index) const { assert(index < size_); }
-  [[gnu::noinline]] void grow() {
-    const size_t capacity = capacity_ == 0 ? 32 : capacity_ * (capacity_ < 2048 ? 4 : 2);
-    void* moved = std::realloc(values_, capacity * sizeof(T));
-    if (!moved) throw std::bad_alloc();
-    values_ = static_cast<T*>(moved);
-    capacity_ = capacity;
-  }
 
   T* values_ = nullptr;
   size_t size_ = 0, capacity_ = 0;
@@ -59,11 +59,21 @@ class Table {
 // Storage whose addresses never change.
 class Pool {
  public:
+  Pool() = default;
+  Pool(Pool&& other)
+      : last_(std::exchange(other.last_, nullptr)),
+        next_(other.next_),
+        left_(std::exchange(other.left_, 0)),
+        bytes_(std::exchange(other.bytes_, 0)) {}
+  ~Pool() {
+    while (last_) ::operator delete(std::exchange(last_, last_->previous));
+  }
+
   template <class T>
   std::span<T> make(size_t count) {
     static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
     const size_t size = (count * sizeof(T) + 7) & ~size_t{7};
-    if (size > left_) grow(size);
+    if (size > left_) reserve(size);
     T* start = reinterpret_cast<T*>(next_);
     next_ += size;
     left_ -= size;
@@ -76,18 +86,23 @@ class Pool {
     std::uninitialized_copy(values.begin(), values.end(), copied.begin());
     return std::span<const T>(copied);
   }
+  // Starts a new chunk of at least that size.
+  [[gnu::noinline]] void reserve(size_t bytes) {
+    const size_t size = std::max(bytes, std::clamp(bytes_ / 2, kSmallestChunk, kLargestChunk));
+    last_ = new (::operator new(sizeof(Chunk) + size)) Chunk{last_};
+    next_ = reinterpret_cast<char*>(last_ + 1);
+    left_ = size;
+    bytes_ += size;
+  }
   size_t bytes() const { return bytes_; }
 
  private:
+  struct alignas(8) Chunk {
+    Chunk* previous;
+  };
   static constexpr size_t kSmallestChunk = 2 << 10, kLargestChunk = 64 << 10;
 
-  void grow(size_t size) {
-    left_ = std::max(size, std::clamp(bytes_ / 2, kSmallestChunk, kLargestChunk));
-    next_ = chunks_.emplace_back(new char[left_]).get();
-    bytes_ += left_;
-  }
-
-  std::vector<std::unique_ptr<char[]>> chunks_;
+  Chunk* last_ = nullptr;
   char* next_ = nullptr;
   size_t left_ = 0, bytes_ = 0;
 };
@@ -97,16 +112,6 @@ inline uint64_t mix(uint64_t hash, uint64_t value) {
   const __uint128_t product = __uint128_t(hash ^ value) * 0x9E3779B97F4A7C15;
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
-
-// A hash of content, the same in every process. Snapshots rely on different contents not colliding.
-struct Fingerprint {
-  uint64_t value = 0x452821E638D01377;
-
-  Fingerprint& add(uint64_t part) {
-    value = mix(mix(value, part), 0xBE5466CF34E90C6C);
-    return *this;
-  }
-};
 
 // The slots of a hash table with linear probing. A `Slot` is all zeros while it `is_empty`, and knows its
 // `hash`.
@@ -135,15 +140,8 @@ class Slots {
     *empty = entry;
     if (++size_ * 2 > new_.mask || old_.slots) grow();
   }
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (size_t i = 0; i < new_.size(); ++i) {
-      if (!new_.slots[i].is_empty()) visit(new_.slots[i]);
-    }
-    for (size_t i = 0; i < old_.size(); ++i) {
-      if (!old_.slots[i].is_empty() && old_home(i) >= moved_) visit(old_.slots[i]);
-    }
-  }
+  // Only while it is empty.
+  void reserve(size_t count) { new_ = Array(std::bit_ceil(2 * count + kFirstSize)); }
   // The old array is left out, so that the count never falls.
   size_t bytes() const { return new_.size() * sizeof(Slot); }
 
@@ -170,7 +168,6 @@ class Slots {
     size_t mask = 0;
   };
 
-  size_t old_home(size_t index) const { return old_.slots[index].hash() & old_.mask; }
   [[gnu::noinline]] void grow() {
     if (!old_.slots) {
       old_ = std::exchange(new_, Array(new_.size() * (new_.size() <= kSmallSize ? 4 : 2)));
@@ -228,10 +225,6 @@ class IdMap {
     if (value == kNone && (value = compute()) != kNone) put(key, value);
     return value;
   }
-  template <class Visit>
-  void for_each(Visit visit) const {
-    slots_.for_each([&](const Slot& slot) { visit(slot.key, ~slot.inverse); });
-  }
   size_t bytes() const { return slots_.bytes(); }
 
  private:
@@ -269,6 +262,12 @@ class Interner {
     return Name(size() - 1);
   }
   Name intern(std::initializer_list<Id> key) { return intern(Ids(key.begin(), key.size())); }
+  // For so many keys with so many ids in all. Only while it is empty.
+  void reserve(size_t keys, size_t ids) {
+    slots_.reserve(keys);
+    keys_.reserve(keys);
+    pool_.reserve(ids * sizeof(Id));
+  }
   // Adds numbers that have the same key as the last one, and that `intern` never returns.
   void repeat_last(size_t count) {
     for (; count > 0; --count) keys_.push_back(keys_[size() - 1]);

@@ -5,8 +5,7 @@
 namespace ost {
 namespace {
 
-constexpr size_t kMaxMergedEntries = 20000;   // A larger leftover is cheaper to walk where it lies.
-constexpr uint64_t kMergedTrie = UINT32_MAX;  // Sets a merged trie's fingerprint apart from its leftover's.
+constexpr size_t kMaxMergedEntries = 20000;  // A larger leftover is cheaper to walk where it lies.
 // A run after a head is looked for if so many tokens begin with it, and only as far as most of them reach.
 constexpr uint32_t kMinRunEntries = 1000, kUsualTokenLength = 16;
 constexpr uint32_t kFewRounds = 6;       // More words or digits than a token usually has.
@@ -46,15 +45,12 @@ Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
   heads.pop_back();
   if (leftover < leftovers_.size()) return leftover;
 
-  Suffixes suffixes{trie_id, leftover_keys_[leftover].first(heads.size()), {}, 0};
-  Fingerprint fingerprint = trie_fingerprints_[trie_id];
+  Suffixes suffixes{trie_id, leftover_keys_[leftover].first(heads.size()), {}};
   size_t size = 0;
   for (Id head : heads) {
-    fingerprint.add(head);
     suffixes.first_bytes.add(trie.label[head]);
     size += trie.nodes[head].entry_end - trie.nodes[head].first_entry;
   }
-  suffixes.fingerprint = fingerprint.value;
   // Many heads with the same label would be walked again and again, so they get a trie of their own.
   if (heads.size() > 2 * suffixes.first_bytes.count() + 4 && size <= kMaxMergedEntries) {
     const Trie& merged = *own_tries_.emplace_back(std::make_unique<Trie>(vocabulary_, entries(suffixes)));
@@ -63,7 +59,6 @@ Leftover Splitter::intern_leftover(Id trie_id, std::vector<Id>& heads) {
     suffixes.trie = Id(tries_.size());
     suffixes.heads = children;
     tries_.push_back(&merged);
-    trie_fingerprints_.push_back(fingerprint.add(kMergedTrie));
     trie_bytes_ += merged.bytes();
   }
   suffixes.has_one_head_a_label = suffixes.heads.size() == suffixes.first_bytes.count();

@@ -60,7 +60,6 @@ class Splitter {
   Ids heads(Leftover leftover, uint8_t label) const;
   // What is left of the suffixes that go on past a node of the leftover's trie.
   Leftover below(Leftover leftover, Id node);
-  uint64_t fingerprint(Leftover leftover) const { return leftovers_[leftover].fingerprint; }
   std::vector<Trie::Entry> entries(Leftover leftover) const { return entries(leftovers_[leftover]); }
   size_t bytes() const;
 
@@ -71,7 +70,6 @@ class Splitter {
     Id trie;
     Ids heads;  // In the order of their labels.
     ByteSet first_bytes;
-    uint64_t fingerprint;
     bool has_one_head_a_label = false;
   };
   struct Visit {
@@ -105,7 +103,6 @@ class Splitter {
   TokenSets& token_sets_;
   Meter& meter_;
   std::vector<const Trie*> tries_;
-  std::vector<Fingerprint> trie_fingerprints_{{}};
   std::vector<std::unique_ptr<Trie>> own_tries_;
   size_t trie_bytes_ = 0;
   Interner<Leftover> leftover_keys_;
