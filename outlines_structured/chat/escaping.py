@@ -38,7 +38,8 @@ class Escaper:
         return [self.escape(item) for item in value] if isinstance(value, list | tuple) else value
 
     def _escape_text(self, text: str) -> str:
-        places = {start + 1 for start, _ in self._names.find(text)}
+        # The break in the middle also hides a part of the name, such as the switch `/think` in `</think>`.
+        places = {at for start, end in self._names.find(text) for at in (start + 1, (start + end) // 2)}
         # A name can also be completed by the next text, or by the angle brackets that a key is put in.
         if self._names.may_go_on(bare := text.rstrip()):
             places.add(len(bare))
@@ -83,7 +84,7 @@ class Escaper:
                 yield id_
 
     def _needed_breaks(self, rendered: str) -> str:
-        """The text with only those breaks that stand inside the name of a control token."""
+        """The text with only the first break inside each name of a control token."""
         if _BREAK not in rendered:
             return rendered
         pieces = rendered.split(_BREAK)
@@ -91,7 +92,7 @@ class Escaper:
         needed = {
             place
             for start, end in self._controls.find(text)
-            for place in places[bisect_right(places, start) : bisect_left(places, end)]
+            for place in places[bisect_right(places, start) : bisect_left(places, end)][:1]
         }
         return _with_breaks(text, needed)
 

@@ -9,7 +9,6 @@ So a conversation that the template shows as it is stays as it is.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from enum import IntEnum, auto
@@ -20,9 +19,9 @@ from ..errors import RequestError
 from .messages import REASONING, as_parts, joined, result_as_text, result_for
 from .named import Named
 from .templates import Message
+from .words import word, words_in
 
 Messages: TypeAlias = list[Message]
-_WORD = re.compile(r"zq(\d+)qz", re.IGNORECASE)
 _FILLERS = {"user": "Continue.", "assistant": "OK."}
 
 
@@ -92,10 +91,10 @@ class _Trial:
         if isinstance(found, Exception):
             return f"refuses the messages: {found}"
         counts = Counter(found)
-        for word, owner in self._owners.items():
-            if not counts[word]:
+        for number, owner in self._owners.items():
+            if not counts[number]:
                 return f"cannot show message {owner}"
-        places = {word: at for at, word in enumerate(found)}
+        places = {number: at for at, number in enumerate(found)}
         in_order = all(places[a] < places[b] for it in self._sequences.values() for a, b in pairwise(it))
         return "repeats or moves a text" if strict and not (in_order and len(found) == len(counts)) else ""
 
@@ -105,31 +104,34 @@ class _Trial:
             if known == messages:
                 return found
         try:
-            found = [int(word) for word in _WORD.findall(self._render(messages))]
+            found = words_in(self._render(messages))
         except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
             found = error
         self._rendered.append((messages, found))
         return found
 
     def _with_words(self, message: Message, at: int, sequence: str) -> Message:
-        def word(sequence: str) -> str:
+        def next_word(sequence: str) -> str:
             number = next(self._numbers)
             self._owners[number] = at
             self._sequences[sequence].append(number)
-            return f"zq{number}qz"
+            return word(number)
 
         parts = [
-            part | {"text": word(sequence)} if part.get("text", "").strip() else part
+            part | {"text": next_word(sequence)} if part.get("text", "").strip() else part
             for part in as_parts(message["content"])
         ]
         message = message | {"content": parts[0]["text"] if isinstance(message["content"], str) else parts}
         if "tool_calls" in message:
-            message["tool_calls"] = [
-                call | {"function": function | {"arguments": function["arguments"] | {"zq": word("calls")}}}
-                for call in message["tool_calls"]
-                for function in [call["function"]]
-            ]
+            message["tool_calls"] = [_with_word(call, next_word("calls")) for call in message["tool_calls"]]
         return message
+
+
+def _with_word(call: Message, text: str) -> Message:
+    """In the place of a string, if it has one, since a template may look the key up in the tool's schema."""
+    arguments = call["function"]["arguments"]
+    key = next((key for key, value in arguments.items() if isinstance(value, str)), "text")
+    return call | {"function": call["function"] | {"arguments": arguments | {key: text}}}
 
 
 def _rewritten(messages: Messages, chosen: Collection[Rewrite], writer: Named) -> Messages:

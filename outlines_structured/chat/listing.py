@@ -8,7 +8,6 @@ or members, and looking for those words in what it renders. Each tool gets the f
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeAlias
@@ -19,10 +18,10 @@ from .declarations import Tool
 from .messages import joined
 from .named import Named
 from .templates import Message
+from .words import word, words_in
 
 Listed: TypeAlias = dict[str, Any]
 """A tool as chat templates expect it."""
-_WORD = re.compile(r"zq(\d+)qz", re.IGNORECASE)
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
 
@@ -33,7 +32,7 @@ def list_tools(tools: Sequence[Tool], render: Callable[[list[Listed]], str]) -> 
         numbers = count()
         marked = [_listed(_with_words(function, numbers)) for function in functions]
         try:
-            return len(set(_WORD.findall(render(marked)))) == next(numbers)
+            return len(set(words_in(render(marked)))) == next(numbers)
         except Exception:  # a template is a program, and may raise anything at a schema it dislikes
             return False
 
@@ -97,32 +96,30 @@ def _forms(function: Listed, shows: Callable[[Listed], bool]) -> Iterator[Listed
 
 def _outline(schema: Any) -> dict[str, Any]:
     """Only the type, in a form that no template stumbles over."""
-    schemas = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())] if isinstance(schema, dict) else []
-    types = [it.get("type") for it in schemas if isinstance(it, dict)]
+    schema = schema if isinstance(schema, dict) else {}
+    choices = (it for key in ("anyOf", "oneOf") if isinstance(schema.get(key), list) for it in schema[key])
+    types = [it.get("type") for it in (schema, *choices) if isinstance(it, dict)]
     names = (name for it in types for name in (it if isinstance(it, list) else [it]))
     kind = next((name for name in names if name in _TYPES), "object")
     return {"type": kind, "description": "See the description of the tool."}
 
 
 def _with_words(function: Listed, numbers: Iterator[int]) -> Listed:
-    def word() -> str:
-        return f"zq{next(numbers)}qz"
-
     def marked(schema: Any) -> Any:
         if not isinstance(schema, dict):
             return schema
         schema = map_subschemas(schema, marked)
         if schema.get("properties") and isinstance(schema["properties"], dict):
             schema["properties"] = schema["properties"] | {
-                word(): {"type": "string", "description": "A key."}
+                word(next(numbers)): {"type": "string", "description": "A key."}
             }
         if isinstance(schema.get("enum"), list):
-            schema["enum"] = [*schema["enum"], word()]
+            schema["enum"] = [*schema["enum"], word(next(numbers))]
         if "const" in schema:
-            schema["const"] = word()
+            schema["const"] = word(next(numbers))
         if isinstance(schema.get("$ref"), str):
-            schema["$ref"] += word()
+            schema["$ref"] += word(next(numbers))
         return schema
 
-    description = f"{function['description']} {word()}"
+    description = f"{function['description']} {word(next(numbers))}"
     return function | {"description": description, "parameters": marked(function["parameters"])}

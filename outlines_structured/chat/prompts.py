@@ -21,8 +21,8 @@ from .binding import abilities, frame_of, named_format, tokenizer_format
 from .description import describe
 from .effort import effort_variables
 from .escaping import Escaper, unescape
-from .formats import MARKER, PLAIN, Format, Stage
-from .messages import as_parts, joined, normal_messages
+from .formats import MARKER, PLAIN, Format, Reasoning, Stage
+from .messages import REASONING, as_parts, joined, normal_messages
 from .options import PromptOptions, is_encodable
 from .rendering import NO_TEMPLATE, Renderer, manner_of
 from .templates import Encoding, Message, encoding_of, template_of
@@ -95,53 +95,27 @@ class Prompter:
         Raises `RequestError` for what the model cannot be shown, and `ConstraintError` for its tools.
         """
         options = replace(options, max_reasoning_tokens=0) if up_to_answer else options
-        whole = constraint if isinstance(constraint, WholeTurn) else None
-        turn = whole.turn_in(PLAIN) if whole else Turn(answer=constraint)
-        format_name = (whole.format_name or options.tool_format) if whole else options.tool_format
-        variables = self._variables(options)
-        if whole and "tools" in variables:
-            raise RequestError("the constraint gives the template its tools already", "chat_template_kwargs")
+        options = replace(options, chat_template_kwargs=self._variables(options))
+        if isinstance(constraint, WholeTurn):
+            options = replace(options, tool_format=constraint.format_name or options.tool_format)
+            turn = self._turn_with_tools(constraint, options)
+        else:
+            turn = Turn(frame_of(self._tokenizer, _switches(options)), answer=constraint)
         description = describe(turn.answer) if options.show_constraint and turn.answer is not None else ""
-
-        if isinstance(given, str) and not (options.chat and (self.has_template or whole)):
-            text = "\n\n".join([*filter(None, [options.system, description]), given])
-            format = self._format(turn, format_name, variables) if whole else PLAIN
-            if options.max_reasoning_tokens and not (options.start_after or whole):
-                name = "max_reasoning_tokens"
-                raise RequestError(
-                    f"without a chat template, {name} needs start_after to end the reasoning", name
-                )
-            prompt = self._prompt(self._escaper.escape(text) if options.chat else text, turn, format, options)
-            return replace(prompt, is_open=True)
-
-        given = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        messages = normal_messages(given, takes_images=self._with_images is not None)
-        if options.continue_final_message:
-            turn = replace(turn, begun=_begun(messages))
-        format = self._format(turn, format_name, variables)
-        shown, images = _without_images(_with_additions(messages, options.system, description))
-        template = template_of(self._tokenizer, self._escaper.escape(variables)) or NO_TEMPLATE
-        has_calls = whole or any("tool_calls" in message for message in messages)
-        found = abilities(self._tokenizer, _switches(variables)) if has_calls else None
-        is_fallback = whole and not format_name and not (found and found.format)
-        if is_fallback and not (
-            options.start_after or frame_of(self._tokenizer, _switches(variables)).reasoning
-        ):
-            turn = replace(turn, budget=0)  # that format has a place for reasoning, and the model knows none
-        renderer = Renderer(template, self._escaper, format, found, format_name)
-        goes_on = options.continue_final_message
-        text = renderer.render(shown, turn.tools or (), may_call=bool(turn.allowed), goes_on=goes_on)
-        if up_to_answer and not goes_on:
-            text, format = text + _way_to_answer(format.after(text)), PLAIN
-        prompt = self._prompt(text, turn, format, options, images, is_templated=self.has_template)
-        return replace(prompt, messages=messages, is_open=goes_on)
+        if isinstance(given, str) and not (options.chat and (self.has_template or turn.tools is not None)):
+            return self._of_text(given, turn, description, options)
+        try:
+            messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+            return self._of_messages(messages, turn, description, options, up_to_answer)
+        except RecursionError:
+            raise RequestError("a message or a tool is nested too deeply", "messages") from None
 
     def from_ids(self, ids: list[int], constraint: Constraint | None, options: PromptOptions) -> Prompt:
         """A raw prompt that the caller has encoded."""
         if options.system or options.show_constraint:
             raise RequestError("system and show_constraint cannot add to a prompt of token ids", "prompt")
         return replace(
-            self._prompt("", Turn(answer=constraint), PLAIN, options), _encode=partial(self._checked, ids)
+            self._prompt("", Turn(answer=constraint), options), _encode=partial(self._checked, ids)
         )
 
     @lazy
@@ -166,16 +140,52 @@ class Prompter:
             effort_variables(options.reasoning_effort, options.reasoning_budget, self._source, takes) | given
         )
 
-    def _format(self, turn: Turn, name: str | None, variables: Mapping[str, Any]) -> Format:
+    def _turn_with_tools(self, tools: WholeTurn, options: PromptOptions) -> Turn:
+        if "tools" in (options.chat_template_kwargs or ()):
+            raise RequestError("the constraint gives the template its tools already", "chat_template_kwargs")
+        if options.tool_format:
+            return tools.turn_in(named_format(options.tool_format))
+        switches = _switches(options)
+        turn = tools.turn_in(tokenizer_format(self._tokenizer, switches))
+        if abilities(self._tokenizer, switches).format or frame_of(self._tokenizer, switches).reasoning:
+            return turn
+        # The fallback format has a place for reasoning, and this model knows none.
+        return turn if options.start_after or not options.chat else replace(turn, budget=0)
+
+    def _of_text(self, given: str, turn: Turn, description: str, options: PromptOptions) -> Prompt:
+        """With `chat` off it is the caller's own template, and names in it are meant as tokens."""
         if turn.tools is None:
-            return frame_of(self._tokenizer, _switches(variables))
-        return named_format(name) if name else tokenizer_format(self._tokenizer, _switches(variables))
+            turn = replace(turn, format=PLAIN)
+            if options.max_reasoning_tokens and not options.start_after:
+                name = "max_reasoning_tokens"
+                raise RequestError(f"without a chat template, {name} needs start_after as its marker", name)
+        text = "\n\n".join([*filter(None, [options.system, self._escaper.escape(description)]), given])
+        prompt = self._prompt(self._escaper.escape(text) if options.chat else text, turn, options)
+        return replace(prompt, is_open=True)
+
+    def _of_messages(
+        self, given: object, turn: Turn, description: str, options: PromptOptions, up_to_answer: bool
+    ) -> Prompt:
+        messages = normal_messages(given, takes_images=self._with_images is not None)
+        messages = [_with_reasoning_apart(message, turn.format.reasoning) for message in messages]
+        goes_on = options.continue_final_message
+        turn = replace(turn, begun=_begun(messages)) if goes_on else turn
+        shown, images = _without_images(_with_additions(messages, options.system, description))
+
+        variables = self._escaper.escape(options.chat_template_kwargs)
+        template = template_of(self._tokenizer, variables) or NO_TEMPLATE
+        has_calls = turn.tools or any("tool_calls" in message for message in messages)
+        found = abilities(self._tokenizer, _switches(options)) if has_calls else None
+        text = Renderer(template, self._escaper, turn, found, options.tool_format).render(shown)
+        if up_to_answer and not goes_on:
+            text, turn = text + _way_to_answer(turn.format.after(text)), replace(turn, format=PLAIN)
+        prompt = self._prompt(text, turn, options, images, is_templated=self.has_template)
+        return replace(prompt, messages=messages, is_open=goes_on)
 
     def _prompt(
         self,
         text: str,
         turn: Turn,
-        format: Format,
         options: PromptOptions,
         images: Sequence[Any] = (),
         *,
@@ -183,7 +193,7 @@ class Prompter:
     ) -> Prompt:
         """`text` has the escaper's breaks, so no caller's text can pass for the opening of the reasoning."""
         budget = min((it for it in (turn.budget, options.reasoning_budget) if it is not None), default=None)
-        turn = replace(turn, format=format.after(text), budget=budget, start_after=options.start_after)
+        turn = replace(turn, format=turn.format.after(text), budget=budget, start_after=options.start_after)
         return Prompt(self._escaper.as_text(text), turn, partial(self._ids, text, images, is_templated))
 
     def _ids(self, text: str, images: Sequence[Any], is_templated: bool) -> list[int]:
@@ -231,9 +241,10 @@ class TooLongError(RequestError):
         return TooLongError, (self.tokens, self.limit)
 
 
-def _switches(variables: Mapping[str, Any]) -> dict[str, Any]:
+def _switches(options: PromptOptions) -> dict[str, Any]:
     """The variables that may change the format. With documents it would be learned anew for each prompt."""
-    return {name: value for name, value in variables.items() if not isinstance(value, list | tuple | Mapping)}
+    variables = (options.chat_template_kwargs or {}).items()
+    return {name: value for name, value in variables if not isinstance(value, list | tuple | Mapping)}
 
 
 def _way_to_answer(format: Format) -> str:
@@ -242,6 +253,22 @@ def _way_to_answer(format: Format) -> str:
         link.text for link in format.open_links() if (link.source, link.target) == (source, Stage.CONTENT)
     ]
     return texts[0] if texts and all(map(str.strip, texts)) else ""
+
+
+def _with_reasoning_apart(message: Message, reasoning: Reasoning | None) -> Message:
+    """A caller with a loop of its own sends an answer back as it was written, after its reasoning."""
+    content = message["content"]
+    if (
+        not reasoning
+        or message["role"] != "assistant"
+        or REASONING in message
+        or not isinstance(content, str)
+    ):
+        return message
+    thought, closer, answer = content.lstrip().partition(reasoning.closer)
+    if not (closer and thought.startswith(reasoning.opener) and MARKER.fullmatch(reasoning.opener)):
+        return message
+    return message | {"content": answer.lstrip(), REASONING: thought.removeprefix(reasoning.opener).strip()}
 
 
 def _begun(messages: list[Message]) -> str:

@@ -16,11 +16,12 @@ from .binding import Abilities
 from .declarations import Tool
 from .escaping import Escaper, unescape
 from .fitting import Rewrite, fit
-from .formats import MARKER, PLAIN, Format, Reasoning
+from .formats import PLAIN, Format
 from .listing import Listed, list_tools, with_tools_as_text
 from .messages import REASONING, as_parts
 from .named import FALLBACK, NAMED
 from .templates import Message, Template
+from .turn import Turn
 
 _QUESTION = "Zqquestion"
 _CUT = "Zqcut8d41c7"
@@ -42,7 +43,7 @@ class Renderer:
     """One template with its variables.
 
     Args:
-        format: That of the turn which follows.
+        turn: The one that is to follow.
         found: What the template does about tools, if the conversation has any.
         format_name: Of the tool format, if the caller named one.
     """
@@ -51,26 +52,27 @@ class Renderer:
         self,
         template: Template,
         escaper: Escaper,
-        format: Format,
+        turn: Turn,
         found: Abilities | None,
         format_name: str | None,
     ) -> None:
         own = found if found and format_name != FALLBACK else Abilities(False, None)
         self._template = template
         self._escaper = escaper
+        self._turn = turn
         self._writer = NAMED[format_name or FALLBACK]
         self._lists_tools = own.lists_tools
         self._has_format = own.format is not None
-        self._format = own.format or replace(PLAIN, reasoning=format.reasoning)
+        self._format = own.format or replace(PLAIN, reasoning=turn.format.reasoning)
         self._writes_calls = format_name is not None and own.format is None
         self._wants_parts, self._wants_tools = manner_of(template) or (False, False)
 
-    def render(self, messages: list[Message], tools: Sequence[Tool], *, may_call: bool, goes_on: bool) -> str:
-        """The text, with the escaper's breaks. If it `goes_on`, it ends inside the last message."""
-        reasoning = self._format.reasoning
-        messages = self._escaper.escape([_with_reasoning_apart(it, reasoning) for it in messages])
+    def render(self, messages: list[Message]) -> str:
+        """The text, with the escaper's breaks. If the turn is begun, it ends inside the last message."""
+        messages = self._escaper.escape(messages)
+        tools, goes_on = self._turn.tools or (), self._turn.begun is not None
         listed = self._escaper.escape(self._list(tools))
-        if tools and may_call and not listed:
+        if self._turn.allowed and not listed:
             functions = self._escaper.escape([tool.function() for tool in tools])
             messages = with_tools_as_text(messages, functions, None if self._has_format else self._writer)
 
@@ -114,22 +116,6 @@ def manner_of(template: Template) -> tuple[bool, bool] | None:
             if _QUESTION in template.render([question], [] if with_tools else None, True):
                 return as_list, with_tools
     return None
-
-
-def _with_reasoning_apart(message: Message, reasoning: Reasoning | None) -> Message:
-    """A caller with a loop of its own sends an answer back as it was written, after its reasoning."""
-    content = message["content"]
-    if (
-        not reasoning
-        or message["role"] != "assistant"
-        or REASONING in message
-        or not isinstance(content, str)
-    ):
-        return message
-    thought, closer, answer = content.lstrip().partition(reasoning.closer)
-    if not (closer and thought.startswith(reasoning.opener) and MARKER.fullmatch(reasoning.opener)):
-        return message
-    return message | {"content": answer.lstrip(), REASONING: thought.removeprefix(reasoning.opener).strip()}
 
 
 def _spelled(messages: list[Message], format: Format) -> list[Message]:

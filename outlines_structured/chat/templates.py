@@ -105,7 +105,7 @@ def _vocabulary_of(tokenizer: Any) -> Vocabulary:
 def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any], options_key: str) -> Template | None:
     source = getattr(tokenizer, "chat_template", None)
     # Some tokenizers have code in the place of a template. mlx-lm's wrapper knows whether its own has.
-    is_own = not type(tokenizer).apply_chat_template.__module__.startswith("transformers.")
+    is_own = not tokenizer.apply_chat_template.__module__.startswith("transformers.")
     if not source and not getattr(tokenizer, "has_chat_template", is_own):
         return None
 

@@ -61,6 +61,7 @@ def check_conversation(tokenizer, seed):
         assert sorted(words) == sorted(system + calls + ordered), shown
         for sequence in (system, calls, ordered):
             assert [word for word in words if word in sequence] == sequence, shown
+        assert shown.count(" said") >= len(words) and "<>" not in shown
         assert shown == made.text.replace("\u2060", "")
         assert controls(tokenizer.encode(made.text, add_special_tokens=False)) == controls(made.ids)
         found.append(controls(made.ids))
@@ -116,6 +117,7 @@ ODD = {
     + "{% for m in messages if m.role == 'system' %}{{ m.content }}{% endfor %}"
     + _TURNS.replace("BODY", "{{ m.content if m.role != 'system' }}" + _CALL),
     "no results": _LIST + _TURNS.replace("BODY", "{{ m.content if m.role != 'tool' }}" + _CALL),
+    "eats a switch": _TURNS.replace("BODY", "{{ m.content.replace('/think', '') }}{# </think> #}"),
     "splits at a marker": _TURNS.replace("BODY", "{{ m.content.split('</think>')[-1] | trim }}"),
 }
 
@@ -172,6 +174,32 @@ def test_a_text_cannot_open_the_reasoning():
     assert prompt("qwen3", begun, continue_final_message=True).turn.format.prompted != "opened"
 
 
+def test_reasoning_inside_an_earlier_answer_is_taken_as_such():
+    messages = [ASK, {"role": "assistant", "content": "<think>\nHm.\n</think>\n\nIt is"}]
+    own = tokenizer_of("qwen3").apply_chat_template(
+        [*messages, ASK], add_generation_prompt=True, return_dict=False
+    )
+    assert prompt("qwen3", [*messages, ASK]).ids == own
+    assert prompt("qwen3", messages, continue_final_message=True).turn.begun == "It is"
+
+
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [
+        ("qwen2_5", "<|im_start|>assistant\n"),
+        ("qwen3", "<think>\n\n</think>\n\n"),
+        ("qwen3_thinking_2507", "</think>\n\n"),
+        ("gptoss", "<|start|>assistant<|channel|>final<|message|>"),
+    ],
+)
+def test_a_prompt_for_classify_goes_up_to_the_answer(name, end):
+    assert (
+        Prompter(tokenizer_of(name))
+        .make_prompt("Go.", None, PromptOptions(), up_to_answer=True)
+        .text.endswith(end)
+    )
+
+
 def test_results_go_by_their_ids():
     calls = [call(id_, {"place": id_}) for id_ in ("apples", "plums", "pears")]
     results = [
@@ -195,6 +223,7 @@ def test_results_go_by_their_ids():
         ({"role": "user", "content": 5}, "a text or a list"),
         ({"role": "assistant", "tool_calls": 5}, "must be a list"),
         ({"role": "assistant", "tool_calls": [{}]}, "name of the tool"),
+        ({"role": "assistant", "tool_calls": [call("1", '{"a": ' * 600 + "1" + "}" * 600)]}, "too deeply"),
         ({"content": "a"}, "needs a 'role'"),
     ],
 )

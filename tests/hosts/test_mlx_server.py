@@ -234,6 +234,61 @@ def test_a_bad_request_is_a_400_and_the_server_lives(client, fields, cause):
     answer(client, AGE, **DIRECT)
 
 
+def chat(client, messages, **fields):
+    return client.chat.completions.create(model="default_model", messages=messages, **fields)
+
+
+def test_text_stays_text_and_no_message_is_refused(client):
+    def count(text):
+        messages = [{"role": role, "content": text} for role in ("system", "developer", "user")]
+        return chat(client, messages, max_tokens=1).usage.prompt_tokens
+
+    assert count(END) == count("a" * len(END))
+
+
+def test_stop_ends_prose_and_no_call(client):
+    fields = {"tools": TOOLS, "max_tokens": -1, "extra_body": {"enable_thinking": False}}
+    [choice] = ask(client, stop="ZZZ", **fields, **biased({"Z": 100})).choices
+    assert (choice.finish_reason, choice.message.content) == ("stop", None)
+    assert calls_of(ask(client, stop='"', tool_choice="required", **fields, **DIRECT).choices[0])
+
+
+def test_a_begun_answer_and_notes(client):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": '{"age": 4'}]
+    fields = {"extra_body": {"continue_final_message": True}, **formatted(AGE | {"maximun": 1}), **DIRECT}
+    completion = chat(client, messages, **fields)
+    assert 40 <= json.loads('{"age": 4' + completion.choices[0].message.content)["age"] < 50
+    assert "maximun" in completion.notes[0]
+
+
+def test_a_budget_ends_the_reasoning_of_a_free_answer(client, other_model):
+    fields = {"max_tokens": 20, "extra_body": {"max_reasoning_tokens": 3}, **biased({"Z": 100})}
+    message = ask(client, other_model, **fields).choices[0].message
+    assert message.reasoning == "ZZZ" and "Z" in message.content
+
+
+@pytest.mark.parametrize("seed", [None, 1], ids=["batched", "alone"])
+def test_clients_share_no_prompts(client, seed):
+    def cached(guess, **fields):
+        messages = [{"role": "user", "content": f"{seed}: the door code is {guess}"}]
+        usage = chat(client, messages, max_tokens=2, seed=seed, extra_body=fields).usage
+        return usage.prompt_tokens_details.cached_tokens
+
+    ann, bob = ({"user": f"{name}{seed}"} for name in ("ann", "bob"))
+    assert cached(4711, **ann) == cached(4712, **bob) == cached(4713, cache_prompt=False, **ann) == 0
+    assert cached(4714, **ann) > 20
+
+
+def test_no_image_is_fetched(client):
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        part = {"type": "image_url", "image_url": {"url": f"http://127.0.0.1:{decoy.getsockname()[1]}/a.png"}}
+        with pytest.raises(openai.BadRequestError, match="cannot be shown"):
+            chat(client, [{"role": "user", "content": [part]}])
+        decoy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            decoy.accept()
+
+
 def test_a_model_that_is_not_there_is_a_404_as_ever(client, tmp_path):
     with pytest.raises(openai.NotFoundError):
         ask(client, str(tmp_path), **formatted(AGE))

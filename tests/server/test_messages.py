@@ -3,9 +3,11 @@
 import time
 
 import anthropic
+import httpx
 import pytest
 from pydantic import BaseModel
 
+from .running import KEY
 from .scripted import xml_call
 
 LOOK = {
@@ -141,7 +143,6 @@ def blocks(*content):
     [
         ({"max_tokens": 0}, 400, "invalid_request_error", "max_tokens"),
         ({"model": "other"}, 404, "not_found_error", "only the model"),
-        ({"extra_headers": {"X-Api-Key": "guess"}}, 401, "authentication_error", "API key"),
         ({"container": "one"}, 400, "invalid_request_error", "no hosted tools"),
         ({"tools": [LOOK | {"input_schema": {"required": 1}}]}, 400, "invalid_request_error", "look"),
         (
@@ -171,6 +172,16 @@ def test_errors_have_anthropics_shape(ask, fields, status, kind, cause):
         ask("Yes", **fields)
     body = anthropic.types.ErrorResponse.model_validate(caught.value.body)
     assert (caught.value.status_code, body.error.type) == (status, kind)
+
+
+def test_the_key_may_come_as_x_api_key(qwen):
+    def status(key):
+        return httpx.get(f"{qwen.url}/v1/models", headers={"x-api-key": key}, trust_env=False).status_code
+
+    assert (status(KEY), status("guess")) == (200, 401)
+    with pytest.raises(anthropic.AuthenticationError) as caught:
+        qwen.anthropic.with_options(api_key="guess").models.list()
+    assert caught.value.type == "authentication_error"
 
 
 def test_a_prompt_that_is_too_long_can_still_be_counted(qwen):

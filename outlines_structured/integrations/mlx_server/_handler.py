@@ -106,6 +106,9 @@ class Constraining(_Handler):  # type: ignore[misc]
         if not (asked.options.chat or asked.constraint):
             return self._generator.generate(request, args, **options)  # type: ignore[no-any-return]
         model = self._model(request, args)
+        if not (model.tokenizer.has_chat_template or asked.constraint or asked.tools.declared):
+            request.messages = asked.prompts[0]  # it writes them out by the request's `role_mapping`
+            return self._generator.generate(request, args, **options)  # type: ignore[no-any-return]
         try:
             turn, enforcer = self._prepare(request, args, model)
         except Exception as error:

@@ -39,6 +39,8 @@ def read_request(body: Mapping[str, Any], defaults: Mapping[str, Any], key: str,
         raise ApiError("this server takes only tools of the type function", "tools")
     if request.constraint and request.options.stop_texts:
         raise ApiError("stop would cut off a text that must fit a format; leave it out", "stop")
+    if not (is_chat or isinstance(body.get("prompt"), str)):
+        raise ApiError("prompt must be a string", "prompt")
     return replace(request, prompts=[body.get("messages" if is_chat else "prompt")])
 
 
