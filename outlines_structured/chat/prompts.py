@@ -55,6 +55,8 @@ class Prompt:
     _encode: Callable[[], list[int]] = field(repr=False)
     messages: list[Message] | None = field(default=None, repr=False)
     """As they were given, in their normal form, so without what the options add. None for a raw prompt."""
+    images: Sequence[Any] = field(default=(), repr=False)
+    """As they were given. Only `ids` reads them."""
     is_open: bool = False
     """Whether it ends in the caller's own text, and so perhaps inside a token."""
 
@@ -76,6 +78,7 @@ class Prompter:
     ) -> None:
         template = template_of(tokenizer, {})
         self.has_template = template is not None
+        self.takes_images = with_images is not None
         self._source = template.source if template else ""
         self._tokenizer = tokenizer
         self._known_vocabulary = vocabulary
@@ -166,7 +169,7 @@ class Prompter:
     def _of_messages(
         self, given: object, turn: Turn, description: str, options: PromptOptions, up_to_answer: bool
     ) -> Prompt:
-        messages = normal_messages(given, takes_images=self._with_images is not None)
+        messages = normal_messages(given, takes_images=self.takes_images)
         messages = [_with_reasoning_apart(message, turn.format.reasoning) for message in messages]
         goes_on = options.continue_final_message
         turn = replace(turn, begun=_begun(messages)) if goes_on else turn
@@ -180,7 +183,7 @@ class Prompter:
         if up_to_answer and not goes_on:
             text, turn = text + _way_to_answer(turn.format.after(text)), replace(turn, format=PLAIN)
         prompt = self._prompt(text, turn, options, images, is_templated=self.has_template)
-        return replace(prompt, messages=messages, is_open=goes_on)
+        return replace(prompt, messages=messages, images=images, is_open=goes_on)
 
     def _prompt(
         self,

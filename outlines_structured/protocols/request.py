@@ -10,11 +10,13 @@ from ..chat import Tools
 from ..chat.prompts import Prompt, Prompter
 from ..constraints import Constraint, JsonSchema
 from ..constraints.schema_text import load_json
+from ..generation.images import read_data_url
 from ..generation.options import Options
 from .errors import ApiError, blamed_on, log
 
 Mode: TypeAlias = Literal["none", "auto", "required"]
 MOST_TOOLS = 1024
+_MOST_IMAGES = 64
 
 
 class RequestedConstraint(NamedTuple):
@@ -124,9 +126,16 @@ class Request:
         with blamed_on("tools"):
             wanted = self.tools.build(answer) if self.tools.declared else None
         with blamed_on("tools" if wanted or not self.constraint else self.constraint.param):
-            return [
+            prompts = [
                 prompter.from_ids(given, answer, self.options)
                 if isinstance(given, list) and not self.options.chat
                 else prompter.make_prompt(given, wanted or answer, self.options)
                 for given in self.prompts
             ]
+        if len(prompts[0].images) > _MOST_IMAGES:
+            raise ApiError(
+                f"there are {len(prompts[0].images)} images, and the most is {_MOST_IMAGES}", "messages"
+            )
+        for image in prompts[0].images:
+            read_data_url(image)  # a prompt would take any other text for a path
+        return prompts

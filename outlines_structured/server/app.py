@@ -152,7 +152,7 @@ class _Exchange(Response):
                 raise ClientDisconnect from None
 
         try:
-            data = await _read_body(http, settings.max_body_bytes, settings.client_seconds)
+            data = await _read_body(http, self._service.max_body_bytes, settings.client_seconds)
             await self._answer_unless_left(data, http, send_in_time)
         except ClientDisconnect:
             self.status_code = _CLIENT_LEFT

@@ -55,6 +55,11 @@ class Service:
         return self._runtime.context_length
 
     @property
+    def max_body_bytes(self) -> int:
+        sees = self._runtime.prompter.takes_images
+        return self.settings.max_body_bytes_with_images if sees else self.settings.max_body_bytes
+
+    @property
     def is_busy(self) -> bool:
         """Whether any request waits for the server, and not only for its client."""
         return bool(self._preparing or self.scheduler.running or self.scheduler.waiting)

@@ -25,6 +25,8 @@ class Settings:
     max_queue: int = 64
     """Sequences that may wait for a place in the batch, or for their grammar."""
     max_body_bytes: int = 8 << 20
+    max_body_bytes_with_images: int = 32 << 20
+    """For a model that sees."""
     client_seconds: float = 20.0
     """How long a client may stall, while it sends its body or is sent its answer."""
 

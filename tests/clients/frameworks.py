@@ -1,10 +1,12 @@
-"""Each framework, with its defaults, goes from a question to a call, its result and a typed answer.
+"""Each framework, with its defaults, goes from a question to a call, its result and an answer.
 
 run.py starts the server and runs this file.
 """
 
 import asyncio
+import json
 import os
+from typing import ClassVar
 
 import openai
 import pytest
@@ -25,7 +27,7 @@ class Weather(BaseModel):
 
 @pytest.fixture(autouse=True)
 def validated(monkeypatch):
-    """Every framework uses the `openai` package, which then holds each reply and event to its own types."""
+    """Most frameworks use the `openai` package, which then holds each reply and event to its own types."""
     client = openai._base_client.BaseClient
     original = client.__init__
 
@@ -133,3 +135,70 @@ def test_openai_agents(stream, get_temperature):
         return result
 
     assert asyncio.run(run()).final_output == Weather(celsius=21)
+
+
+@pytest.fixture
+def claude():
+    import anthropic
+
+    url = URL.removesuffix("/v1")
+    with anthropic.Anthropic(base_url=url, api_key=KEY, _strict_response_validation=True) as client:
+        yield client
+
+
+def test_anthropic(stream, claude, get_temperature):
+    from anthropic import beta_tool
+
+    runner = claude.beta.messages.tool_runner(
+        model=MODEL,
+        max_tokens=TOKENS,
+        tools=[beta_tool(get_temperature)],
+        messages=[{"role": "user", "content": QUESTION}],
+        max_iterations=4,
+        stream=stream,
+    )
+    answer = runner.until_done()
+    assert answer.stop_reason == "end_turn" and "21" in answer.content[0].text
+
+
+def test_smolagents(stream, get_temperature):
+    import smolagents
+
+    class GetTemperature(smolagents.Tool):
+        name, description, output_type = "get_temperature", "The temperature in a city.", "string"
+        inputs: ClassVar = {"city": {"type": "string", "description": "The name of the city."}}
+
+        def forward(self, city):
+            return get_temperature(city)
+
+    model = smolagents.OpenAIModel(MODEL, api_base=URL, api_key=KEY, max_tokens=TOKENS)
+    agent = smolagents.ToolCallingAgent([GetTemperature()], model, max_steps=3, stream_outputs=stream)
+    result = agent.run(QUESTION, return_full_result=True)
+    assert result.state == "success" and "21" in str(result.output)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_litellm(stream, provider, get_temperature):
+    import litellm
+
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    function = {"name": "get_temperature", "description": get_temperature.__doc__, "parameters": parameters}
+    messages = [{"role": "user", "content": QUESTION}]
+
+    def ask():
+        answer = litellm.completion(
+            f"{provider}/{MODEL}",
+            messages,
+            api_base=URL if provider == "openai" else URL.removesuffix("/v1"),
+            api_key=KEY,
+            tools=[{"type": "function", "function": function}],
+            max_tokens=TOKENS,
+            stream=stream,
+        )
+        return (litellm.stream_chunk_builder(list(answer)) if stream else answer).choices[0].message
+
+    said = ask()
+    [call] = said.tool_calls
+    result = get_temperature(**json.loads(call.function.arguments))
+    messages += [said, {"role": "tool", "tool_call_id": call.id, "content": result}]
+    assert "21" in ask().content

@@ -66,8 +66,7 @@ class _Script(Cache):
 
 
 @contextmanager
-def scripted(template, **settings):
-    runtime = ScriptedRuntime(template)
+def hosted(runtime, **settings):
     server = hosting.Server(
         Service(runtime, Settings(model_name="model", api_key=KEY, **settings)), logs=False
     )
@@ -81,6 +80,10 @@ def scripted(template, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def scripted(template, **settings):
+    return hosted(ScriptedRuntime(template), **settings)
 
 
 def xml_call(name, **arguments):

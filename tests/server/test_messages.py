@@ -1,9 +1,10 @@
 """Anthropic's route, through its own client, which validates every reply and event."""
 
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import anthropic
-import httpx
 import pytest
 from pydantic import BaseModel
 
@@ -176,7 +177,9 @@ def test_errors_have_anthropics_shape(ask, fields, status, kind, cause):
 
 def test_the_key_may_come_as_x_api_key(qwen):
     def status(key):
-        return httpx.get(f"{qwen.url}/v1/models", headers={"x-api-key": key}, trust_env=False).status_code
+        with closing(HTTPConnection(qwen.url.removeprefix("http://"))) as connection:
+            connection.request("GET", "/v1/models", headers={"x-api-key": key})
+            return connection.getresponse().status
 
     assert (status(KEY), status("guess")) == (200, 401)
     with pytest.raises(anthropic.AuthenticationError) as caught:
