@@ -33,12 +33,13 @@ from .errors import (
     LimitError,
     MatcherError,
     MissingExtraError,
+    RequestError,
     SavedGrammarError,
     VocabularyError,
 )
 from .generation.loading import from_mlxlm, from_transformers, load
 from .generation.model import Model, Stream
-from .generation.result import Result, Stats
+from .generation.result import Logprob, Overruled, Result, Stats
 from .interface import BaseBackend, CompiledGrammar, Matcher
 from .interface.matcher import step_batch
 from .interface.registry import get_backend
@@ -67,15 +68,18 @@ __all__ = [
     "LimitError",
     "Limits",
     "LogitsProcessor",
+    "Logprob",
     "Matcher",
     "MatcherError",
     "MissingExtraError",
     "Model",
     "OneOf",
+    "Overruled",
     "Quote",
     "Regex",
     "Repeat",
     "Reply",
+    "RequestError",
     "Result",
     "SavedGrammarError",
     "Stats",

@@ -27,6 +27,7 @@ MODELS = ["HuggingFaceTB/SmolLM2-360M-Instruct", "ibm-granite/granite-4.0-350m"]
 METHODS = ["free", "default", "repair=False", "Outlines"]
 MAX_TOKENS = 64
 BATCH = 16
+_REFUSALS = ["I'm sorry", "I apologize"]  # no right answer follows these, so the free model is stopped there
 Answer = dict[str, Any]
 Answers = dict[str, dict[str, Answer]]
 """By method, and then by the key of the case."""
@@ -47,7 +48,7 @@ class Methods:
         if method == "free":
             prompts = [it.rstrip() if isinstance(it, str) else it for it in prompts]
             constraints = [case.constraint if case.has_tools else None for case in cases]
-            options |= {"enforce": False, "show_constraint": False}
+            options |= {"enforce": False, "show_constraint": False, "stop": _REFUSALS}
         if method == "repair=False":
             options["repair"] = False
         results = self._model.generate(prompts, constraints, batch_size=BATCH, progress=False, **options)
@@ -137,7 +138,9 @@ def run(path: Path, name: str, plan: dict[str, str], cases: Sequence[Case], dead
     saved, methods = read_answers(path).get(name, {}), None
     for method, label in plan.items():
         due = [case for case in cases if case.key not in saved.get(label, {})]
-        due = list(filter(suits_outlines, due)) if method == "Outlines" else due
+        if method == "Outlines":  # it is slow, and harm is counted on these cases alone
+            free = read_answers(path)[name]["free"]
+            due = [case for case in due if suits_outlines(case) and case.is_said(free[case.key]["text"])]
         due.sort(key=lambda case: (repr(case.options), case.kind))
         size = BATCH if method == "Outlines" else 3 * BATCH
         for alike in (list(group) for _, group in groupby(due, lambda case: case.options)):

@@ -60,6 +60,8 @@ class ReplyParser:
         """It has read the arguments of the latest call, as JSON."""
         self.answer_start: int | None = None
         """The offset of the answer in the text, once it has begun."""
+        self.text_start = 0
+        """The offset of the latest reasoning, prose or answer."""
         self.stop_text: str | None = None
         """The stop that has ended the content, if one has."""
         self._turn, self._syntax = turn, turn.syntax
@@ -211,7 +213,7 @@ class ReplyParser:
         syntax = self._syntax
         kind: _Kind = "reasoning" if stage is Stage.REASONING else "content"
         emit: Callable[[str], object] = partial(self._emit, kind)
-        self.part = "reasoning" if stage is Stage.REASONING else "prose"
+        self.part, self.text_start = "reasoning" if stage is Stage.REASONING else "prose", self._offset
         self._spaces[kind] = self._spaces[kind] or ("\n\n" if self._texts[kind] else "")
         held: list[str] = []  # a preamble beside a constrained answer, until it is known what follows it
         if kind == "content" and syntax.content != "prose":

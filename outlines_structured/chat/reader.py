@@ -36,6 +36,8 @@ class ReplyReader:
         self.turn = turn
         self.reasoning_tokens = 0
         """How many tokens have been read up to the end of the reasoning."""
+        self.last_bytes = b""
+        """What the latest token has added to the turn. A special token stands as its name."""
         self._vocabulary = vocabulary
         self._stops, self._enforced = stops, enforced
         self._decoder = TextDecoder(vocabulary, is_new_text=is_new_text)
@@ -57,6 +59,11 @@ class ReplyReader:
     def arguments(self) -> JsonScanner:
         """The place in the arguments of the latest call, which it reads as JSON whatever the format."""
         return self._parser.arguments
+
+    @property
+    def content_size(self) -> int:
+        """In prose or an answer, how many bytes of it have been read."""
+        return len("".join(self._texts)[self._parser.text_start :].encode() + self._decoder.unfinished)
 
     @property
     def stop_text(self) -> str | None:
@@ -93,9 +100,11 @@ class ReplyReader:
         is_special, before = not vocabulary.tokens[token], parser.part
         if token in vocabulary.eos_token_ids or (is_special and self._is_stray(token)):
             self._texts.append("")
+            self.last_bytes = b""
             return b""
         self._specials += [(self._length, token)] if is_special else []
         data, text = self._decoder.read(token, skip)
+        self.last_bytes = data
         self._texts.append(text)
         self._length += len(text)
         self._deltas += (deltas := parser.feed(text))

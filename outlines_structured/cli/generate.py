@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from ..chat import Reply, Tools
@@ -13,9 +13,10 @@ from ..constraints import Constraint
 from ..errors import Error
 from ..generation.classify import Classification, read_labels
 from ..generation.loading import RUNTIMES, load
-from ..generation.model import Compile, Generation, Model, Stream, compile_once, samples
+from ..generation.model import Stream
 from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
 from ..generation.result import Logprob, Result
+from ..generation.runner import Compile, Generation, Runner, compile_once, samples
 from .files import read_schema, read_text
 from .generation_options import add_generation_options
 from .options import (
@@ -84,21 +85,22 @@ def run(args: argparse.Namespace) -> int:
     prompt = args.prompt
     if prompt == "-" or args.prompt_file is not None:
         prompt = read_text(prompt or args.prompt_file).removesuffix("\n")
-    model = load(args.model, runtime=args.runtime, backend=args.backend)
+    runner = load(args.model, runtime=args.runtime, backend=args.backend).runner
     compile_ = compile_once()
     if constraint is not None and options.enforce:
-        print_notes(_notes(model, constraint, options, compile_))
+        print_notes(runner.notes(constraint, options, compile_))
     prints_json = args.classify or args.n or args.tools or options.confidence or options.logprobs is not None
     if rows is not None or prints_json:
         rows = rows or [Row("the prompt", options, constraint, prompt)]
         if args.classify:
-            return _classify_rows(model, rows, args)
-        return _answer_rows(model, rows, args, compile_, {constraint if options.enforce else None})
+            return _classify_rows(runner, rows, args)
+        return _answer_rows(runner, rows, args, compile_, {constraint if options.enforce else None})
 
-    stream = Stream(model, model._job(prompt, constraint, options, compile_))
+    stream = Stream(runner, runner.job(prompt, constraint, options, compile_))
     result = _print_stream(stream)
     if args.stats:
         print(json.dumps(asdict(result.stats)), file=sys.stderr)
+    _explain(result, "", args)
     return _report_end(result, options, "")
 
 
@@ -115,12 +117,6 @@ def _with_tools(args: argparse.Namespace, answer: Constraint | None) -> Constrai
     if isinstance(declared, dict):  # a request, the listing of an MCP server, or one tool
         declared = declared.get("tools", [declared])
     return Tools(declared, choice=args.tool_choice or "auto", answer=answer)
-
-
-def _notes(model: Model, constraint: Constraint, options: Options, compile_: Compile) -> tuple[str, ...]:
-    plain = replace(options, continue_final_message=False)
-    compiled = model._prepare("?", constraint, plain, compile_)[1]
-    return compiled.notes if compiled else ()
 
 
 def _check_usage(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> None:
@@ -143,6 +139,14 @@ def _print_stream(stream: Stream) -> Result:
     return stream.result
 
 
+def _explain(result: Result, place: str, args: argparse.Namespace) -> None:
+    """An overruled value is never passed over in silence."""
+    if args.explain:
+        print(f"{place}{result.explain()}", file=sys.stderr)
+    elif not place:  # a line of JSON has them as a field
+        print_notes(f"overruled: {it}" for it in result.overruled)
+
+
 def _report_end(result: Result, options: Options, place: str) -> int:
     """Says so if the tokens ran out, and returns the exit code."""
     if result.finish_reason == "stop":
@@ -153,7 +157,11 @@ def _report_end(result: Result, options: Options, place: str) -> int:
 
 
 def _answer_rows(
-    model: Model, rows: list[Row], args: argparse.Namespace, compile_: Compile, noted: set[Constraint | None]
+    runner: Runner,
+    rows: list[Row],
+    args: argparse.Namespace,
+    compile_: Compile,
+    noted: set[Constraint | None],
 ) -> int:
     """`noted` holds the constraints whose notes have been printed."""
     jobs = []
@@ -162,7 +170,7 @@ def _answer_rows(
             continue
         try:
             jobs += [
-                model._job(row.prompt, row.constraint, it, compile_) for it in samples(row.options, args.n)
+                runner.job(row.prompt, row.constraint, it, compile_) for it in samples(row.options, args.n)
             ]
         except Error as error:
             row.error = error
@@ -170,18 +178,18 @@ def _answer_rows(
         if row.constraint is not None and row.options.enforce and row.constraint not in noted:
             noted.add(row.constraint)
             print_notes(
-                f"{row.place}: {note}" for note in _notes(model, row.constraint, row.options, compile_)
+                f"{row.place}: {note}" for note in runner.notes(row.constraint, row.options, compile_)
             )
-    done = model._run(jobs, args.batch_size, None)
+    done = runner.run(jobs, args.batch_size, None)
     return max(
-        _print_error(row, row.error) if row.error else _print_answer(model, row, next(done))
+        _print_error(row, row.error) if row.error else _print_answer(runner, row, next(done), args)
         for row in rows
         for _ in range(1 if row.error else args.n or 1)
     )
 
 
-def _classify_rows(model: Model, rows: list[Row], args: argparse.Namespace) -> int:
-    start = model._classifier(args.classify)
+def _classify_rows(runner: Runner, rows: list[Row], args: argparse.Namespace) -> int:
+    start = runner.classifier(args.classify)
     searches = []
     for row in rows:
         if row.constraint and not row.error:
@@ -190,7 +198,7 @@ def _classify_rows(model: Model, rows: list[Row], args: argparse.Namespace) -> i
             searches += [] if row.error else [start(row.prompt, row.options)]
         except Error as error:
             row.error = error
-    done = model._run(searches, args.batch_size, None)
+    done = runner.run(searches, args.batch_size, None)
     return max(_print_error(row, row.error) if row.error else _print_shares(row, next(done)) for row in rows)
 
 
@@ -203,20 +211,23 @@ def _print_shares(row: Row, search: Classification) -> int:
     return EXIT_OK
 
 
-def _print_answer(model: Model, row: Row, job: Generation) -> int:
+def _print_answer(runner: Runner, row: Row, job: Generation, args: argparse.Namespace) -> int:
     try:
-        result = model._result(job)
+        result = runner.result(job)
         value = asdict(result.value) if isinstance(result.value, Reply) else result.value
         answer = {"text": result.text, "value": value, "finish_reason": result.finish_reason}
     except Exception as error:  # the model's library may raise anything, and other rows keep their answers
         return _print_error(row, error)
     if result.reasoning is not None:
         answer["reasoning"] = result.reasoning
+    if result.overruled:
+        answer["overruled"] = list(map(asdict, result.overruled))
     if result.confidence is not None:
         answer["confidence"] = result.confidence
     if result.logprobs is not None:
         answer["logprobs"] = [{**_fields(it), "top": list(map(_fields, it.top))} for it in result.logprobs]
     _print_answer_line(row, {**answer, "stats": asdict(result.stats)})
+    _explain(result, f"{row.place}: ", args)
     return _report_end(result, row.options, f"{row.place}: ")
 
 

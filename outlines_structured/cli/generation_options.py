@@ -8,8 +8,8 @@ from typing import Any
 
 from ..chat.effort import BUDGETS
 from ..chat.named import NAMED
-from ..generation.model import BATCH_SIZE
 from ..generation.options import Options
+from ..generation.runner import BATCH_SIZE
 
 
 def add_generation_options(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +73,8 @@ def add_generation_options(parser: argparse.ArgumentParser) -> None:
     )
 
     group = parser.add_argument_group("right answers")
+    group.add_argument("--no-repair", dest="repair", action="store_false", help="let the mask alone decide")
+    group.add_argument("--explain", action="store_true", help="say what the mask did, on standard error")
     group.add_argument("--show-constraint", action="store_true", help="describe the constraint in the prompt")
     group.add_argument("--beams", type=int, metavar="K", default=1, help="look for the likeliest valid text")
     group.add_argument("--confidence", action="store_true", help="print JSON, with each value's probability")

@@ -12,6 +12,10 @@ Beams move at different speeds, so two are compared at a place that both have re
 behind there is dropped. In JSON, places are counted anew after each comma, and no runner-up outlives one: a
 key that the model would not have chosen is very unlikely, and says nothing about the value before it.
 A score only ever falls, so a beam that is below a finished text is dropped without loss.
+
+The search has a clock of its own: at each tick every beam *shows* it one more token. Drafts let a beam write
+ahead of that, and a batch may hold one back, but the search waits for the slowest and judges only what has
+been shown. So neither can change the answer.
 """
 
 from __future__ import annotations
@@ -19,17 +23,19 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..chat import Delta
 from ..chat.turn import Turn
-from ..constraints import JsonObject, JsonSchema
 from ..errors import GenerationError
 from ..interface import CompiledGrammar
+from ..json_scanner import JsonScanner
 from .drafts import BLANKS
-from .job import Job
+from .guides import allowed_ids
+from .job import Job, Split
 from .options import Options
 from .probabilities import likeliest
 from .result import Logprob, Result
@@ -48,28 +54,13 @@ class _Place(NamedTuple):
     commas: int = 0
     length: int = 0
     """Of the text since the last comma, without its blanks."""
-    # The rest is for JSON only.
-    brackets: bytes = b""
-    in_key: bool = False
-    in_string: bool = False
-    escaped: bool = False
 
-    def after(self, data: bytes, *, is_json: bool) -> _Place:
-        commas, length, brackets, in_key, in_string, escaped = self
-        for byte in data.translate(None, BLANKS):
-            length += 1
-            if in_string:
-                in_string = escaped or byte not in b'"'
-                escaped = not escaped and byte in b"\\"
-            elif is_json:
-                in_string = byte in b'"'
-                if byte in b"{[]}":
-                    brackets = brackets + bytes([byte]) if byte in b"{[" else brackets[:-1]
-                elif byte in b",":
-                    commas, length = commas + 1, 0
-                if not in_string:
-                    in_key = byte in b"{," and brackets.endswith(b"{")
-        return _Place(commas, length, brackets, in_key, in_string, escaped)
+    def after(self, data: bytes, commas: int) -> _Place:
+        """`commas` counts those of the JSON so far, outside its strings."""
+        data = data.translate(None, BLANKS)
+        if commas > self.commas:
+            return _Place(commas, len(data.rpartition(b",")[2]))
+        return _Place(self.commas, self.length + len(data))
 
 
 @dataclass(frozen=True)
@@ -79,6 +70,8 @@ class _RunnerUp:
     """How many tokens come before it."""
     token: int
     logprob: Logprob | None
+    overrulings: int
+    """How many values had been overruled by then."""
 
 
 class BeamSearch(Search):
@@ -98,6 +91,7 @@ class BeamSearch(Search):
         self._arguments = runtime, prompt, options, turn, compiled
         self._beams = [_Beam(*self._arguments, self)]
         self.rows = list(self._beams)
+        self.notes = self._beams[0].notes
         self._best: _Beam | None = None
         self._error: Exception | None = None
 
@@ -119,17 +113,24 @@ class BeamSearch(Search):
     def reasoning_tokens(self) -> int:
         return self._best.reasoning_tokens if self.is_done and self._best else 0
 
-    def result(self) -> Result:
-        if self._best is None or self.rows:
+    def result(self, split: Split | None = None) -> Result:
+        if self._best is None or self._beams:
             raise self._error or GenerationError("the generation was not run to its end")
-        return self._best.result()
+        return self._best.result(split)
 
     def advance(self) -> list[Row]:
+        while self._beams and all(beam.can_show for beam in self._beams):
+            self._tick()
+        known, self.rows = self.rows, [beam for beam in self._beams if not beam.is_done]
+        return [row for row in self.rows if row not in known]
+
+    def _tick(self) -> None:
         for beam in self._beams:
+            beam.show_token()
             self._note_end(beam)
-        rivals = [beam for beam in self._beams if not (beam.is_done and beam.rank < _WHOLE)]
+        rivals = [beam for beam in self._beams if not (beam.has_ended and beam.rank < _WHOLE)]
         lags = {beam: max(map(beam.lag_behind, rivals), default=0) for beam in self._beams}
-        running = sorted((beam for beam in self._beams if not beam.is_done), key=lags.__getitem__)
+        running = sorted((beam for beam in self._beams if not beam.has_ended), key=lags.__getitem__)
         kept = [beam for beam in running if lags[beam] < _BEHIND and beam.score > self._floor]
         if not kept and not self._best:
             kept = running[:1]
@@ -144,8 +145,6 @@ class BeamSearch(Search):
             if beam not in kept:
                 beam.cancel()
         self._beams = kept + new
-        self.rows = list(self._beams)
-        return list(new)
 
     @property
     def _floor(self) -> float:
@@ -153,8 +152,10 @@ class BeamSearch(Search):
 
     def _note_end(self, beam: _Beam) -> None:
         """An error comes out only if no beam gets to an end."""
+        if not beam.has_ended:
+            return
         self._error = self._error or beam.error
-        if beam.finish_reason and (self._best is None or beam.rank > self._best.rank):
+        if beam.finish_reason and not beam.error and (self._best is None or beam.rank > self._best.rank):
             self._best = beam
 
     def _branch(self, parent: _Beam, other: _RunnerUp, trial: _Place) -> list[_Beam]:
@@ -165,7 +166,7 @@ class BeamSearch(Search):
         except Exception as error:
             beam.fail(error)
         self._note_end(beam)
-        return [] if beam.is_done else [beam]
+        return [] if beam.has_ended else [beam]
 
 
 class _Beam(Job):
@@ -180,29 +181,44 @@ class _Beam(Job):
     ) -> None:
         super().__init__(runtime, prompt, replace(options, beams=1, temperature=0), turn, compiled, search)
         self._width = search.width
-        is_json = self._turn.tools is None and isinstance(self._turn.answer, JsonSchema | JsonObject)
-        self._is_json = is_json and options.enforce
         self.runners_up: list[_RunnerUp] = []
         self._trial = _Place()  # how far it may go before it is judged
         self._scores, self._places = [0.0], [_Place()]  # before the first token, and after each
+        self._shown = 0
+
+    @property
+    def can_show(self) -> bool:
+        return self.is_done or self._shown < len(self.tokens)
+
+    @property
+    def has_ended(self) -> bool:
+        """As far as it has shown. A failure takes a tick of its own, as the token would have."""
+        return self.is_done and self._shown >= len(self.tokens) + (self.error is not None)
+
+    def show_token(self) -> None:
+        self._shown += 1
+
+    @property
+    def _last(self) -> int:
+        return min(self._shown, len(self._scores) - 1)
 
     @property
     def score(self) -> float:
-        return self._scores[-1]
+        return self._scores[self._last]
 
     @property
     def place(self) -> _Place:
-        return self._places[-1]
+        return self._places[self._last]
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """A whole text beats one that was cut off."""
-        is_closed = self.finish_reason is not None and self._options.close_by_limit
+        """Of a beam that has ended. A whole text beats one that was cut off."""
+        is_closed = self.finish_reason is not None and self.options.close_by_limit
         return is_closed or self.finish_reason == "stop", self.score
 
     def score_at(self, place: _Place) -> float:
         """If it has not come that far, the best that it can still do."""
-        return self._scores[min(bisect_left(self._places, place[:2]), len(self.tokens))]
+        return self._scores[min(bisect_left(self._places, place), self._last)]
 
     def lag_behind(self, other: _Beam) -> float:
         place = max(self.place, self._trial)
@@ -214,52 +230,65 @@ class _Beam(Job):
         due, recent = [], []
         for other in self.runners_up:
             next_member = bisect_left(self._places, (self._places[other.index].commas + 1,))
-            end = min(other.index + _MEMORY, next_member, len(self.tokens))
-            if other.score > self._scores[end] - _CLOSE:
+            end = min(other.index + _MEMORY, next_member, self._last)
+            if other.index < self._last and other.score > self._scores[end] - _CLOSE:
                 due.append((other, self._places[end]))
-            if end == len(self.tokens):
+            if end == self._last:
                 recent.append(other)
         self.runners_up = recent
         return due
 
     def follow(self, parent: _Beam, other: _RunnerUp, trial: _Place) -> None:
         self._scores, self._places = parent._scores[: other.index + 1], parent._places[: other.index + 1]
-        self._trial = trial
+        self._scores.append(other.score)
+        self._trial, self._shown = trial, other.index + 1
+        self._overrulings = dict(islice(parent._overrulings.items(), other.overrulings))
         if not self._repeat(parent, other.index, other.token, other.logprob):
+            self._places.append(self._places[-1])
             self.cancel()
-        self._note(other.token, other.score)
 
     def _choose(self, logits: Logits, own: Logits) -> int:
-        scores = self._runtime.arrays.log_softmax(logits)
-        mask = self._guide.allowed()
-        if mask is None:
-            ids = np.arange(len(scores))
-        else:
-            ids = np.flatnonzero(np.unpackbits(mask.view(np.uint8), count=len(scores), bitorder="little"))
-        token = super()._choose(logits, own)
+        scores, mask = self.runtime.arrays.log_softmax(logits), self.guide.allowed()
+        ids = np.arange(len(scores)) if mask is None else allowed_ids(mask, len(scores))
+        token, before = super()._choose(logits, own), self._scores[-1]
         for other in ids[likeliest(scores[ids], self._width)].tolist():
             if other != token and not self._is_layout(token, other):
-                score = self.score + float(scores[other])
-                self.runners_up.append(_RunnerUp(score, len(self.tokens), other, self._logprob(own, other)))
-        self._note(token, self.score + float(scores[token]))
+                score, logprob = before + float(scores[other]), self.logprob(own, other)
+                self.runners_up.append(
+                    _RunnerUp(score, len(self.tokens), other, logprob, len(self._overrulings))
+                )
+        self._scores.append(before + float(scores[token]))
         return token
+
+    def _write(self, token: int, logprob: Logprob | None, skip: int = 0) -> None:
+        super()._write(token, logprob, skip)
+        if len(self._places) == len(self.tokens):  # those that it repeats have their places
+            commas = scanner.commas if (scanner := self._scanner) else 0
+            self._places.append(self._places[-1].after(self.vocabulary.tokens[token], commas))
+
+    @property
+    def _scanner(self) -> JsonScanner | None:
+        """That of an answer in JSON."""
+        cursor = self.cursor
+        place = cursor.place_of_answer() if cursor.place.part == "frame" else cursor.place
+        return place.scanner if self.options.enforce and self.turn.tools is None else None
 
     def _is_layout(self, token: int, other: int) -> bool:
         """Whether the two differ only in the JSON's spacing, in the split of a key, or in going on or not.
 
         That last choice stays greedy: by its probability, a text that leaves out members would always win.
         """
-        if not (self._is_json and self._reader.part in ("frame", "answer")):
+        if (scanner := self._scanner) is None:
             return False
-        one, two = (self._runtime.vocabulary.tokens[it].translate(None, BLANKS) for it in (token, other))
-        if self.place.in_key:
+        one, two = (self.vocabulary.tokens[it].translate(None, BLANKS) for it in (token, other))
+        if scanner.in_key:
             return one.startswith(two) or two.startswith(one)
-        if not self.place.in_string and one[:1] == two[:1] == b"{":
+        if not scanner.in_string and one[:1] == two[:1] == b"{":
             return True
-        in_string = any(self.place.after(data, is_json=True).in_string for data in (one, two))
-        return one.rstrip(b",]}") == two.rstrip(b",]}") and not (in_string and self.place.in_string)
+        stays_in_string = scanner.in_string and any(_stays_in_string(scanner, data) for data in (one, two))
+        return one.rstrip(b",]}") == two.rstrip(b",]}") and not stays_in_string
 
-    def _note(self, token: int, score: float) -> None:
-        self._scores.append(score)
-        is_json = self._is_json and self._reader.part in ("frame", "answer")
-        self._places.append(self.place.after(self._runtime.vocabulary.tokens[token], is_json=is_json))
+
+def _stays_in_string(scanner: JsonScanner, data: bytes) -> bool:
+    (ahead := scanner.copy()).feed(data)
+    return ahead.in_string

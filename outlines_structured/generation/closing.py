@@ -1,8 +1,8 @@
 """`close_by_limit`: makes sure that the text is a whole sentence when the tokens run out.
 
-Invariant: `_ending` holds tokens that finish the sentence from the present place, checked on a matcher,
-and there is room for all of them. A sampled token is taken if it is the first of those, or if an ending
-from its own place fits. Otherwise it is forbidden and another is drawn, so the ending is always in reach.
+Invariant: the last of `_endings` holds tokens that finish the sentence from the present place, checked on a
+matcher, and there is room for all of them. A sampled token is taken if it is the first of those, or if an
+ending from its own place fits. Otherwise it is forbidden and another is drawn, so an ending stays in reach.
 """
 
 from __future__ import annotations
@@ -46,10 +46,10 @@ class Closer(Enforcer):
                 "close_by_limit",
             )
         self._after_reasoning = marker_tokens(marker, vocabulary) + shortest
-        self._ending = self._after_reasoning
-        if len(self._ending) > room:
+        self._endings: list[list[int] | None] = [self._after_reasoning]  # at the start, and after each token
+        if len(self._after_reasoning) > room:
             raise RequestError(
-                f"close_by_limit needs {len(self._ending)} tokens for the shortest text that fits, "
+                f"close_by_limit needs {len(self._after_reasoning)} tokens for the shortest text that fits, "
                 f"and max_tokens or the context leaves {room}",
                 "max_tokens",
             )
@@ -59,31 +59,39 @@ class Closer(Enforcer):
         return text if self._matcher.is_complete else None
 
     def follow(self, tokens: list[int], room: int) -> bool:
-        ending = self._ending_after(tokens[-1], room) if super().follow(tokens[:-1], room + 1) else None
+        ending = self._ending_after(self._matcher.fork(), tokens, room)
         if ending is None:
             return False
-        self._ending = ending
-        return super().follow(tokens[-1:], room)
+        self._endings += [None] * (len(tokens) - 1) + [ending]
+        return super().follow(tokens, room)
+
+    def could_follow(self, back: int, tokens: list[int], room: int) -> bool:
+        matcher = self._fork_before(back)
+        return matcher is not None and self._ending_after(matcher, tokens, room) is not None
+
+    def go_back(self, count: int, text: bytes) -> None:
+        super().go_back(count, text)
+        del self._endings[len(self._endings) - count :]
 
     def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
-        safe = self._ending[0] if self._ending else self._vocabulary.eos_token_ids[0]
+        known = self._endings[-1] or self._ending_after(self._matcher.fork(), [], room + 1)
+        safe = known[0] if known else self._vocabulary.eos_token_ids[0]
         for _ in range(_MOST_DRAWS):
             token = super()._pick(logits, sample, room)
-            ending = self._ending_after(token, room)
+            ending = self._ending_after(self._matcher.fork(), [token], room)
             if ending is not None:
-                self._ending = ending
+                self._endings.append(ending)
                 return token
             if token == safe:
                 break
             self.closed_early = True
             forbid(self.allowed(), token)
-        self._ending = self._ending[1:]
+        self._endings.append(known and known[1:])
         return safe
 
-    def _ending_after(self, token: int, room: int) -> list[int] | None:
-        """An ending of at most `room` tokens, if one is found."""
-        matcher = self._matcher.fork()
-        if not matcher.accept_token(token):
+    def _ending_after(self, matcher: Matcher, tokens: list[int], room: int) -> list[int] | None:
+        """An ending of at most `room` tokens, if one is found. It uses up the matcher."""
+        if not all(map(matcher.accept_token, tokens)):
             return None
         if matcher.is_complete:
             return []

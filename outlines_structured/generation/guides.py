@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import GenerationError, MatcherError
 from ..interface import Bitmask, ByteMatcher, Matcher
 from ..interface.first_token import FirstTokenMatcher
 from ..interface.start_after import StartAfterMatcher
+from ..interface.text import can_continue
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START
@@ -32,7 +34,11 @@ class Guide:
         return sample(logits)
 
     def follow(self, tokens: list[int], room: int) -> bool:
-        """In place of `choose`, take the first tokens of a text. False if the last cannot be taken."""
+        """In place of `choose`, take these tokens. False, and nothing changes, if they cannot be taken."""
+        return True
+
+    def takes(self, data: bytes) -> bool:
+        """Whether the text can go on with these bytes."""
         return True
 
     def allowed(self) -> Bitmask | None:
@@ -56,22 +62,75 @@ class Enforcer(Guide):
         self._vocabulary = vocabulary
         self._style = Style()
         self._mask: Bitmask | None = None  # of the matcher's present place, once it is needed
+        self._taken = 0
 
     def choose(self, logits: Logits, sample: Sampler, room: int) -> int:
         token = self._pick(logits, sample, room)
         if not self._matcher.accept_token(token):
             raise GenerationError(f"token {token} does not fit the grammar; are the model's logits NaN?")
-        self._note_move()
+        self._note_move(1)
         return token
 
     def follow(self, tokens: list[int], room: int) -> bool:
-        if not all(map(self._matcher.accept_token, tokens)):
-            return False
-        self._note_move()
+        for count, token in enumerate(tokens):
+            if not self._matcher.accept_token(token):
+                self._matcher.rollback(count)
+                return False
+        self._note_move(len(tokens))
         return True
 
-    def _note_move(self) -> None:
-        self._mask = None
+    def could_follow(self, back: int, tokens: list[int], room: int) -> bool:
+        """Whether `follow` would take the tokens, after going `back` by so many."""
+        matcher = self._fork_before(back) if back else self._matcher
+        return matcher is not None and matcher.validate_tokens(tokens) == len(tokens)
+
+    def go_back(self, count: int, text: bytes) -> None:
+        """Undo the last tokens. `text` is the answer that stays."""
+        self._matcher.rollback(count)
+        self._style = Style()
+        self._style.read(text)
+        self._note_move(-count)
+
+    def matcher_before(self, back: int) -> Matcher | None:
+        """A matcher of the constraint itself, as it stood so many tokens ago. None if it had not begun."""
+        matcher = self._fork_before(back)
+        return matcher and grammar_matcher(matcher)
+
+    def takes(self, data: bytes) -> bool:
+        matcher = grammar_matcher(self._matcher)
+        return matcher is None or can_continue(matcher, self._vocabulary, data)
+
+    def allows(self, token: int) -> bool:
+        return bool(int(self.allowed()[0, token >> 5]) >> (token & 31) & 1)
+
+    def avoid(self, token: int) -> None:
+        """Forbid a token for the next choice, unless it is the only one."""
+        others = self.allowed().copy()
+        forbid(others, token)
+        self._mask = others if others.any() else self._mask
+
+    def likeliest(self, logits: Logits) -> int:
+        return int(self._masked(logits).argmax())
+
+    @property
+    def is_dictated(self) -> bool:
+        """Whether the grammar leaves no choice of the next byte."""
+        matcher = grammar_matcher(self._matcher)
+        return isinstance(matcher, ByteMatcher) and bool(matcher.forced_bytes())
+
+    def _fork_before(self, back: int) -> Matcher | None:
+        if back > self._taken:
+            return None
+        matcher = self._matcher.fork()
+        matcher.rollback(back)
+        return matcher
+
+    def _masked(self, logits: Logits) -> Logits:
+        return adapter_for(logits).apply_bitmask(logits[None], self.allowed())[0]
+
+    def _note_move(self, count: int) -> None:
+        self._mask, self.is_over = None, False
+        self._taken += count
         if self._matcher.is_complete:
             others = self.allowed().copy()
             for eos in self._vocabulary.eos_token_ids:
@@ -94,7 +153,7 @@ class Enforcer(Guide):
         return None if cut_off else text
 
     def _pick(self, logits: Logits, sample: Sampler, room: int) -> int:
-        return sample(adapter_for(logits).apply_bitmask(logits[None], self.allowed())[0])
+        return sample(self._masked(logits))
 
     def allowed(self) -> Bitmask:
         if self._mask is None:
@@ -161,6 +220,10 @@ def grammar_matcher(matcher: Matcher) -> Matcher | None:
 
 def drops_next_space(matcher: Matcher) -> bool:
     return isinstance(matcher, FirstTokenMatcher) and not matcher.has_started
+
+
+def allowed_ids(mask: Bitmask, vocab_size: int) -> NDArray[np.intp]:
+    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), count=vocab_size, bitorder="little"))
 
 
 def forbid(mask: Bitmask, token: int) -> None:

@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from ..chat import Delta
 from ..chat.reader import ReplyReader
 from ..chat.turn import Turn
-from ..constraints import JsonObject, JsonSchema
+from ..constraints import Constraint, JsonObject, JsonSchema
 from ..errors import GenerationError, MatcherError
-from ..interface import ByteMatcher, CompiledGrammar
+from ..interface import ByteMatcher, CompiledGrammar, Matcher
 from ..interface.start_after import after_reasoning
 from ..interface.text import accept_text
-from ..interface.values import has_parts
+from ..interface.values import has_parts, parse
 from ..vocabulary import Vocabulary
 from ..vocabulary.decoding import spelled, text_of
 from .closing import Closer, marker_tokens
-from .guides import Enforcer, Follower, Guide
+from .conflicts import Conflict, Conflicts
+from .cursor import Cursor
+from .guides import Enforcer, Follower, Guide, allowed_ids
 from .options import Options, RequestError
 from .probabilities import RIVALS, confidences, logprob_of
-from .result import FinishReason, Logprob, Result, Stats
+from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
 from .row import Row, Search
 from .runtimes.base import Logits, Runtime
 from .sampling import Penalties
 
 _LONGEST_DRAFT = 32
+_SPARE_CONTEXT = 512  # for what repair shows a model that names no context length
+
+Split: TypeAlias = Callable[[Constraint, bytes], Any]
+"""Gives the value of a sentence of a constraint that is made of parts."""
+
+
+class _Overruling(NamedTuple):
+    conflict: Conflict
+    wanted: str
+    allowed: float
 
 
 class Job(Row):
@@ -41,59 +57,67 @@ class Job(Row):
     ) -> None:
         """It follows one beam; `make_job` takes any options."""
         assert options.beams == 1
-        super().__init__(runtime, prompt, options.max_tokens, search)
+        super().__init__(runtime, prompt, options.max_tokens and options.max_tokens + _SPARE_CONTEXT, search)
         if options.generation_config:
             options = options.with_settings(runtime.generation_settings())
         if max(options.biases, default=0) >= runtime.vocabulary.vocab_size:
             raise RequestError("logit_bias has a token id that the model does not know", "logit_bias")
-        self._runtime = runtime
-        self._options = options
-        self._turn = turn = turn or Turn()
-        self._max_tokens = min(options.max_tokens or self.context_room, self.context_room)
-        is_new_text = turn.begun is None and (
+        self.runtime, self.vocabulary = runtime, runtime.vocabulary
+        self.options = options
+        self.turn = turn = turn or Turn()
+        self.max_tokens = min(options.max_tokens or self.context_room, self.context_room)
+        self._is_new_text = is_new_text = turn.begun is None and (
             bool(runtime.decoder_start) or (options.chat and runtime.prompter.has_template)
         )
-        self._guide = _make_guide(runtime.vocabulary, options, turn, compiled, self._max_tokens, is_new_text)
-        self._guide.read((turn.begun or "").encode())
+        self.guide = _make_guide(runtime.vocabulary, options, turn, compiled, self.max_tokens, is_new_text)
+        self.guide.read((turn.begun or "").encode())
         self._reader = ReplyReader(
             runtime.vocabulary,
             turn,
             stops=options.stop_texts,
             is_new_text=is_new_text,
-            enforced=isinstance(self._guide, Enforcer),
+            enforced=isinstance(self.guide, Enforcer),
         )
+        self.cursor = Cursor(self._reader)
+        self.conflicts = Conflicts(self.cursor, runtime.vocabulary)
+        self.notes_logprobs = options.logprobs is not None or options.confidence
+        self.notes = compiled.notes if compiled and options.enforce else ()
         self._closing: list[int] = []  # what is left to write of the end of the reasoning
-        self._sample = runtime.sampler(options)
+        self.sample = runtime.sampler(options)
         self._drafts = options.drafts and runtime.can_drop
 
-        self._penalties = Penalties(runtime.arrays, options, self.history)
+        self.penalties = Penalties(runtime.arrays, options, self.history)
 
         self.tokens: list[int] = []
         self.finish_reason: FinishReason | None = None
         self._pieces: list[bytes] = []  # what each token adds to the answer
         self._logprobs: list[Logprob] = []
+        self._released = 0  # how many tokens `_reader` has read
+        self._has_gone_back = False  # whether the history was rewritten since the last logits
+        self._scored: tuple[Logits, Logits, int] | None = None  # own logits, those with penalties, their best
+        self._overrulings: dict[int, _Overruling] = {}  # by the offset of the value
 
     @property
     def logprobs(self) -> list[Logprob]:
-        """With the option of that name, one for each token so far."""
-        top = self._options.logprobs
-        if top is None or not self._options.confidence:
-            return self._logprobs
-        return [replace(token, top=token.top[:top]) for token in self._logprobs]
+        """With the option of that name, one for each token that has been given out."""
+        top, released = self.options.logprobs, self._logprobs[: self._released]
+        if top is None or not self.options.confidence:
+            return released
+        return [replace(token, top=token.top[:top]) for token in released]
 
     def draft(self) -> list[int]:
-        if not self._drafts or self._reader.part == "reasoning":
+        if not self._drafts or self.cursor.place.part == "reasoning":
             return []
         try:
-            draft = self._guide.draft(self.history)
+            draft = self.guide.draft(self.history)
         except MatcherError:  # looking ahead ran into a limit, which the text itself may never meet
             self._drafts = False
             return []
-        return draft[: min(_LONGEST_DRAFT, self._max_tokens - len(self.tokens) - 1)]
+        return draft[: min(_LONGEST_DRAFT, self.max_tokens - len(self.tokens) - 1)]
 
     def prepare(self) -> None:
         try:
-            self._guide.allowed()
+            self.guide.allowed()
         except Exception as error:
             self.fail(error)
 
@@ -106,8 +130,9 @@ class Job(Row):
         equal = 0
         try:
             while not self.is_done:
-                token = self._next_token(logits[equal])
-                if equal == len(draft) or token != draft[equal]:
+                length, self._has_gone_back = len(self.history), False
+                self._advance(logits[equal][: self.vocabulary.vocab_size])
+                if self._has_gone_back or equal == len(draft) or self.history[length:] != [draft[equal]]:
                     break
                 equal += 1
         except Exception as error:
@@ -128,86 +153,164 @@ class Job(Row):
     def reasoning_tokens(self) -> int:
         return self._reader.reasoning_tokens
 
-    def result(self) -> Result:
-        if self.finish_reason is None:
+    def result(self, split: Split | None = None) -> Result:
+        """Without `split`, the value of a constraint that is made of parts is its text."""
+        if self.finish_reason is None or self.error:
             raise self.error or GenerationError("the generation was not run to its end")
-        reader, turn = self._reader, self._turn
+        reader, turn = self._reader, self.turn
         data = (turn.begun or "").encode() + reader.data
-        fitting = self._guide.sentence(data, cut_off=self.finish_reason == "length")
-        sentence = None if fitting is None else text_of(self._runtime.vocabulary, fitting)
-        is_reply = turn.tools is not None
-        return Result(
-            reader.text,
-            "length" if self._guide.closed_early else self.finish_reason,
-            Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
-            reader.reasoning,
-            sentence,
-            turn.answer,
-            None if self._options.logprobs is None else self.logprobs,
-            self._confidence(sentence) if self._options.confidence else None,
-            fitting if has_parts(turn.answer) and not is_reply else None,
-            (reader.reply,) if is_reply and fitting is not None else None,
+        fitting = self.guide.sentence(data, cut_off=self.finish_reason == "length")
+        sentence = None if fitting is None else text_of(self.vocabulary, fitting)
+
+        def value() -> Any:
+            if fitting is None or sentence is None:
+                return None
+            if turn.tools is not None:
+                return reader.reply
+            if turn.answer is None:
+                return sentence
+            return (
+                split(turn.answer, fitting)
+                if split and has_parts(turn.answer)
+                else parse(turn.answer, sentence)
+            )
+
+        return result_with(
+            value,
+            text=reader.text,
+            finish_reason="length" if self.guide.closed_early else self.finish_reason,
+            stats=Stats(len(self.prompt), len(self.tokens), **vars(self.work)),
+            reasoning=reader.reasoning,
+            overruled=[
+                Overruled(conflict.pointer, wanted, conflict.got(self.cursor.text), allowed)
+                for _, (conflict, wanted, allowed) in sorted(self._overrulings.items())
+            ],
+            notes=self.notes,
+            logprobs=None if self.options.logprobs is None else self.logprobs,
+            confidence=self._confidence(sentence) if self.options.confidence else None,
             stop_text=reader.stop_text,
         )
 
+    def write_choice(self, own: Logits, *, notes: bool = True) -> None:
+        """Add the token that plain masked decoding takes. `notes` says whether to note an overruled value."""
+        favourite = self.refused_favourite(own) if notes else None
+        conflict = None if favourite is None else self.conflict(own, favourite)
+        if conflict and not (
+            conflict.is_doubtful or conflict.start in self._overrulings or conflict.is_structural
+        ):
+            self.note_overruled(conflict, self.allowed_share(own), conflict.words())
+        token = self._choose(self._score(own)[0], own)
+        self._write(token, self.logprob(own, token))
+        self._check_end()
+
+    def refused_favourite(self, own: Logits) -> int | None:
+        """The likeliest token after biases and penalties, if the mask forbids it."""
+        if not isinstance(self.guide, Enforcer):
+            return None
+        favourite = self._score(own)[1]
+        return None if self.guide.allows(favourite) else favourite
+
+    def conflict(self, own: Logits, favourite: int) -> Conflict | None:
+        assert isinstance(self.guide, Enforcer)
+        if self.cursor.place.part not in ("frame", "reasoning") or self.turn.answer is None:
+            return self.conflicts.find(self.guide, favourite)
+        ahead = self.cursor.reader.copy()
+        ahead.read(self.guide.likeliest(self._score(own)[0]))
+        is_due = ahead.part == "answer" and ahead.content_size == len(ahead.last_bytes) > 0
+        return self.conflicts.find(self.guide, favourite, self.cursor.place_of_answer()) if is_due else None
+
+    def allowed_share(self, own: Logits) -> float:
+        """The probability that the mask leaves."""
+        if (mask := self.guide.allowed()) is None:
+            return 1.0
+        scores = self.runtime.arrays.log_softmax(own)
+        return min(1.0, float(np.exp(scores[allowed_ids(mask, len(scores))]).sum()))
+
+    def note_overruled(self, conflict: Conflict, allowed: float, wanted: str) -> None:
+        """The first note of a value stays."""
+        self._overrulings.setdefault(
+            conflict.start, _Overruling(replace(conflict, slot=None), wanted, allowed)
+        )
+
+    def logprob(self, own: Logits, token: int) -> Logprob | None:
+        if not self.notes_logprobs:
+            return None
+        top = max(self.options.logprobs or 0, RIVALS if self.options.confidence else 0)
+        return logprob_of(self.vocabulary, self.runtime.arrays.log_softmax(own), token, top)
+
+    def enforce_answer(self, answer: CompiledGrammar) -> Enforcer:
+        """From here on hold the text to the grammar of the answer alone, in place of that of the turn."""
+        is_new_text = self._is_new_text and not self.tokens
+        matcher = answer.text_matcher(self.vocabulary) if is_new_text else answer.continuation_matcher()
+        self.guide = _enforcer(matcher, self.vocabulary, self.options, self.max_tokens - len(self.tokens))
+        return self.guide
+
     def _confidence(self, sentence: str | None) -> dict[str, float]:
-        fits = self._options.enforce or sentence is not None
-        is_json = fits and self._turn.tools is None and isinstance(self._turn.answer, JsonSchema | JsonObject)
+        fits = self.options.enforce or sentence is not None
+        is_json = fits and self.turn.tools is None and isinstance(self.turn.answer, JsonSchema | JsonObject)
         return confidences(self._logprobs, self._pieces, sentence, is_json=is_json)
 
-    def _next_token(self, logits: Logits) -> int:
-        own = logits[: self._runtime.vocabulary.vocab_size]
-        token = self._choose(self._penalties.apply(own), own)
-        self._write(token, self._logprob(own, token))
-        self._check_end()
-        return token
+    def _advance(self, own: Logits) -> None:
+        """Go on from the model's own logits, those before biases and penalties."""
+        self.write_choice(own)
+        self._released = len(self.tokens)
+        self._finish_if_over()
+
+    def _score(self, own: Logits) -> tuple[Logits, int]:
+        if self._scored is None or self._scored[0] is not own:
+            logits = self.penalties.apply(own)
+            self._scored = own, logits, int(logits.argmax()) if isinstance(self.guide, Enforcer) else -1
+        return self._scored[1:]
 
     def _choose(self, logits: Logits, own: Logits) -> int:
-        """`own` are the model's logits, before biases and penalties."""
-        budget = None if isinstance(self._guide, Enforcer) else self._turn.budget  # a mask keeps to it itself
+        budget = None if isinstance(self.guide, Enforcer) else self.turn.budget  # a mask keeps to it itself
         is_spent = budget is not None and len(self.tokens) >= budget
-        if is_spent and self._reader.part == "reasoning" and not self._closing:
-            self._closing = marker_tokens(self._turn.end_of_reasoning, self._runtime.vocabulary)
+        if is_spent and self.cursor.place.part == "reasoning" and not self._closing:
+            self._closing = marker_tokens(self.turn.end_of_reasoning, self.vocabulary)
         if self._closing:
             return self._closing.pop(0)
-        return self._guide.choose(logits, self._sample, self._max_tokens - len(self.tokens) - 1)
-
-    def _logprob(self, own: Logits, token: int) -> Logprob | None:
-        options = self._options
-        if options.logprobs is None and not options.confidence:
-            return None
-        top = max(options.logprobs or 0, RIVALS if options.confidence else 0)
-        return logprob_of(self._runtime.vocabulary, self._runtime.arrays.log_softmax(own), token, top)
+        favourite, room = self._score(own)[1], self.max_tokens - len(self.tokens) - 1
+        is_greedy = isinstance(self.guide, Enforcer) and not self.options.sampling_temperature
+        if is_greedy and self.refused_favourite(own) is None and self.guide.follow([favourite], room):
+            return favourite
+        return self.guide.choose(logits, self.sample, room)
 
     def _repeat(self, other: Job, count: int, token: int, logprob: Logprob | None) -> bool:
         """Start with `count` tokens of another job, and then `token`. False if that cannot be taken."""
-        if not self._guide.follow([*other.tokens[:count], token], self._max_tokens - count - 1):
+        if not self.guide.follow([*other.tokens[:count], token], self.max_tokens - count - 1):
             return False
         for at in range(count):
             self._write(other.tokens[at], logprob and other._logprobs[at])
         self._write(token, logprob)
+        self._released = len(self.tokens)
         self._check_end()
+        self._finish_if_over()
         return True
 
-    def _write(self, token: int, logprob: Logprob | None) -> None:
+    def _write(self, token: int, logprob: Logprob | None, skip: int = 0) -> None:
+        """The guide has taken the token. Its first `skip` bytes belong to the prompt."""
         self.history.append(token)
         self.tokens.append(token)
-        self._penalties.note(token)
-        data = self._reader.read(token)
-        self._guide.read(data)
+        self.penalties.note(token)
+        self._scored = None
+        data = self.cursor.read(token, skip)
+        self.guide.read(data)
         if logprob:
             self._logprobs.append(logprob)
-            self._pieces.append(spelled(self._runtime.vocabulary, data))
+            self._pieces.append(spelled(self.vocabulary, data))
 
     def _check_end(self) -> None:
-        has_ended = self.tokens[-1] in self._runtime.vocabulary.eos_token_ids
-        if has_ended or self._guide.is_over or self._reader.stop_text:
+        has_ended = self.tokens[-1] in self.vocabulary.eos_token_ids
+        if has_ended or self.guide.is_over or self.cursor.reader.stop_text:
             self.finish_reason = "stop"
-        elif len(self.tokens) == self._max_tokens:
+        elif len(self.tokens) == self.max_tokens:
             self.finish_reason = "length"
+
+    def _finish_if_over(self) -> None:
         if self.finish_reason:
-            is_cut = self.finish_reason == "length" and not self._options.close_by_limit
+            is_cut = self.finish_reason == "length" and not self.options.close_by_limit
             self._reader.close(cut=is_cut or bool(self._reader.stop_text))
+            self._scored = None
             self.cancel()
 
 
@@ -233,4 +336,8 @@ def _make_guide(
     matcher = whole.text_matcher(vocabulary) if is_new_text else whole.continuation_matcher()
     if turn.begun and not accept_text(matcher, vocabulary, turn.begun.encode()):
         raise RequestError("the begun answer does not begin a text that fits the constraint", "messages")
+    return _enforcer(matcher, vocabulary, options, room)
+
+
+def _enforcer(matcher: Matcher, vocabulary: Vocabulary, options: Options, room: int) -> Enforcer:
     return Closer(matcher, vocabulary, room) if options.close_by_limit else Enforcer(matcher, vocabulary)

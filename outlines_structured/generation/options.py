@@ -33,6 +33,7 @@ class Keywords(TypedDict, total=False):
     stop: str | Sequence[str]
     drafts: bool
     enforce: bool
+    repair: bool
     close_by_limit: bool
     start_after: str | None
     max_reasoning_tokens: int | None
@@ -66,6 +67,7 @@ class Options(PromptOptions):
     stop: str | Sequence[str] = ()
     drafts: bool = True
     enforce: bool = True
+    repair: bool = True
     close_by_limit: bool = False
     min_p: float | None = None
     logit_bias: Mapping[Any, float] | None = None

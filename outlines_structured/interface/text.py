@@ -29,6 +29,15 @@ def accept_text(matcher: Matcher, vocabulary: Vocabulary, text: bytes) -> bool:
     return True
 
 
+def can_continue(matcher: Matcher, vocabulary: Vocabulary, text: bytes, after: Sequence[int] = ()) -> bool:
+    """Whether a text fits, and then the tokens `after` it. The matcher stays put."""
+    if isinstance(matcher, ByteMatcher) and not after:
+        return REFERENCE_START not in text and matcher.can_continue(text)
+    token_ids = vocabulary.text_encoder.longest_matches(text)
+    is_spelled = sum(len(vocabulary.tokens[id_]) for id_ in token_ids) == len(text)
+    return is_spelled and matcher.validate_tokens([*token_ids, *after]) == len(token_ids) + len(after)
+
+
 def can_begin(matcher: Matcher, vocabulary: Vocabulary, text: bytes) -> bool:
     """For a matcher at the empty text, where it stays."""
     fits = accept_text(matcher, vocabulary, text)

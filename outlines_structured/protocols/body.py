@@ -94,6 +94,7 @@ class Body(Object):
 
     drafts: bool = True
     enforce: bool = True
+    repair: bool = True
     close_by_limit: bool = False
     generation_config: bool = False
     beams: int = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from ..chat import Delta
@@ -79,4 +79,5 @@ class Writer(ABC):
 
 def extensions_of(result: Result) -> Json:
     """Our own fields of one answer."""
-    return {} if result.confidence is None else {"confidence": result.confidence}
+    fields: Json = {"overruled": list(map(asdict, result.overruled))} if result.overruled else {}
+    return fields if result.confidence is None else {**fields, "confidence": result.confidence}

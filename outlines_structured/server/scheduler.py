@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from ..generation.loop import Loop
-from ..generation.model import Generation
 from ..generation.result import Stats
+from ..generation.runner import Generation
 from ..generation.runtimes.base import Runtime
 from ..protocols.writer import Update
 

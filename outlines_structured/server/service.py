@@ -14,9 +14,8 @@ from typing import Protocol, TypeVar
 from ..chat.prompts import Prompt, TooLongError
 from ..chat.turn import Turn
 from ..constraints import Constraint
-from ..generation.call_or_answer import open_answer
-from ..generation.model import Generation, constraint_to_compile, make_job, samples
 from ..generation.options import Options
+from ..generation.runner import Generation, constraint_to_compile, make_job, open_answer, samples
 from ..generation.runtimes.base import Runtime
 from ..interface import CompiledGrammar
 from ..protocols.errors import ApiError, blamed_on, log_warnings

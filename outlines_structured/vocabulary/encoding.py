@@ -98,6 +98,11 @@ class TextEncoder:
             token = token[:-1]
         return self._ids.get(token, -1)
 
+    def tokens_that_extend(self, data: bytes) -> list[int]:
+        """The tokens that begin with `data`, and are longer."""
+        first, last = (bisect_right(self._sorted, data + end) for end in (b"", b"\xff" * self._longest))
+        return [self._ids[token] for token in self._sorted[first:last]]
+
     def longest_matches(self, data: bytes) -> list[int]:
         ids, at = [], 0
         while (id_ := self.longest_match(data[at : at + self._longest])) >= 0:

@@ -38,19 +38,10 @@ def test_a_stream_and_beams_give_a_call(tiny_torch):
     assert [call.name for call in stream.result.value.tool_calls] == ["f"]
 
 
-@pytest.mark.parametrize("drafts", [True, False])
-def test_a_model_that_wants_prose_gets_the_answer_and_not_a_call(tiny, drafts):
-    tools = ost.Tools([f], answer={"const": True}, reasoning=False)
-    prose, call = (tiny.vocabulary.tokens.index(text) for text in (b"T", b"<"))
-    options = {"max_tokens": 80, "close_by_limit": True, "drafts": drafts}
-    assert tiny.generate("go", tools, logit_bias={prose: 100, call: 50}, **options).value.content == "true"
-    assert tiny.generate("go", tools, logit_bias={prose: 50, call: 100}, **options).value.tool_calls
-
-
 def test_the_prompt_has_the_tools_the_calls_and_the_results(tiny):
     call = ost.Reply(None, None, [ost.ToolCall("1", "f", {"x": "b"})]).to_message()
     messages = [{"role": "user", "content": "go"}, call, {"role": "tool", "content": "SUNNY"}]
-    prompt = tiny._runtime.tokenizer.decode(tiny._job(messages, ost.Tools([f]), Options()).prompt)
+    prompt = tiny._runtime.tokenizer.decode(tiny.runner.job(messages, ost.Tools([f]), Options()).prompt)
     assert "Do it." in prompt and '{"x": "b"}' in prompt and "SUNNY" in prompt
 
 

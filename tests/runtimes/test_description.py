@@ -56,7 +56,7 @@ def test_any_schema_gets_a_short_description(schema):
 def test_it_goes_before_the_last_message_of_the_user(tiny_torch, tokenizer):
     choice = ost.Choice(["one", "six"])
     messages = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
-    job = tiny_torch._job(messages, choice, Options(show_constraint=True, system="s"))
+    job = tiny_torch.runner.job(messages, choice, Options(show_constraint=True, system="s"))
     assert tokenizer.decode(job.prompt).endswith(
         "assistant<|end|><|user|>Answer with one of: one, six\n\nuser<|end|><|assistant|>"
     )

@@ -214,8 +214,8 @@ def test_a_lark_import_is_read_anew_for_each_call(tiny_torch, tmp_path, enforce)
 
 def test_a_batch_compiles_a_constraint_once(tiny_torch, monkeypatch):
     tiny_torch = ost.Model(tiny_torch._runtime, "auto", None)  # its backend has cached nothing
-    seen, compile_ = [], tiny_torch._backend.compile
-    monkeypatch.setattr(tiny_torch._backend, "compile", lambda one: seen.append(one) or compile_(one))
+    seen, compile_ = [], tiny_torch.runner._backend.compile
+    monkeypatch.setattr(tiny_torch.runner._backend, "compile", lambda one: seen.append(one) or compile_(one))
     tiny_torch.generate(["count"] * 3, Person, max_tokens=1)
     assert seen == [ost.JsonSchema(Person)]
 
@@ -232,7 +232,7 @@ def test_both_runtimes_leave_thinking_to_the_chat_template(tiny_folder, tmp_path
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     for runtime in ("transformers", "mlx"):
-        ids = ost.load(tmp_path, runtime=runtime)._job("count", None, Options()).prompt
+        ids = ost.load(tmp_path, runtime=runtime).runner.job("count", None, Options()).prompt
         assert tokenizer.decode(ids) == "<|user|>count<|end|><|assistant|>"
 
 
@@ -251,7 +251,7 @@ def test_both_runtimes_use_the_chat_encoder_of_a_mistral_tokenizer():
         ost.from_transformers(transformers.LlamaForCausalLM(config), tokenizer),
         ost.from_mlxlm(llama.Model(llama.ModelArgs.from_dict(config.to_dict())), TokenizerWrapper(tokenizer)),
     ):
-        assert model._job("Say [INST]", None, Options()).prompt == expected
+        assert model.runner.job("Say [INST]", None, Options()).prompt == expected
 
 
 def test_bad_models_are_named(tmp_path, tiny_folder):

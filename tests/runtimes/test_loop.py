@@ -11,7 +11,7 @@ from .records import Person
 
 
 def job_for(model, prompt, constraint=None):
-    return model._job(prompt, constraint, Options())
+    return model.runner.job(prompt, constraint, Options())
 
 
 def finish(loop):

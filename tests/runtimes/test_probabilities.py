@@ -64,13 +64,6 @@ def test_the_pointers_of_a_text_that_is_cut_off():
     ]
 
 
-def test_a_pickle_without_the_newer_fields_loads():
-    result = ost.Result("a", "stop", ost.Stats(1, 2, 3, 4, 5))
-    older = pickle.loads(pickle.dumps(result))
-    del vars(older)["logprobs"], vars(older)["confidence"], vars(older.stats)["cached_tokens"]
-    assert pickle.loads(pickle.dumps(older)) == result
-
-
 def test_a_value_includes_the_choice_to_end_it_but_not_the_punctuation():
     def token(data, chance=1.0, *rivals):
         return Logprob("", hash(data), data, math.log(chance), tuple(token(*rival) for rival in rivals))

@@ -22,7 +22,7 @@ def run(tiny, tiny_torch):
 
     def run(*prompts):
         jobs = [Job(tiny._runtime, prompt, Options(max_tokens=4, logprobs=0)) for prompt in prompts]
-        for job in tiny._run(jobs, 16, False):
+        for job in tiny.runner.run(jobs, 16, False):
             rows = logprobs(tiny_torch._runtime.model, job.prompt, job.tokens)
             expected = [float(row[token]) for row, token in zip(rows, job.tokens, strict=True)]
             assert [token.logprob for token in job.logprobs] == pytest.approx(expected, abs=1e-3)

@@ -67,7 +67,7 @@ def test_n_gives_each_prompt_a_list_with_seeds_in_a_row(tiny):
 
 def test_jobs_in_one_batch_keep_their_own_options(tiny):
     wanted = [{}, {"presence_penalty": 20}, {"logit_bias": {40: 50}}, {"beams": 3}, {"min_p": 0.1, "seed": 1}]
-    jobs = [tiny._job("count", None, Options(max_tokens=9, **options)) for options in wanted]
+    jobs = [tiny.runner.job("count", None, Options(max_tokens=9, **options)) for options in wanted]
     loop = Loop(tiny._runtime)
     for job in jobs:
         loop.add(job)
@@ -96,7 +96,7 @@ def test_the_models_own_settings(tiny_folder, tmp_path, runtime):
 def test_system_and_template_variables(tiny, monkeypatch):
     tokenizer = tiny._runtime.tokenizer
     monkeypatch.setattr(tokenizer, "chat_template", "{{ mood }}" + tokenizer.chat_template)
-    job = tiny._job("{{ 1 }}", None, Options(system="Be brief.", chat_template_kwargs={"mood": "calm"}))
+    job = tiny.runner.job("{{ 1 }}", None, Options(system="Be brief.", chat_template_kwargs={"mood": "calm"}))
     assert tokenizer.decode(job.prompt) == "calm<|system|>Be brief.<|end|><|user|>{{ 1 }}<|end|><|assistant|>"
     with pytest.raises(ost.GenerationError, match="system message already"):
         tiny.generate([{"role": "system", "content": "a"}], system="b")

@@ -38,7 +38,9 @@ def checked_total(model, tokenizer, prompt, result):
 
 @pytest.mark.parametrize("drafts", [True, False])
 def test_beams_go_back_to_where_the_mask_led_the_model_astray(tiny, tiny_torch, tokenizer, drafts):
-    greedy, found = (tiny.generate("count", TRAP, beams=k, drafts=drafts, logprobs=0) for k in (1, 4))
+    greedy, found = (
+        tiny.generate("count", TRAP, beams=k, repair=False, drafts=drafts, logprobs=0) for k in (1, 4)
+    )
     assert (greedy.text, found.text) == TRAP.options
     assert checked_total(tiny_torch._runtime.model, tokenizer, "count", found) > total(greedy)
     assert "".join(tiny.stream("count", TRAP, beams=4)) == found.text
@@ -56,6 +58,18 @@ def test_beams_in_a_batch_find_what_they_find_alone(tiny, tiny_torch, tokenizer)
     for prompt, constraint, result in zip(prompts, constraints, results, strict=True):
         assert result.text == tiny.generate(prompt, constraint, **options).text
         checked_total(tiny_torch._runtime.model, tokenizer, prompt, result)
+
+
+def test_beams_depend_on_neither_drafts_nor_the_batch(tokenizer):
+    inner = transformers_model("mistral", tokenizer, TRANSFORMERS["mistral"]).double()
+    model, prompts = ost.from_transformers(inner, tokenizer), list(ANSWERS)
+    kinds = [ost.Regex(r"[a-f]{2} is like [a-f]{2}, and [a-f]"), ost.Regex(r"[0-9]-one two-[0-9]{3}")] * 4
+    found = model.generate(prompts, kinds, beams=4)
+    assert len({it.text for it in found}) > 2 and sum(it.stats.accepted for it in found) > 8
+    for options in ({"drafts": False}, {"batch_size": 1}, {"batch_size": 3}):
+        assert [it.text for it in model.generate(prompts, kinds, beams=4, **options)] == [
+            it.text for it in found
+        ]
 
 
 def test_beams_close_by_the_limit_and_start_after_a_marker(tiny):
@@ -132,7 +146,9 @@ def test_other_kinds_of_cache(tokenizer, kind):
     model, spellings = ost.from_transformers(inner, tokenizer), natural("ab", "ac")
     expected = shares_of(inner, tokenizer, "count", spellings)
     assert model.classify("count", list(spellings)) == pytest.approx(expected, rel=1e-2)
-    greedy, found = (model.generate("count", ost.Regex("[~^|]{4}"), beams=k, logprobs=0) for k in (1, 4))
+    greedy, found = (
+        model.generate("count", ost.Regex("[~^|]{4}"), beams=k, repair=False, logprobs=0) for k in (1, 4)
+    )
     assert checked_total(inner, tokenizer, "count", found) >= total(greedy) - 1e-3
 
 
@@ -140,7 +156,9 @@ def test_beams_mend_a_value_in_json(tiny):
     schema = Person.model_json_schema()
     schema["properties"]["full_name"] = {"enum": ["Ada~~~~~~~~", " Lovelace"]}
     constraint = ost.JsonSchema(schema, whitespace="compact")
-    greedy, found = (tiny.generate("compact", constraint, beams=k, max_tokens=70, logprobs=0) for k in (1, 8))
+    greedy, found = (
+        tiny.generate("compact", constraint, beams=k, repair=False, max_tokens=70, logprobs=0) for k in (1, 8)
+    )
     assert greedy.text.startswith('{"full_name":"Ada~') and found.text.startswith('{"full_name":" Lovelace"')
     assert total(found) > total(greedy)
 
@@ -149,7 +167,7 @@ def test_a_search_of_free_text_ends_and_can_be_cancelled(tiny):
     result = tiny.generate("~", beams=4, max_tokens=30, logit_bias={tiny.vocabulary.eos_token_ids[0]: -100})
     assert (result.finish_reason, result.stats.tokens) == ("length", 30)
     assert result.stats.forward_passes <= 4 * 30
-    loop, search = Loop(tiny._runtime), tiny._job("~", None, Options(beams=4))
+    loop, search = Loop(tiny._runtime), tiny.runner.job("~", None, Options(beams=4))
     loop.add(search)
     loop.step()
     search.cancel()

@@ -1,0 +1,1 @@
+"""Keeps the mask from turning a right answer into a wrong one. `repairer.py` has the idea."""

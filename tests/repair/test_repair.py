@@ -1,0 +1,256 @@
+"""What a model means arrives in the value, however it would have spelled it."""
+
+import datetime
+import json
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import Field, create_model
+
+import outlines_structured as ost
+
+from ..chat.helpers import trl_templates
+from .scripted import Scripted
+
+DOCUMENT = "Copyright The Regents. Rent is due on Fridays. Pets are not allowed."
+DATE = {"type": "string", "format": "date"}
+
+
+def record(**fields):
+    return create_model("Record", **{name: (kind, ...) for name, kind in fields.items()})
+
+
+def tool(**properties):
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"name": "f", "description": "Does it.", "parameters": schema}
+
+
+def call(arguments):
+    return f'<tool_call>\n{{"name": "f", "arguments": {arguments}}}\n</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("thought", "constraint", "value"),
+    [
+        ("9 plus 6 is 15.", int, 15),
+        ("A hexagon has six sides. Bees like it.", int, 6),
+        ("There are 1,000 of them.", int, 1000),
+        ("It comes to -$12.50 in all.", float, -12.5),
+        ("No, it is not.", bool, False),
+        ("That is not false, it is true.", bool, True),
+        ("It is not positive at all, but Negative.", ost.Choice(["positive", "negative"]), "negative"),
+        ("The task is In Progress now.", Literal["The end", "in_progress"], "in_progress"),
+        ("It is due on 11 November 2023.", datetime.date, datetime.date(2023, 11, 11)),
+        ("The capital is called Oslo.", ost.Regex("[A-Z][a-z]+"), "Oslo"),
+        ("Please ring (555) 123-4567 today.", ost.Regex(r"\d{3}-\d{3}-\d{4}"), "555-123-4567"),
+        ("Like so:\n```sql\nSELECT a FROM b\n```", ost.Regex(r"SELECT \w+ FROM \w+"), "SELECT a FROM b"),
+        ("No, never.", record(answer=bool), {"answer": False}),
+    ],
+)
+def test_the_answer_is_taken_from_what_the_model_would_say(scripted, thought, constraint, value):
+    result = scripted.generate(thought, constraint, "What is 9 plus 6?")
+    assert (dict(result.value) if isinstance(value, dict) else result.value) == value
+    assert (result.overruled, result.finish_reason) == ([], "stop")
+
+
+def test_without_repair_the_first_word_is_the_answer_and_is_named(scripted):
+    result = scripted.generate("9 plus 6 is 15.", int, repair=False)
+    assert result.value == 9
+    assert [(it.pointer, it.wanted, it.got) for it in result.overruled] == [("", "9 plus", "9")]
+
+
+def test_the_model_chooses_among_several_values(scripted):
+    thought = "It sank on April 15, 1912."
+    assert scripted.generate([thought, f"{thought}\n\nAnswer: 1912"], int).value == 1912
+    assert scripted.generate([thought, f"{thought}\n\nAnswer: 15."], int).value == 15
+
+
+def test_a_thought_without_a_value_stays_in_view(scripted):
+    thought = "Pigs have no wings."
+    result = scripted.generate([thought, f"{thought}\n\nAnswer:\nNo"], bool)
+    assert result.value is False
+    assert [(it.wanted, it.got) for it in result.overruled] == [(thought, "false")]
+
+
+def test_a_quote_is_the_passage_that_the_model_cites(scripted):
+    said = "The text states that rent is due on Fridays."
+    assert scripted.generate(said, ost.Quote(DOCUMENT)).value == "Rent is due on Fridays."
+    evidence = record(evidence=Annotated[str, ost.Quote(DOCUMENT)])
+    assert (
+        scripted.generate(json.dumps({"evidence": said}), evidence).value.evidence
+        == "Rent is due on Fridays."
+    )
+
+
+@pytest.mark.parametrize(
+    ("wanted", "kind", "spelled"),
+    [
+        ('"11 November 2023"', datetime.date, '"2023-11-11"'),
+        ('"June 5th, 2024 at 3:30 pm"', datetime.datetime, '"2024-06-05T15:30:00"'),
+        ('"$1,200.50"', float, "1200.50"),
+        ("1,200", int, "1200"),
+        ("3.0", int, "3"),
+        ('"twenty-five"', int, "25"),
+        ("15 years", int, "15"),
+        ("True", bool, "true"),
+        ("None", str | None, "null"),
+        ('"N/A"', int | None, "null"),
+        ('"Credit Card"', Literal["cash", "card"], '"card"'),
+        ('"IPHONE"', Literal["iPad", "iPhone"], '"iPhone"'),
+    ],
+)
+def test_a_value_is_respelled_and_the_model_goes_on_from_it(scripted, wanted, kind, spelled):
+    scripts = [f'{{"a": {value}, "b": "next"}}' for value in (wanted, spelled)]
+    result = scripted.generate(scripts, record(a=kind, b=str), logprobs=0)
+    assert (result.text, result.overruled) == (scripts[1], [])
+    assert b"".join(it.bytes for it in result.logprobs).decode() == result.text
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1, "temperature": 0.5}], ids=["greedy", "sampled"])
+@pytest.mark.parametrize(
+    ("wanted", "meant"),
+    [
+        (r"r'\d+", r"r'\d+"),
+        (r"a\.b", r"a\.b"),
+        (r"C:\users", r"C:\users"),
+        (r"it\'s", "it's"),
+        ("one\ntwo", "one\ntwo"),
+        ('say "hello', 'say "hello'),
+    ],
+)
+def test_a_string_gets_the_escapes_that_the_model_left_out(scripted, wanted, meant, options):
+    result = scripted.generate([f'{{"s": "{wanted}"}}', json.dumps({"s": meant})], record(s=str), **options)
+    assert (result.value.s, result.overruled) == (meant, [])
+
+
+@pytest.mark.parametrize("repair", [True, False])
+def test_a_value_out_of_range_is_named(scripted, repair):
+    result = scripted.generate('{"age": 150}', record(age=Annotated[int, Field(le=100)]), repair=repair)
+    (overruled,) = result.overruled
+    assert (overruled.pointer, overruled.wanted, overruled.got) == ("/age", "150", "15")
+    assert overruled.allowed < 0.01 and "/age: the model wanted '150', and got '15'" in result.explain()
+
+
+def test_a_date_that_can_be_read_in_two_ways_is_named(scripted):
+    result = scripted.generate('{"d": "03/04/2025"}', record(d=datetime.date))
+    assert [(it.wanted, it.got) for it in result.overruled] == [("03/04/2025", "2025-03-04")]
+
+
+def test_whitespace_keys_and_punctuation_are_not_named(scripted):
+    scripts = [
+        "Here it is.",
+        '{"name": "Ada"}',
+        '{"full_name": "Ada"}',
+        '{"full_name": "Ada", "age": 36, "x": 1}',
+    ]
+    closed = {**record(full_name=str, age=int).model_json_schema(), "additionalProperties": False}
+    for repair in (True, False):
+        result = scripted.generate(scripts, closed, repair=repair)
+        assert (result.value, result.overruled) == ({"full_name": "Ada", "age": 36}, [])
+
+
+def test_repair_costs_nothing_where_nothing_is_overruled_and_free_strings_stream(scripted):
+    text = json.dumps({"day": "2023-11-11", "tags": ["a", "a", "b"], "story": "Once upon a time " * 4})
+    kind = record(day=datetime.date, tags=list[str], story=str)
+    plain, repaired = (scripted.generate(text, kind, repair=repair) for repair in (False, True))
+    assert (repaired.text, repaired.stats) == (text, plain.stats)
+    assert scripted.pieces.count(" upon") == 4
+
+
+def test_under_sampling_there_is_no_thought(scripted):
+    options = {"seed": 3, "temperature": 1.0, "max_tokens": 4}
+    plain, repaired = (
+        scripted.generate("9 plus 6 is 15.", int, repair=it, **options) for it in (False, True)
+    )
+    assert (repaired.text, repaired.stats) == (plain.text, plain.stats)
+    assert scripted.generate("None", int | None, **options).text == "null"
+
+
+@pytest.mark.parametrize("limit", [60, 1000])
+def test_a_loop_ends_after_its_first_round(scripted, limit):
+    script = '{"ids": ["x", ' + '"a", "b", "c", ' * 120
+    ended = '{"ids": ["x", "a", "b", "c"], "n": 4}'
+    result = scripted.generate([script, ended], record(ids=list[str], n=int), max_tokens=limit)
+    assert (result.text, result.finish_reason) == (ended, "stop")
+    assert [it.pointer for it in result.overruled] == ["/ids"] and result.stats.forward_passes < 600
+
+
+def test_a_list_that_repeats_and_then_ends_is_left_alone(scripted):
+    for items in (["ha"] * 25, [[0] * 8] * 3):
+        assert scripted.generate(json.dumps(items), list[type(items[0])]).value == items
+
+
+@pytest.mark.parametrize(
+    ("prompt", "constraint", "text"),
+    [
+        ("The opposite of hot is ", None, "cold."),
+        ("The opposite of hot is ", ost.Choice(["icy", "cold"]), "cold"),
+        ("The opposite of hot is co", None, "ld."),
+        ("The opposite of hot is", None, " cold."),
+    ],
+)
+def test_a_prompt_that_ends_inside_a_token_is_healed(scripted, prompt, constraint, text):
+    result = scripted.generate("The opposite of hot is cold.", constraint, prompt, chat=False, logprobs=0)
+    assert (result.text, result.logprobs[0].token) == (text, " cold")
+
+
+def test_a_begun_answer_is_healed(scripted):
+    messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": '{"a": "very '}]
+    result = scripted.generate(
+        '{"a": "very cold"}', record(a=str), messages, continue_final_message=True, logprobs=0
+    )
+    assert (result.value.a, result.logprobs[0].token) == ("very cold", " cold")
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1, "temperature": 0.5}], ids=["greedy", "sampled"])
+@pytest.mark.parametrize(
+    ("answer", "text"), [(record(qty=int), '{"qty": 7}'), (int, "7"), (ost.Choice(["none", "7"]), "7")]
+)
+def test_prose_is_decided_at_its_end(scripted, answer, text, options):
+    tools = ost.Tools([tool(item={"type": "string"})], answer=answer)
+    reply = scripted.generate("Let me check.\n" + call('{"item": "bolts"}'), tools, **options).value
+    assert [it.arguments for it in reply.tool_calls] == [{"item": "bolts"}]
+    reply = scripted.generate(["We have 7 of them.", f"We have 7 of them.\n\n{text}"], tools, **options).value
+    assert (reply.content, reply.tool_calls) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("template", "form"),
+    [
+        ("qwen2_5", call('{"day": "%s"}')),
+        (
+            "qwen3_coder",
+            "<tool_call>\n<function=f>\n<parameter=day>\n%s\n</parameter>\n</function>\n</tool_call>",
+        ),
+    ],
+)
+def test_the_arguments_of_a_call_are_repaired(smollm_tokenizer, template, form):
+    scripted, tools = Scripted(smollm_tokenizer, trl_templates()[template]), ost.Tools([tool(day=DATE)])
+    scripts = [form % "12 April 2024", form % "2024-04-12"]
+    result = scripted.generate(scripts, tools)
+    assert (result.value.tool_calls[0].arguments, result.overruled) == ({"day": "2024-04-12"}, [])
+    (overruled,) = scripted.generate(scripts, tools, repair=False, close_by_limit=True).overruled
+    assert (overruled.pointer, overruled.wanted) == ("/tool_calls/0/arguments/day", "12 April")
+
+
+def test_the_answer_after_reasoning_is_repaired(scripted, smollm_tokenizer):
+    result = scripted.generate("Hm, 3.</think>It is 15 or so.", int, start_after="</think>")
+    assert (result.reasoning, result.value) == ("Hm, 3.", 15)
+    thinking = Scripted(smollm_tokenizer, trl_templates()["qwen3"])
+    result = thinking.generate("<think>\nHm, 3.\n</think>\n\nIt is 15 or so.", int)
+    assert (result.reasoning, result.value) == ("Hm, 3.", 15)
+
+
+@pytest.mark.parametrize("backend", ["xgrammar", "regex"])
+def test_other_backends_are_repaired_too(smollm_tokenizer, backend):
+    scripted = Scripted(smollm_tokenizer, backend=backend)
+    assert scripted.generate("9 plus 6 is 15.", ost.Regex("[0-9]{1,3}"), "9 plus 6?").value == "15"
+
+
+def test_a_repair_keeps_to_the_limits(scripted):
+    kind, scripts = record(d=datetime.date), '{"d": "1 May 2023"}'
+    for limit in range(14, 18):
+        result = scripted.generate(scripts, kind, max_tokens=limit, close_by_limit=True)
+        assert result.stats.tokens <= limit and isinstance(result.value, kind)
+    assert scripted.generate("It is 15.", int, max_tokens=2).value == 15
+    assert scripted.generate("It is 1500.", int, max_tokens=2).stats.tokens <= 2
