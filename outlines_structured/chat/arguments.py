@@ -1,12 +1,12 @@
 """From the text of arguments to their JSON, while they are being written.
 
-A text can have several *readings*: a raw `1` is a number or a string. Each reading respells the text as
-compact JSON for its own matcher of the schema, and is dropped when that refuses. The mask is a respelling of
-that same grammar, so a text that it allows has a reading. The readings are kept in their order of preference,
-in which a string is the last resort. While only one is left, its JSON is certain and is given out.
+A text can be read in several ways: a raw `1` is a number or a string. Each way is a *candidate*, which
+respells the text as compact JSON for a matcher of the schema, and is dropped when that refuses. The mask is a
+respelling of that same grammar, so a text that it allows leaves a candidate. They are kept in their order of
+preference, in which a string is the last resort. While only one is left, its JSON is certain and goes out.
 
-A reading has a stack of *steps* still to do. A step returns the ways to go on, each a list of further steps:
-none if the text does not fit, and None if it must see more text.
+A candidate has a stack of *steps* still to do. A step returns the ways to go on, each a list of further
+steps. It returns no way if the text does not fit, and None if it must see more text.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from json.encoder import encode_basestring
 from typing import Any, TypeAlias
@@ -32,12 +32,11 @@ from .patterns import UNDECIDED, match, skip_space, start_of_partial
 from .strings import read_quoted
 
 _Step: TypeAlias = tuple[Any, ...]
-"""A method of the parser, and its arguments after the reading."""
+"""A method of the parser, and its arguments after the candidate."""
 _Ways: TypeAlias = list[list[_Step]] | None
 
 _SCALAR = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|True|False|None")
 _SCALAR_SO_FAR = re.compile(r"[-+.\w]{0,4400}\Z")
-_BARE_KEY = re.compile(r'[^:"\n{}]*')
 _JSON_WORDS = {python: word for word, python in PYTHON_WORDS.items()}
 _TYPES = {'"': "string", "t": "boolean", "f": "boolean", "n": "null", "[": "array", "{": "object"}
 _TIES_KEYS = re.compile(r"\$|Of$|^(if|not|enum|const)$|^depend|^unevaluated")
@@ -45,7 +44,7 @@ _DONE: _Ways = [[]]
 _PASSES = 32
 """How often the text may be read over, in all."""
 _MOST_AT_ONCE = 8
-"""Later readings rest until earlier ones are dropped."""
+"""Later candidates rest until earlier ones are dropped."""
 
 
 def parse_arguments(text: str, schema: JsonSchema, style: ArgumentStyle) -> Any:
@@ -70,15 +69,22 @@ def _compiled(schema: JsonSchema) -> tuple[CompiledGrammar, bool]:
 
 
 @dataclass(slots=True)
-class _Reading:
+class _Candidate:
     steps: list[_Step]
     matcher: ByteMatcher
+    json: list[str]
+    """A piece for each step of the matcher. Both may be shared with better candidates, which add to them."""
+    written: int = 0
+    """How many of the pieces are this candidate's."""
     at: int = 0
-    json: list[str] = field(default_factory=list)
-    """What has not been given out."""
 
-    def copy(self) -> _Reading:
-        return _Reading(self.steps.copy(), self.matcher.fork(), self.at, self.json.copy())
+    def resume(self, waiting: Sequence[_Candidate]) -> None:
+        """Undoes what better candidates wrote, in a copy if one of them is still alive."""
+        if any(other.json is self.json for other in waiting):
+            self.matcher, self.json = self.matcher.fork(), self.json.copy()
+        if len(self.json) > self.written:
+            self.matcher.rollback(len(self.json) - self.written)
+            del self.json[self.written :]
 
 
 class ArgumentsParser:
@@ -86,7 +92,7 @@ class ArgumentsParser:
 
     def __init__(self, schema: JsonSchema, style: ArgumentStyle, closers: Sequence[str] = ("",)) -> None:
         self.settled = 0
-        """How much of the text every reading has passed. In the end, the length of the arguments."""
+        """How much of the text every candidate has passed. In the end, the length of the arguments."""
         self.is_done = False
         self._style, self._closers = style, closers
         compiled, self._is_loose = _compiled(schema)
@@ -95,14 +101,14 @@ class ArgumentsParser:
         """From `settled` on."""
         self._is_last = False
         self._work_left = 100_000
-        self._furthest = 0
+        self._furthest = self._given = 0
         self._passed: set[int] = set()
-        """Where a reading has finished an argument."""
+        """Where a candidate has finished an argument."""
         matcher = compiled.matcher()
         assert isinstance(matcher, ByteMatcher)
         whole = (self._object, True) if style.key_close else (self._value, None, style.close)
         steps = [(self._end,), (self._literal, style.close), whole, (self._literal, style.open)]
-        self._readings = [_Reading(steps, matcher)]
+        self._candidates = [_Candidate(steps, matcher, [])]
         """The preferred one is the last."""
 
     def feed(self, text: str, *, is_last: bool = False) -> str:
@@ -111,63 +117,63 @@ class ArgumentsParser:
         self._is_last = is_last
         self._work_left += _PASSES * (1 + len(text))
         self._advance()
-        if not self._readings:
+        if not self._candidates:
             excerpt = self._text[self._furthest :][:40]
             raise ValueError(f"the arguments are unfinished or do not fit their schema, near {excerpt!r}")
-        if len(self._readings) > 1:
+        if len(self._candidates) > 1:
             return ""
-        (reading,) = self._readings
-        certain, self.is_done = "".join(reading.json), not reading.steps
-        self.settled += reading.at
-        self._text, reading.at, reading.json = self._text[reading.at :], 0, []
+        (candidate,) = self._candidates
+        certain, self.is_done = "".join(candidate.json[self._given :]), not candidate.steps
+        self.settled += candidate.at
+        self._text, candidate.at, self._given = self._text[candidate.at :], 0, candidate.written
         self._furthest, self._passed = 0, set()
         return certain
 
     def _advance(self) -> None:
-        pending = self._readings
-        waiting: list[_Reading] = []
+        pending = self._candidates
+        waiting: list[_Candidate] = []
         while pending and len(waiting) < _MOST_AT_ONCE:
-            reading = pending.pop()
-            if not reading.steps:
-                pending = [reading]
+            candidate = pending.pop()
+            candidate.resume(waiting)
+            if not candidate.steps:
+                pending = [candidate]
                 break
-            step, *arguments = reading.steps[-1]
-            start = reading.at
-            ways = step(reading, *arguments)
-            self._work_left -= 1 + (reading.at - start) // 16
+            step, *arguments = candidate.steps[-1]
+            start = candidate.at
+            ways = step(candidate, *arguments)
+            self._work_left -= 1 + (candidate.at - start) // 16
             if self._work_left < 0:
-                raise ValueError("the arguments have too many readings that do not fit their schema")
-            self._furthest = max(self._furthest, reading.at)
+                raise ValueError("the arguments can be read in too many ways that do not fit their schema")
+            self._furthest = max(self._furthest, candidate.at)
             if ways is None:
-                waiting += [] if self._is_last else [reading]
+                waiting += [] if self._is_last else [candidate]
                 continue
-            reading.steps.pop()
+            candidate.steps.pop()
             for number, steps in reversed(list(enumerate(ways))):
-                pending.append(reading.copy() if number else reading)
+                pending.append(replace(candidate, steps=candidate.steps.copy()) if number else candidate)
                 pending[-1].steps += reversed(steps)
-        self._readings = pending + waiting[::-1]
+        self._candidates = pending + waiting[::-1]
 
-    def _write(self, reading: _Reading, piece: str, at: int | None = None) -> _Ways:
-        data = piece.encode(errors="surrogatepass")
-        if data and reading.matcher.accept_bytes(data) < len(data):
-            return []
-        reading.json.append(piece)
-        reading.at = reading.at if at is None else at
+    def _write(self, candidate: _Candidate, piece: str, at: int | None = None, space: str = "") -> _Ways:
+        if data := piece.encode(errors="surrogatepass"):
+            if candidate.matcher.accept_bytes(data) < len(data):
+                return []
+            candidate.json.append(piece + space)
+            candidate.written += 1
+        candidate.at = candidate.at if at is None else at
         return _DONE
 
-    def _sign(self, reading: _Reading, sign: str, at: int | None = None) -> _Ways:
+    def _sign(self, candidate: _Candidate, sign: str, at: int | None = None) -> _Ways:
         """A sign of JSON, spaced as `json.dumps` does."""
-        ways = self._write(reading, sign, at)
-        reading.json += " " if sign in (",", ":") else ""
-        return ways
+        return self._write(candidate, sign, at, " " if sign in (",", ":") else "")
 
-    def _literal(self, reading: _Reading, literal: str, spaced: bool = False) -> _Ways:
+    def _literal(self, candidate: _Candidate, literal: str, spaced: bool = False) -> _Ways:
         """With `spaced`, any whitespace may come before it in place of its own."""
         pattern = GAP + literal.lstrip(WHITESPACE) if spaced and literal.strip(WHITESPACE) else literal
-        end = match(pattern, self._text, reading.at)
+        end = match(pattern, self._text, candidate.at)
         if end < 0:
             return None if end == UNDECIDED else []
-        reading.at = end
+        candidate.at = end
         return _DONE
 
     def _sees(self, patterns: Sequence[str], at: int) -> bool | None:
@@ -175,38 +181,40 @@ class ArgumentsParser:
         ends = [match(pattern, self._text, at) for pattern in patterns]
         return max(ends) >= 0 or (None if UNDECIDED in ends and not self._is_last else False)
 
-    def _end(self, reading: _Reading) -> _Ways:
-        if not reading.matcher.is_complete:
+    def _end(self, candidate: _Candidate) -> _Ways:
+        if not candidate.matcher.is_complete:
             return []
-        visible = skip_space(self._text, reading.at)
+        visible = skip_space(self._text, candidate.at)
         if visible == len(self._text):
             return None if not self._is_last else _DONE if not all(map(str.strip, self._closers)) else []
         for closer in filter(None, self._closers):
-            start = max(reading.at, visible - len(closer) + len(closer.lstrip(WHITESPACE)))
+            start = max(candidate.at, visible - len(closer) + len(closer.lstrip(WHITESPACE)))
             if (is_seen := self._sees([closer], start)) is not False:
-                return self._write(reading, "", start) if is_seen else None
+                return self._write(candidate, "", start) if is_seen else None
         return []
 
-    def _object(self, reading: _Reading, is_whole: bool) -> _Ways:
-        return self._write(reading, "{") and [[(self._members, True, is_whole)]]
+    def _object(self, candidate: _Candidate, is_whole: bool) -> _Ways:
+        return self._write(candidate, "{") and [[(self._members, True, is_whole)]]
 
-    def _members(self, reading: _Reading, is_first: bool, is_whole: bool) -> _Ways:
+    def _members(self, candidate: _Candidate, is_first: bool, is_whole: bool) -> _Ways:
         """One more argument, or else the end of the object."""
         style = self._style
         if is_whole and self._is_loose and not is_first:
-            if reading.at in self._passed:  # a better reading has come here, and can do all that this one can
+            if (
+                candidate.at in self._passed
+            ):  # a better candidate has come here, and can do all that this one can
                 return []
-            self._passed.add(reading.at)
+            self._passed.add(candidate.at)
         opening = [(self._literal, it, True) for it in ("" if is_first else style.separator, style.key_open)]
         comma = [] if is_first else [(self._sign, ",")]
         argument = [*opening, *comma, (self._key, style.key_close, 0), (self._members, False, is_whole)]
         return [argument, [(self._write, "}")]]
 
-    def _key(self, reading: _Reading, closer: str, searched: int, is_nested: bool = False) -> _Ways:
+    def _key(self, candidate: _Candidate, closer: str, searched: int, is_nested: bool = False) -> _Ways:
         """A key and its value. Where no literal opens it, it may hold the colon that ends it."""
         style, text = self._style, self._text
         is_opened = bool(style.key_open) and not is_nested
-        start = reading.at if is_opened else skip_space(text, reading.at)
+        start = candidate.at if is_opened else skip_space(text, candidate.at)
         end = text.find(closer, start + searched)
         key = text[start : len(text) if end < 0 else end]
         if not is_opened and (key[:1] in tuple(CLOSERS) or "\n" in key.rstrip(WHITESPACE)):
@@ -225,13 +233,13 @@ class ArgumentsParser:
         longer = [(self._key, closer, end + 1 - start, is_nested)]
         return [own, longer] if closer == ":" and not is_opened else [own]
 
-    def _items(self, reading: _Reading, is_first: bool) -> _Ways:
+    def _items(self, candidate: _Candidate, is_first: bool) -> _Ways:
         style = self._style
         opening = (self._literal, style.item_open, True)
         item = [opening, (self._sign, "" if is_first else ","), (self._tagged, style.item_close, False)]
         return [[*item, (self._items, False)], [(self._write, "]")]]
 
-    def _tagged(self, reading: _Reading, closer: str, spaced: bool) -> _Ways:
+    def _tagged(self, candidate: _Candidate, closer: str, spaced: bool) -> _Ways:
         style = self._style
         literals: dict[str, set[str]] = {}
         for type_, literal in style.types:
@@ -245,7 +253,7 @@ class ArgumentsParser:
             for literal in literals or [""]
         ]
 
-    def _value(self, reading: _Reading, types: set[str] | None, closer: str) -> _Ways:
+    def _value(self, candidate: _Candidate, types: set[str] | None, closer: str) -> _Ways:
         """A VALUE of one of these types, or of any."""
         style = self._style
         ways: list[list[_Step]] = [[(self._token, "", "", types)]]
@@ -258,10 +266,10 @@ class ArgumentsParser:
             ways += [[(self._raw, closer, True)]] if "strings" in style.padded else []
         return ways
 
-    def _token(self, reading: _Reading, brackets: str, last: str, types: set[str] | None = None) -> _Ways:
+    def _token(self, candidate: _Candidate, brackets: str, last: str, types: set[str] | None = None) -> _Ways:
         """The next token of a value in JSON, Python or bare JSON. `last` is the sign before it, if any."""
         style, text, is_bare = self._style, self._text, "bare" in self._style.values
-        at = skip_space(text, reading.at) if brackets or "values" in style.padded else reading.at
+        at = skip_space(text, candidate.at) if brackets or "values" in style.padded else candidate.at
         char = text[at : at + 1]
         if not char:
             return None
@@ -288,9 +296,9 @@ class ArgumentsParser:
                 return []
             first = (self._write, piece, scalar.end())
         elif is_bare:
-            reading.at, first = at, (self._raw, "", False)
+            candidate.at, first = at, (self._raw, "", False)
         elif char == '"' or (char == "'" and has_python):
-            if not self._write(reading, '"', at + 1):
+            if not self._write(candidate, '"', at + 1):
                 return []
             first = (self._quoted, char)
         else:
@@ -298,40 +306,40 @@ class ArgumentsParser:
         after = [(self._token, brackets, char if char in "[{,:" and is_sign else "")]
         return [[first, *after] if brackets else [first]]
 
-    def _quoted(self, reading: _Reading, quote: str) -> _Ways:
+    def _quoted(self, candidate: _Candidate, quote: str) -> _Ways:
         is_json = quote == '"' and "json" in self._style.values
-        string, end, is_whole = read_quoted(self._text, reading.at, quote, is_json=is_json)
-        ways = self._write(reading, encode_basestring(string)[1 : None if is_whole else -1], end)
+        string, end, is_whole = read_quoted(self._text, candidate.at, quote, is_json=is_json)
+        ways = self._write(candidate, encode_basestring(string)[1 : None if is_whole else -1], end)
         return ways if is_whole or not ways else None
 
-    def _raw(self, reading: _Reading, closer: str, is_trimmed: bool) -> _Ways:
+    def _raw(self, candidate: _Candidate, closer: str, is_trimmed: bool) -> _Ways:
         """The start of a raw string, which says what ends it."""
         style = self._style
         opener, wrapped = style.wrapper or ("", "")
-        is_wrapped = bool(opener) and self._sees([opener], reading.at)
-        has_margin = bool(style.margin) and self._sees([style.margin], reading.at)
+        is_wrapped = bool(opener) and self._sees([opener], candidate.at)
+        has_margin = bool(style.margin) and self._sees([style.margin], candidate.at)
         if is_wrapped is None or has_margin is None:
             return None
-        if is_trimmed and skip_space(self._text, reading.at) == len(self._text):
+        if is_trimmed and skip_space(self._text, candidate.at) == len(self._text):
             return None
-        reading.at = skip_space(self._text, reading.at) if is_trimmed else reading.at
+        candidate.at = skip_space(self._text, candidate.at) if is_trimmed else candidate.at
         lead = opener if is_wrapped else style.margin if has_margin else style.quote
         own = wrapped if is_wrapped else style.quote  # the part of its end that belongs to the string
         end = style.quote or own + closer
         return [[(self._literal, lead), (self._write, '"'), (self._raw_text, end, own, is_trimmed, 0)]]
 
-    def _raw_text(self, reading: _Reading, end: str, own: str, is_trimmed: bool, skipped: int) -> _Ways:
+    def _raw_text(self, candidate: _Candidate, end: str, own: str, is_trimmed: bool, skipped: int) -> _Ways:
         style, text = self._style, self._text
         followers = [GAP + follower for follower in style.followers]
-        found, is_end = text.find(end, reading.at + skipped), None
+        found, is_end = text.find(end, candidate.at + skipped), None
         while found >= 0 and (is_end := not followers or self._sees(followers, found + len(end))) is False:
             found = text.find(end, found + 1)
-        stop = found if found >= 0 else max(reading.at, start_of_partial(text, [end]))
-        string = text[reading.at : stop]
+        stop = found if found >= 0 else max(candidate.at, start_of_partial(text, [end]))
+        string = text[candidate.at : stop]
         string = string.rstrip(WHITESPACE) if is_trimmed else string.removesuffix(style.margin)
-        ways = self._write(reading, encode_basestring(string)[1:-1], reading.at + len(string))
+        ways = self._write(candidate, encode_basestring(string)[1:-1], candidate.at + len(string))
         if not (ways and is_end):
             return ways and None
         finish = [(self._write, '"', stop + len(own))]
-        further = [(self._raw_text, end, own, is_trimmed, stop + 1 - reading.at)]
+        further = [(self._raw_text, end, own, is_trimmed, stop + 1 - candidate.at)]
         return [finish, further] if self._has_grammars else [finish]  # only a grammar can spell its end

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import ConstraintError
 from .declarations import read_tool
 from .formats import PLAIN, Format, FormatError, Stage
-from .habits import with_habits
-from .learning import find_manner, learn, learn_frame
+from .learning import find_prober, learn, learn_frame
 from .named import FALLBACK, NAMED
 from .parsing import ReplyParser
-from .probes import KEYS, NAMES, Manner, Prober, listed
+from .probes import KEYS, NAMES, MessageForm, Prober, listed
 from .templates import Template, template_of
 from .turn import Turn
+from .variants import with_variants
 
 _T = TypeVar("_T")
 _MOST_KEPT = 256
@@ -45,8 +45,8 @@ _known: dict[Hashable, Any] = {}
 def named_format(name: str) -> Format:
     if name not in NAMED:
         raise ConstraintError(f"no tool format is called {name!r:.60}; the names are {', '.join(NAMED)}")
-    prober = Prober(NAMED[name].template(name), Manner())
-    return with_habits(learn(prober, prober), "")
+    prober = Prober(NAMED[name].template(name), MessageForm())
+    return with_variants(learn(prober, prober), "")
 
 
 def tokenizer_format(tokenizer: Any, options: Mapping[str, Any]) -> Format:
@@ -86,7 +86,7 @@ def _learned(
 
 
 def _study_frame(template: Template, thinking: Template) -> Format:
-    return with_habits(learn_frame(template, thinking), template.source)
+    return with_variants(learn_frame(template, thinking), template.source)
 
 
 def _study(template: Template, thinking: Template) -> Abilities:
@@ -95,11 +95,11 @@ def _study(template: Template, thinking: Template) -> Abilities:
         lists_tools = NAMES[0] in template.render(question, listed({}), True)
     except Exception as error:  # a template is a program, and may raise anything
         return Abilities(False, None, f"it fails on a question with tools ({type(error).__name__}: {error})")
-    prober = find_manner(template)
+    prober = find_prober(template)
     if prober is None:
         return Abilities(lists_tools, None, "it lists tools, but renders no call" if lists_tools else "")
     try:
-        format = with_habits(learn(prober, Prober(thinking, prober.manner)), template.source)
+        format = with_variants(learn(prober, Prober(thinking, prober.form)), template.source)
         _check(format, prober)
     except FormatError as error:
         return Abilities(lists_tools, None, str(error))

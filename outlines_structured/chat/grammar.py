@@ -50,7 +50,7 @@ def prose_of(syntax: Syntax, stage: Stage, max_tokens: int | None = None) -> Pro
     # A preamble and an answer begin alike, so they are one terminal.
     alike = (stage,) if stage is Stage.AFTERWORD else (Stage.PREAMBLE, Stage.CONTENT)
     starts = {text for one in alike for text in syntax.false_starts[one]} - {*syntax.triggers[stage]}
-    return Prose(syntax.triggers[stage], syntax.strays, tuple(sorted(starts)), max_tokens)
+    return Prose(syntax.triggers[stage], syntax.call_markers, tuple(sorted(starts)), max_tokens)
 
 
 def calls_of(syntax: Syntax, shape: int, tools: Sequence[Tool], *, parallel: bool) -> Part:

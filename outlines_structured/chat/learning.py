@@ -26,7 +26,7 @@ from .formats import (
     thinking_format,
     trigger,
 )
-from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, Manner, Prober, common_start
+from .probes import CONTENT, IDS, LATER, NAMES, THOUGHT, MessageForm, Prober, common_start
 from .styles import ONE_ARGUMENT, is_python_dict, learn_style
 from .templates import Template
 
@@ -38,13 +38,13 @@ _THINKS = re.compile("reasoning|thinking|thought")
 _LONGEST_OPENING = 80
 
 
-def find_manner(template: Template) -> Prober | None:
+def find_prober(template: Template) -> Prober | None:
     """A prober to which the template shows a call. None if there is none."""
     for followed, ids in product((False, True), ("any", "named")):
         shown = []
         for no_content, as_text in product(("", None), (False, True)):
             prober = Prober(
-                template, Manner(as_text, no_content, "any" if ids == "any" else "named", followed)
+                template, MessageForm(as_text, no_content, "any" if ids == "any" else "named", followed)
             )
             text = prober.turn([ONE_ARGUMENT]) or ""
             if NAMES[0] in text and next(iter(ONE_ARGUMENT.values())) in text:
@@ -63,17 +63,17 @@ def learn(prober: Prober, thinking: Prober) -> Format:
 
 def learn_frame(template: Template, thinking: Template) -> Format:
     """What stands around the content of a turn without tools."""
-    manner = Manner(has_tools=False)
-    prober = Prober(template, manner)
+    form = MessageForm(has_tools=False)
+    prober = Prober(template, form)
     try:
-        frame = _Learner(prober, Prober(thinking, manner)).frame()
+        frame = _Learner(prober, Prober(thinking, form)).frame()
     except FormatError:  # so only a usual marker of reasoning counts, in the template or opened by its prompt
         prompt = prober.tail([], prompt=True) or ""
         closer = _THINK_CLOSER.search(template.source + prompt.replace("<", "</"))
         return thinking_format(closer[0].replace("/", ""), closer[0]) if closer else PLAIN
-    if frame.reasoning is None and _THINKS.search(template.source) and (caller := find_manner(template)):
+    if frame.reasoning is None and _THINKS.search(template.source) and (caller := find_prober(template)):
         with suppress(FormatError):  # some show their reasoning only beside calls
-            if found := learn(caller, Prober(thinking, caller.manner)).reasoning:
+            if found := learn(caller, Prober(thinking, caller.form)).reasoning:
                 return thinking_format(found.opener, found.closer) if frame.may_begin_with_content else frame
     return frame
 
@@ -95,7 +95,7 @@ class _Learner:
         return Format(tuple(dict.fromkeys([*links, ending])), (), None, reasoning).after(self._prompt)
 
     def format(self) -> Format:
-        prober, manner = self._prober, self._prober.manner
+        prober, form = self._prober, self._prober.form
         style, arguments = learn_style(prober)
         turns, head, opening = self._turns()
         turns = [arguments.sub(Slot.ARGUMENTS.value, turn) for turn in turns]
@@ -111,9 +111,9 @@ class _Learner:
             (_shape(core[0]),),
             style,
             reasoning,
-            ids="nine" if wants_nine else manner.ids,
-            arguments_as_text=manner.as_text,
-            no_content=manner.no_content,
+            ids="nine" if wants_nine else form.ids,
+            arguments_as_text=form.as_text,
+            no_content=form.no_content,
         ).after(self._prompt)
 
     def _explain(self, turns: list[str], head: str, opening: str) -> tuple[list[Link], Reasoning | None]:
@@ -135,7 +135,7 @@ class _Learner:
 
     def _tails(self) -> list[str]:
         """With tools, a turn with one call comes first."""
-        has_tools = self._prober.manner.has_tools
+        has_tools = self._prober.form.has_tools
 
         def turn(
             count: int, content: str | None = "", prober: Prober = self._prober, **fields: str
@@ -208,7 +208,7 @@ class _Learner:
             (own(it.text) for it in links if it.source is Stage.CONTENT and it.target is Stage.END), ""
         )
         markers = MARKER.findall(prose) or [prose.strip()]
-        end = eos if eos and eos in prose else markers[0 if prober.manner.followed else -1]
+        end = eos if eos and eos in prose else markers[0 if prober.form.followed else -1]
         going_on = [link.text for link in links if link.source == link.target == 0][:1]
         ended = []
         for link in links:
@@ -221,7 +221,7 @@ class _Learner:
             text, last = own(link.text), ""
             if end and end in text:
                 text, last = (
-                    text.partition(end)[0] if prober.manner.followed else text.rpartition(end)[0],
+                    text.partition(end)[0] if prober.form.followed else text.rpartition(end)[0],
                     end,
                 )
             elif end and (found := MARKER.findall(text)) and text.endswith(found[-1]):
@@ -239,7 +239,7 @@ class _Learner:
         """Where a turn has no end of its own, the model stops with the marker that opens the next."""
         calls, content = ([], CONTENT) if source is Stage.CONTENT else ([ONE_ARGUMENT], "")
         alone = self._prober.turn(calls, content) or ""
-        followed = Prober(self._prober.template, self._prober.manner._replace(followed=True)).turn(
+        followed = Prober(self._prober.template, self._prober.form._replace(followed=True)).turn(
             calls, content
         )
         found = (

@@ -30,7 +30,8 @@ Part: TypeAlias = Literal["frame", "reasoning", "prose", "answer", "call", "argu
 """Where a turn stands. "prose" is free content, and "answer" is content that is taken as it is written."""
 
 _T = TypeVar("_T")
-_Reading: TypeAlias = Generator[None, None, _T]
+_Suspended: TypeAlias = Generator[None, None, _T]
+"""Work that yields whenever it needs more text."""
 _Kind: TypeAlias = Literal["reasoning", "content"]
 _SLICE = 256
 
@@ -104,7 +105,7 @@ class ReplyParser:
         self._add("content", "")
         return self.feed("")
 
-    def _read(self) -> _Reading[None]:
+    def _read(self) -> _Suspended[None]:
         if (marker := self._turn.start_after) and self._after is None:
             self.part = "reasoning"
             if not (yield from self._until([marker], partial(self._add, "reasoning"))):
@@ -135,7 +136,7 @@ class ReplyParser:
             self.written.append(taken)
         return taken
 
-    def _match(self, pattern: str, at: int = 0, *, is_last: bool = False) -> _Reading[int]:
+    def _match(self, pattern: str, at: int = 0, *, is_last: bool = False) -> _Suspended[int]:
         """Where a pattern ends, or `NO`. With `is_last`, only whitespace may follow it."""
         while True:
             end = match(pattern, self._text, at, self._names)
@@ -149,7 +150,7 @@ class ReplyParser:
                 return max(end, NO)
             yield
 
-    def _follow(self, state: State) -> _Reading[State | None]:
+    def _follow(self, state: State) -> _Suspended[State | None]:
         """Takes the link that stands here."""
         is_cut_off = False
         for text, link in self._syntax.cues[state]:
@@ -197,7 +198,7 @@ class ReplyParser:
             self._deltas.append(Delta(kind, text))
             self.written += [text] if kind == "content" else []
 
-    def _until(self, markers: Sequence[str], emit: Callable[[str], object]) -> _Reading[bool]:
+    def _until(self, markers: Sequence[str], emit: Callable[[str], object]) -> _Suspended[bool]:
         """Gives out the text up to the first marker. False if the text ends first."""
         while True:
             found = find_first(self._text, markers)
@@ -208,7 +209,7 @@ class ReplyParser:
                 return is_found
             yield
 
-    def _free_text(self, stage: Stage) -> _Reading[State]:
+    def _free_text(self, stage: Stage) -> _Suspended[State]:
         """Reads reasoning or content, and the link after it."""
         syntax = self._syntax
         kind: _Kind = "reasoning" if stage is Stage.REASONING else "content"
@@ -242,7 +243,7 @@ class ReplyParser:
             self.written.append(self._spaces["content"] + opening)
         return state
 
-    def _last_calls(self, stage: Stage) -> _Reading[bool]:
+    def _last_calls(self, stage: Stage) -> _Suspended[bool]:
         """Takes the rest of the turn if that is calls, and perhaps the closer of the reasoning."""
         reasoning = self._syntax.format.reasoning
         closers = [reasoning.closer] if reasoning and stage is Stage.REASONING else []
@@ -289,7 +290,7 @@ class ReplyParser:
             return False
         return len(parser.reply.tool_calls) == 1 or bool(parser.reply.tool_calls and self._turn.parallel)
 
-    def _call(self, number: int) -> _Reading[State | None]:
+    def _call(self, number: int) -> _Suspended[State | None]:
         self.part = "call"
         format, shape = self._syntax.format, self._syntax.shapes[number]
         last = tuple(cue.text for cue in self._syntax.cues[number])
@@ -323,7 +324,7 @@ class ReplyParser:
         self._calls.append(ToolCall(id_ or "", name, arguments))
         return (yield from self._follow(number))
 
-    def _longest(self, patterns: Sequence[str], cause: str, at: int = 0) -> _Reading[int]:
+    def _longest(self, patterns: Sequence[str], cause: str, at: int = 0) -> _Suspended[int]:
         for pattern in sorted(patterns, key=len, reverse=True):
             if (end := (yield from self._match(pattern, at))) >= 0:
                 return end
@@ -336,7 +337,7 @@ class ReplyParser:
         self._deltas.append(Delta("call", name, len(self._calls), id_))
         return id_
 
-    def _name(self, names: Sequence[str], following: Sequence[str]) -> _Reading[str]:
+    def _name(self, names: Sequence[str], following: Sequence[str]) -> _Suspended[str]:
         for name in names:
             if (yield from self._match(name)) >= 0:
                 with suppress(ConstraintError):
@@ -344,7 +345,7 @@ class ReplyParser:
                     return self._take(len(name))
         raise self._error("a call names none of the tools")
 
-    def _word(self, pattern: str, following: Sequence[str]) -> _Reading[str]:
+    def _word(self, pattern: str, following: Sequence[str]) -> _Suspended[str]:
         """An id or an index."""
         while not self._is_closed and re.fullmatch(r"[\w.:\-]{0,200}", self._text):
             yield
@@ -353,7 +354,7 @@ class ReplyParser:
             return (yield from self._name([it for it in words if re.fullmatch(pattern, it)], following))
         raise self._error("a call lacks its id or index")
 
-    def _arguments(self, name: str | None, following: Sequence[str], *, streamed: bool) -> _Reading[str]:
+    def _arguments(self, name: str | None, following: Sequence[str], *, streamed: bool) -> _Suspended[str]:
         """As JSON."""
         self.part, self.arguments = "arguments", JsonScanner()
         pieces: list[str] = []
@@ -372,7 +373,7 @@ class ReplyParser:
         self.part = "call"
         return "".join(pieces)
 
-    def _json(self, add: Callable[[str], None]) -> _Reading[None]:
+    def _json(self, add: Callable[[str], None]) -> _Suspended[None]:
         yield from self._longest(["{"], "the arguments of a call are not an object")
         scanner, unfinished = self.arguments, ""
         while scanner.end is None:
@@ -388,7 +389,7 @@ class ReplyParser:
 
     def _styled(
         self, name: str, style: ArgumentStyle, following: Sequence[str], add: Callable[[str], None]
-    ) -> _Reading[None]:
+    ) -> _Suspended[None]:
         closers = [trigger(text).strip(GAP) for text in following]
         parser = ArgumentsParser(self._tools[name].schema, style, closers)
         fed = taken = 0  # both count from the start of the arguments

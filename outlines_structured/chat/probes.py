@@ -21,7 +21,7 @@ _PIECE = re.compile(rf"{MARKER.pattern}|\w+|.", re.DOTALL)
 _KINDS = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
-class Manner(NamedTuple):
+class MessageForm(NamedTuple):
     """How a template has to be handed a message with calls."""
 
     as_text: bool = False
@@ -33,9 +33,9 @@ class Manner(NamedTuple):
 
 
 class Prober:
-    def __init__(self, template: Template, manner: Manner) -> None:
+    def __init__(self, template: Template, form: MessageForm) -> None:
         self.template = template
-        self.manner = manner
+        self.form = form
         self.error = ""
         """What the template last raised."""
 
@@ -44,7 +44,7 @@ class Prober:
         try:
             text = self.template.render(
                 [{"role": "user", "content": USER}, *messages],
-                (tools or listed({})) if self.manner.has_tools else None,
+                (tools or listed({})) if self.form.has_tools else None,
                 prompt,
             )
         except Exception as error:  # a template is a program, and may raise anything
@@ -60,25 +60,25 @@ class Prober:
         **fields: Any,
     ) -> str | None:
         """The tail of a conversation in which the assistant makes calls with these arguments."""
-        manner = self.manner
-        message = {"role": "assistant", "content": content or manner.no_content, **fields}
+        form = self.form
+        message = {"role": "assistant", "content": content or form.no_content, **fields}
         later: list[Message] = [{"role": "user", "content": LATER}]
         if content is None:
             message["content"] = None
         if calls:
-            if manner.ids == "named":
+            if form.ids == "named":
                 ids = [f"functions.{name}:{index}" for index, name in enumerate(NAMES)]
             message["tool_calls"] = [
                 {
                     "id": id_,
                     "type": "function",
-                    "function": {"name": name, "arguments": json.dumps(values) if manner.as_text else values},
+                    "function": {"name": name, "arguments": json.dumps(values) if form.as_text else values},
                 }
                 for id_, name, values in zip(ids, NAMES, calls, strict=False)
             ]
             later = [{"role": "tool", "content": LATER, "tool_call_id": ids[0], "name": NAMES[0]}]
         text = self.tail(
-            [message, *(later if manner.followed else ())], tools=listed(calls[0] if calls else {})
+            [message, *(later if form.followed else ())], tools=listed(calls[0] if calls else {})
         )
         return text and text.partition(LATER)[0]
 

@@ -110,10 +110,11 @@ class ReplyReader:
         self._deltas += (deltas := parser.feed(text))
         if any(it.kind == "reasoning" for it in deltas) or (self.turn.start_after and before == "reasoning"):
             self.reasoning_tokens = len(self._texts)
-        if before in ("answer", "prose") or self.turn.tools is not None:
+        if before == "answer" or self.turn.tools is not None:
             return reference_to(token) if is_special else data
-        start = parser.answer_start
-        return b"" if start is None else self._with_references(start, self._length) + self._decoder.unfinished
+        if parser.answer_start is None:
+            return "".join(it.text for it in deltas if it.kind == "content").encode()
+        return self._with_references(parser.answer_start, self._length) + self._decoder.unfinished
 
     def close(self, *, cut: bool = False) -> None:
         """After the last token. `cut` says that a limit ended the turn, so a call may be unfinished."""

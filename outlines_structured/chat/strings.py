@@ -1,4 +1,4 @@
-"""The escapes in quoted strings, as models write them: one that means nothing stands for itself.
+"""The escapes in quoted strings, as models write them: a backslash that begins none stands for itself.
 
 So `\\d` in a regex stays a backslash and a `d`, as it does in Python.
 """

@@ -62,7 +62,7 @@ class Syntax:
         """The ways in which calls may end a text that can hold anything, such as reasoning left open."""
         self.call_triggers = _triggers(self.late_calls, names)
         self.false_starts = {stage: _distinct(self._false_starts(stage)) for stage in TEXTS}
-        self.strays = _distinct(self._strays())
+        self.call_markers = _distinct(self._call_markers())
         self.reserved = set(self._reserved())
 
     def texts(self, source: State, target: State) -> list[str]:
@@ -143,7 +143,7 @@ class Syntax:
                 if cue.text.startswith(link.text) and cue.link.target is not stage:
                     yield trigger(cue.text[len(link.text) :].strip(_BLANKS))
 
-    def _strays(self) -> Iterable[str]:
+    def _call_markers(self) -> Iterable[str]:
         """Markers of calls, which content must not hold even where no call can follow it."""
         reasoning = self.format.reasoning
         for link in self.links:

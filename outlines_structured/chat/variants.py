@@ -18,7 +18,7 @@ _PYTHON_TAG = "<|python_tag|>"
 _NAME_KEY = '{"name": "'
 
 
-def with_habits(format: Format, source: str) -> Format:
+def with_variants(format: Format, source: str) -> Format:
     """`source` is the text of the template."""
     if any(link.text.endswith(_FINAL + _MESSAGE) for link in format.links):
         return _harmony(format)
