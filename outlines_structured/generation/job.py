@@ -22,7 +22,7 @@ from ..vocabulary.decoding import spelled, text_of
 from .closing import Closer, marker_tokens
 from .conflicts import Conflict, Conflicts
 from .cursor import Cursor
-from .guides import Enforcer, Follower, Guide, allowed_ids
+from .guides import Enforcer, Follower, Guide, allowed_ids, is_sentence
 from .options import Options, RequestError
 from .probabilities import RIVALS, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
@@ -84,6 +84,7 @@ class Job(Row):
         self.notes = compiled.notes if compiled and options.enforce else ()
         self._closing: list[int] = []  # what is left to write of the end of the reasoning
         self.sample = runtime.sampler(options)
+        self._compiled = compiled
         self._drafts = options.drafts and runtime.can_drop
 
         self.penalties = Penalties(runtime.arrays, options, self.history)
@@ -160,6 +161,8 @@ class Job(Row):
         reader, turn = self._reader, self.turn
         data = (turn.begun or "").encode() + reader.data
         fitting = self.guide.sentence(data, cut_off=self.finish_reason == "length")
+        if fitting is not None and reader.reasoning and self._fits_only_with_reasoning(fitting):
+            fitting = None
         sentence = None if fitting is None else text_of(self.vocabulary, fitting)
 
         def value() -> Any:
@@ -190,6 +193,20 @@ class Job(Row):
             confidence=self._confidence(sentence) if self.options.confidence else None,
             stop_text=reader.stop_text,
         )
+
+    def _fits_only_with_reasoning(self, answer: bytes) -> bool:
+        """Where reasoning is optional, an answer such as `(?s).{20,}` may have matched it as its own text."""
+        syntax, tokens = self.turn.syntax, self.vocabulary.tokens
+        is_open = (
+            self.turn.tools is None and syntax.content == "text" and syntax.format.may_begin_with_content
+        )
+        if not (is_open and self._compiled and self.turn.output()[0] is self.turn and self.options.enforce):
+            return False
+        start = self._compiled.continuation_matcher()
+        assert isinstance(start, ByteMatcher)
+        # The bytes of an ordinary token do not fit where a grammar names it, so the whole text is tried too.
+        whole = b"".join(tokens[token] for token in self.tokens)
+        return not is_sentence(start, self.vocabulary, answer) and is_sentence(start, self.vocabulary, whole)
 
     def write_choice(self, own: Logits, *, notes: bool = True) -> None:
         """Add the token that plain masked decoding takes. `notes` says whether to note an overruled value."""

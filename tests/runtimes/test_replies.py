@@ -42,6 +42,12 @@ def test_a_budget_closes_the_reasoning(template, constraint):
     assert 0 < len(result.reasoning) <= 20 and result.text[0] in "xY"
 
 
+def test_reasoning_does_not_count_towards_the_answer():
+    model = scripted("qwen3", TURNS["qwen3"] + "Yes")
+    assert model.generate("Go.", ost.Regex("(?s).{3,}")).value == "Yes"
+    assert model.generate("Go.", ost.Regex("(?s).{9,}")).value is None
+
+
 def test_a_composed_result_pickles_without_a_backend():
     result = scripted("qwen2_5", "n=12").generate("Go.", ost.Concat("n=", ost.JsonSchema(int)))
     assert len(data := pickle.dumps(result)) < 2000 and pickle.loads(data).value == [12]
