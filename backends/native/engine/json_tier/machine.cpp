@@ -66,7 +66,8 @@ bool Machine::close_value(Branch& branch, std::string_view text) {
   }
   charge(count / 16);
   if (count > kMaxUsed) return give_up();
-  parse_.values.push_back({branch.place.used, uint32_t(offset), uint32_t(value.size())});
+  Content content = branch.place.used == kNone ? Content{} : parse_.values[branch.place.used].content;
+  parse_.values.push_back({branch.place.used, uint32_t(offset), uint32_t(value.size()), content.add(value)});
   branch.place.used = Id(parse_.values.size() - 1);
   branch.value_start = 0;
   return true;

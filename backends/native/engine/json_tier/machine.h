@@ -12,7 +12,7 @@
 #include "json_tier/closings.h"
 #include "json_tier/listings.h"
 #include "json_tier/parse.h"
-#include "json_tier/splits.h"
+#include "json_tier/recent.h"
 #include "json_tier/terminals.h"
 
 namespace ost::tier {
@@ -21,12 +21,14 @@ namespace ost::tier {
 struct Shared {
   explicit Shared(Lexicon& lexicon)
       : lexicon(lexicon), closings(lexicon.splitter, lexicon.meter), splits(lexicon) {}
-  size_t bytes() const { return sizeof splits + starts.bytes() + closings.bytes(); }
+  size_t bytes() const { return sizeof splits + masks.bytes() + starts.bytes() + closings.bytes(); }
 
   Lexicon& lexicon;
   KnownStarts starts;
   Closings closings;
   RecentSplits splits;
+  RecentMasks masks;
+  uint64_t tables_made = 0;
   // Scratch, which is here so that neither a grammar nor a text needs its own.
   std::vector<Branch> branches;
   std::vector<Place> ended;
@@ -39,10 +41,12 @@ struct Shared {
 // The tier's part of a grammar's tables.
 struct Tables {
   Tables(const Grammar& grammar, const Program& program, Shared& shared)
-      : terminals(grammar, program, shared.lexicon, shared.starts),
+      : serial(++shared.tables_made),
+        terminals(grammar, program, shared.lexicon, shared.starts),
         listings(program.words, shared.lexicon.vocabulary.trie(), shared.lexicon.meter) {}
   size_t bytes() const { return terminals.bytes() + listings.bytes(); }
 
+  const uint64_t serial;  // Tells its states from those of other tables in the recent masks.
   Terminals terminals;
   Listings listings;
 };
@@ -164,10 +168,12 @@ bool Machine::expand(Place place, const Offer& offer) {
       case Op::kTailCall: place = {Address(arg), place.caller}; continue;
       case Op::kRepeat: {
         const auto [item, min, max] = program_.repeats[arg];
-        const Id count = std::exchange(place.progress, 0);
+        const Id count = std::exchange(place.progress, Place::kFirstCount) - Place::kFirstCount;
         // Without a maximum, counting stops at the minimum.
         if (count < max)
-          expand({item, place.caller, count + (max != kUnbounded || count < min), place.used}, offer);
+          expand({item, place.caller, Place::kFirstCount + count + (max != kUnbounded || count < min),
+                  place.used},
+                 offer);
         if (count < min) return may_end;
         break;
       }
@@ -187,8 +193,7 @@ bool Machine::expand(Place place, const Offer& offer) {
       case Op::kTake: {
         const auto [object, member] = program_.takes[arg];
         const Id earlier = std::exchange(place.progress, Id(records.size()));
-        for (size_t i = 0; i < program_.objects[object].record_size(); ++i)
-          records.push_back(records[earlier + i]);
+        for (size_t i = 0; i < records[earlier + Object::kSize]; ++i) records.push_back(records[earlier + i]);
         program_.objects[object].take(&records[place.progress], member);
         break;
       }

@@ -3,6 +3,8 @@
 namespace ost::tier {
 
 bool MaskBuilder::build() {
+  const Content state = parse_.content(machine_.tables_.serial);
+  if (const Parse::Allowed* known = shared_.masks.find(state)) return allowed_ = *known, false;
   const uint64_t work_before = machine_.meter_.left() + machine_.own_work_;
   shared_.dense_sets.clear();
   shared_.unchecked.clear();
@@ -19,6 +21,7 @@ bool MaskBuilder::build() {
   allowed_.base =
       shared_.dense_sets.empty() ? nullptr : token_sets_[token_sets_.merge(shared_.dense_sets)].data();
   allowed_.is_known = true;
+  shared_.masks.put(state, allowed_);
   return machine_.meter_.left() + machine_.own_work_ < work_before;
 }
 

@@ -15,6 +15,7 @@ void withhold(Id* record, Object::Member member) {
 void Object::open(std::vector<Id>& records) const {
   records.resize(records.size() + record_size());
   Id* record = records.data() + records.size() - record_size();
+  record[kSize] = Id(record_size());
   record[kMissing] = required_count;
   for (Id member = ordered_count; member < named_count; ++member) offer(record, members[member]);
   offer_from_position(record);

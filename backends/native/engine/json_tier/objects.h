@@ -1,6 +1,6 @@
 // Which members of an object can come next. These are the rules of grammar/members.h, kept up step by step.
 //
-// What an open object holds so far is a *record*: three counts, then one bit for each member that is
+// What an open object holds so far is a *record*: four numbers, then one bit for each member that is
 // *offered*, which means that it may come next. The members whose keys are words have the first bits, in
 // the order of those words, so that a node of their trie is a range of bits.
 #pragma once
@@ -15,7 +15,7 @@ struct Object {
     bool is_required;
     bool repeats;  // It is a family of keys, which stays offered.
   };
-  enum Field { kCount, kMissing, kPosition, kBits };
+  enum Field { kSize, kCount, kMissing, kPosition, kBits };
 
   size_t record_size() const { return kBits + (members.size() + 31) / 32; }
   // Appends the record of an object that has just been opened.

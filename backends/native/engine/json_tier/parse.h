@@ -5,16 +5,20 @@
 // everything lies in arrays that grow at the end: to roll back is to cut them short.
 #pragma once
 
+#include "json_tier/content.h"
 #include "json_tier/program.h"
 #include "mask/masks.h"
 
 namespace ost::tier {
 
 struct Place {
+  static constexpr Id kFirstCount = 1u << 31;
+
   Address address;
   Id caller = kNone;  // One of the frames.
-  Id progress = 0;    // The count of a repeat, or where the record of an object begins.
-  Id used = kNone;    // The last of the values that the distinct terminals of this rule have taken.
+  Id progress =
+      kFirstCount;  // Where the record of an object begins, or kFirstCount plus the count of a repeat.
+  Id used = kNone;  // The last of the values that the distinct terminals of this rule have taken.
 
   Place at(Id other) const { return {Address(other), caller, progress, used}; }
   auto operator<=>(const Place&) const = default;
@@ -34,6 +38,7 @@ class Parse {
   struct Value {
     Id previous;
     uint32_t offset, size;  // In `letters`.
+    Content content;        // With all those before it.
   };
   // The mask after the last step.
   struct Allowed {
@@ -43,6 +48,7 @@ class Parse {
     bool is_known = false, may_end = false;
     bool depends_on_text = false;  // And not on the branches alone.
 
+    size_t bytes() const { return bytes_of(lists) + bytes_of(extra); }
     bool is_empty() const { return !base && lists.empty() && extra.empty(); }
     void write(Id* row, size_t words) const {
       Mask{base, extra}.write(row, words);
@@ -60,6 +66,9 @@ class Parse {
   std::string_view text_between(size_t start, size_t end) const { return {text.data() + start, end - start}; }
   size_t step_count() const { return steps_.size(); }
   size_t bytes() const;
+
+  // Stands for the branches after the last step, with all that they refer to.
+  Content content(uint64_t salt);
 
   void add_step(std::span<const Branch> branches);
   void roll_back_to(size_t step_count);
@@ -96,6 +105,9 @@ class Parse {
             uint32_t(letters.size()), uint32_t(text.size())};
   }
 
+  Content content(Place place) const;
+
+  std::vector<Content> frame_contents_;  // Of the first frames, each with its callers.
   std::vector<Step> steps_;
   std::vector<Branch> branches_;
 };

@@ -1,30 +1,14 @@
 #include "json_tier/survey.h"
 
-#include <random>
-
 namespace ost::tier {
 namespace {
 
 // A grammar with no other sign of JSON is worth the tier from this many strings in an enum on.
 constexpr size_t kLongEnum = 16;
 
-const std::array<uint64_t, 4> kHashKeys = [] {
-  std::random_device device;
-  std::array<uint64_t, 4> keys;
-  for (uint64_t& key : keys) key = uint64_t(device()) << 32 | device();
-  return keys;
-}();
-
 bool is_delimiter(Char c) { return c < 0x80 && contains(kDelimiters, char(c)); }
 
 }  // namespace
-
-Content::Content() : lanes_{kHashKeys[0], kHashKeys[1]} {}
-
-Content& Content::add(uint64_t part) {
-  lanes_ = {mix(lanes_[0] + kHashKeys[2], part), mix(lanes_[1] + kHashKeys[3], part)};
-  return *this;
-}
 
 Survey::Survey(const Grammar& grammar) : grammar_(grammar) {
   facts_.reserve(grammar.nodes.size());
@@ -48,13 +32,10 @@ Survey::Survey(const Grammar& grammar) : grammar_(grammar) {
 Content Survey::find_content(Node node) const {
   Content content;
   if (grammar_.kind(node) >= Grammar::kTerminal) return content;
-  const Ids args = grammar_.args(node);
-  content.add(uint64_t(args.size()) << 32 | grammar_.kind(node));
-  size_t at = 0;
-  for (Node child : grammar_.children(node)) content.add(facts_[child].content), ++at;
-  for (; at < args.size(); at += 2)
-    content.add(uint64_t(at + 1 < args.size() ? args[at + 1] : 0) << 32 | args[at]);
-  return content;
+  const IdList<Node> children = grammar_.children(node);
+  content.add(Id(children.size()), grammar_.kind(node));
+  for (Node child : children) content.add(facts_[child].content);
+  return content.add(grammar_.args(node).subspan(children.size()));
 }
 
 bool Survey::find_delimiter(Node node) const {

@@ -2,24 +2,12 @@
 #pragma once
 
 #include "grammar/grammar.h"
+#include "json_tier/content.h"
 
 namespace ost::tier {
 
 // The bytes that can follow a value or a key in JSON.
 inline constexpr std::string_view kDelimiters = " \t\r\n,:]}";
-
-// A hash of what a node says, by which grammars share lexer states. Its keys are drawn anew in each process,
-// so nobody can write one grammar that is taken for another.
-class Content {
- public:
-  Content();
-  Content& add(uint64_t part);
-  Content& add(const Content& part) { return add(part.lanes_[0]).add(part.lanes_[1]); }
-  IdMap::Key key() const { return {Id(lanes_[0]), Id(lanes_[0] >> 32), Id(lanes_[1])}; }
-
- private:
-  std::array<uint64_t, 2> lanes_;
-};
 
 class Survey {
  public:
@@ -29,7 +17,7 @@ class Survey {
   bool has_json() const { return has_json_; }
   // The number of ids in all nodes.
   size_t size() const { return size_; }
-  // For a pattern.
+  // What a pattern says, by which grammars share its lexer states.
   const Content& content(Node node) const { return facts_[node].content; }
   // Whether every text of the node but the empty one is known to begin with a delimiter.
   bool begins_with_delimiter(Node node) const { return facts_[node].begins_with_delimiter; }
