@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import marshal
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,6 +38,9 @@ class Tool:
     """The JSON text of the schema that the model is told."""
     is_custom: bool = False
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.schema.text))
+
     def function(self) -> dict[str, Any]:
         """As chat templates expect it."""
         parameters = json.loads(self.shown)
@@ -49,6 +53,11 @@ def is_python_tool(value: Any) -> bool:
 
 
 def read_tool(value: Any, number: int) -> Tool:
+    if type(value) is dict:
+        try:
+            return _plain_tool(marshal.dumps(value, 2))
+        except (ValueError, RecursionError):  # it holds other objects, or has a fault that is named below
+            pass
     if isinstance(value, Tool):
         return value
     if is_python_tool(value):
@@ -105,6 +114,12 @@ def _typed_tool(model: type, enforced: str) -> Tool:
         schema.pop("title", None)
     shown.pop("additionalProperties", None)
     return _tool(re.sub(r"\W+", "_", model.__name__), description, json.loads(enforced), shown)
+
+
+@lru_cache(maxsize=1024)
+def _plain_tool(marshalled: bytes) -> Tool:
+    """An agent sends the same tools with each request, and `marshal` tells that far sooner than JSON does."""
+    return _declared_tool(document_text(marshal.loads(marshalled)))
 
 
 @lru_cache(maxsize=1024)
