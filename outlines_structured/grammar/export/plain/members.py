@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import combinations, compress
+from itertools import combinations, compress, product
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part
@@ -90,37 +89,29 @@ def _with_free_keys(ordered: _Listed, free: _Listed, other: ir.Node, comma: ir.N
     def is_settled(place: int) -> bool:
         return not any(is_required for _, is_required in ordered[place:])
 
-    @cache
-    def next_named(place: int, unused: frozenset[int]) -> ir.Node:
+    def next_member(place: int, unused: frozenset[int], further: ir.Node) -> ir.Node:
         ways = []
         for after, (member, is_required) in enumerate(ordered[place:], place + 1):
             ways.append(seq([member, rests[after, unused]]))
             if is_required:
                 break
-        return alt(
-            [*ways, *(seq([free[index][0], rests[place, unused - {index}]]) for index in sorted(unused))]
-        )
+        ways += (seq([free[index][0], rests[place, unused - {index}]]) for index in sorted(unused))
+        if further is not ir.NOTHING and is_settled(place):
+            ways.append(seq([further, rests[len(ordered), unused]]))
+        return alt(ways)
 
-    def next_member(place: int, unused: frozenset[int]) -> ir.Node:
-        further = seq([other, rests[len(ordered), unused]]) if is_settled(place) else ir.NOTHING
-        return alt([next_named(place, unused), further])
-
-    subsets = [
-        frozenset(one) for size in range(len(free) + 1) for one in combinations(range(len(free)), size)
-    ]
-    rests = {
-        (place, unused): ir.Rule("members", ir.NOTHING)
-        for place in range(len(ordered) + 1)
-        for unused in subsets
-    }
-    for (place, unused), rule in rests.items():
+    subsets = [frozenset(one) for n in range(len(free) + 1) for one in combinations(range(len(free)), n)]
+    rests: dict[tuple[int, frozenset[int]], ir.Node] = {}
+    for unused, place in product(
+        subsets, reversed(range(len(ordered) + 1))
+    ):  # each after those that it names
+        is_last = place == len(ordered)
         least = int(not is_settled(place) or any(free[index][1] for index in unused))
-        if place < len(ordered):
-            rule.body = repeat(seq([comma, next_member(place, unused)]), least, 1)
-        else:
-            named = repeat(seq([comma, next_named(place, unused)]), least, 1)
-            rule.body = seq([repeat(seq([comma, other]), 0, None), named])
-    return next_member(0, subsets[-1])
+        body = repeat(seq([comma, next_member(place, unused, ir.NOTHING if is_last else other)]), least, 1)
+        if is_last:
+            body = seq([repeat(seq([comma, other]), 0, None), body])
+        rests[place, unused] = body if body is ir.EMPTY else ir.Rule("members", body)
+    return next_member(0, subsets[-1], other)
 
 
 def _counted(
