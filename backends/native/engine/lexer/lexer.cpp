@@ -131,8 +131,14 @@ LexerState Lexer::start(Pattern pattern, LexerMode mode, Boundary boundary) {
   if (boundary == kFree) return body(mode, pattern, kEmptyList);
   const Id context = boundaries_[boundary][1];
   pattern = in_context(pattern, lists_[context]);
+  // Most boundaries say nothing about most terminals, which then keep their usual state and its splits. Most
+  // of the time the first character tells, and no derivative has to be built.
+  if (patterns_.min_length(pattern) > 0) {
+    const Pattern verdict = patterns_.derive_by_first_of(condition(boundary), pattern);
+    if (verdict == Patterns::kNothing) return kDead;
+    if (verdict == Patterns::kAnything) return body(mode, pattern, context);
+  }
   const Pattern restricted = patterns_.concat(patterns_.ahead(condition(boundary)), pattern);
-  // Most boundaries say nothing about most terminals, which then keep their usual state and its splits.
   const bool alike = std::ranges::equal(patterns_.moves(restricted), patterns_.moves(pattern));
   return body(mode, alike ? pattern : restricted, context);
 }

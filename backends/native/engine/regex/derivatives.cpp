@@ -5,7 +5,7 @@
 namespace ost {
 namespace {
 
-constexpr size_t kProbeTries = 32;
+constexpr size_t kProbeTries = 64;
 
 }  // namespace
 
@@ -33,6 +33,20 @@ Moves<Pattern> Patterns::moves(Pattern p) {
 Pattern Patterns::derive(Pattern p, Char c) {
   const Moves<Pattern> all = moves(p);
   return all[move_index(all, c)].target;
+}
+
+Pattern Patterns::derive_by_first_of(Pattern p, Pattern text) {
+  const Moves<Pattern> firsts = moves(text), all = moves(p);
+  meter_.charge(firsts.size() / 8);
+  Pattern common = kNone;
+  for (size_t i = 0; i < firsts.size(); ++i) {
+    if (firsts[i].target == kNothing) continue;
+    const size_t piece = move_index(all, firsts[i].first);
+    if (last_of(all, piece) < last_of(firsts, i) || (common != kNone && common != all[piece].target))
+      return kNone;
+    common = all[piece].target;
+  }
+  return common;
 }
 
 Patterns::Derivatives Patterns::compute_moves(Pattern p) {
@@ -222,39 +236,40 @@ Pattern Patterns::stop_condition(Pattern p) {
   });
 }
 
-// Tries a few short texts of the part of an intersection that is furthest from its end, and says whether the
-// other parts match one. It builds no derivative of the intersection, which may have millions.
+// Tries a few short texts on the parts of an intersection, and says whether all match one. It builds no
+// derivative of the intersection, which may have millions. Each character is chosen for the part that is
+// furthest from its end. A negation has no such way to go, so it only judges.
 bool Patterns::probe(Pattern intersection) {
-  const auto distance = [&](Pattern p) { return nullable(p) ? 0 : std::max(1u, min_length(p)); };
-  const IdList<Pattern> parts = children(intersection);
-  const Pattern leader =
-      std::ranges::max(parts, {}, [&](Pattern p) { return std::pair(distance(p), kind(p) != kNot); });
-  std::array<Char, kProbeTries> text;
-  size_t tries = 0;
-  const auto all_match = [&](Ids chars) {
-    meter_.charge(1 + parts.size() * chars.size() / 8);
-    return std::ranges::all_of(parts, [&](Pattern part) {
-      for (Char c : chars) part = derive(part, c);
-      return nullable(part);
-    });
+  const auto distance = [&](Pattern p) {
+    return nullable(p) || kind(p) == kNot ? 0 : std::max(1u, min_length(p));
   };
-  const auto extend = [&](const auto& self, Pattern p, size_t length) -> bool {
-    if (nullable(p)) return all_match({text.data(), length});
-    const Moves<Pattern> ways = moves(p);
-    meter_.charge(1 + ways.size() / 16);
+  const auto priority = [&](Pattern p) { return std::pair(distance(p), has(p, kHasMultiple)); };
+  std::vector<Pattern> parts;  // Their derivatives by each beginning of the text.
+  append(parts, children(intersection));
+  const size_t count = parts.size();
+  size_t tries = 0;
+  const auto extend = [&](const auto& self, size_t first) -> bool {
+    const auto here = std::span(parts).subspan(first);
+    const Pattern leader = std::ranges::max(here, {}, priority);
+    if (distance(leader) == 0) return std::ranges::all_of(here, [&](Pattern part) { return nullable(part); });
+    if (distance(leader) > kProbeTries) return false;
+    const Moves<Pattern> ways = moves(leader);
+    meter_.charge(1 + count / 4 + ways.size() / 16);
     uint32_t least = kUnbounded;
     for (const Move<Pattern> way : ways) least = std::min(least, distance(way.target));
     for (const bool is_nearest : {true, false}) {
       for (const auto [c, target] : ways) {
         if (target == kNothing || (distance(target) == least) != is_nearest) continue;
-        if (++tries > text.size()) return false;
-        text[length] = c;
-        if (self(self, target, length + 1)) return true;
+        if (++tries > kProbeTries) return false;
+        parts.resize(first + count);
+        for (size_t i = first; i < first + count && parts.back() != kNothing; ++i)
+          parts.push_back(derive(parts[i], c));
+        if (parts.back() != kNothing && self(self, first + count)) return true;
       }
     }
     return false;
   };
-  return distance(leader) <= text.size() && extend(extend, leader, 0);
+  return extend(extend, 0);
 }
 
 // Goes for the derivative that may end soonest, until it meets one for which `is_goal` holds, and returns

@@ -132,7 +132,7 @@ Pattern Patterns::any_of(std::span<const Pattern> patterns) {
   gather_options(patterns);
   meter_.charge(key_.size());
   sort_unique(key_, 1);
-  const auto counts = [&](Id p) { return facts_[p].max_count > 1; };
+  const auto counts = [&](Id p) { return has_count(Pattern(p)); };
   if (std::count_if(key_.begin() + 1, key_.end(), counts) > 1) join_counts();
   return key_.size() == 2 ? Pattern(key_[1]) : intern(key_);
 }
@@ -149,7 +149,7 @@ void Patterns::join_counts() {
     std::array parts{kEmpty, kEmpty, kEmpty, kEmpty};
     Pattern p = whole;
     for (size_t i = 1; i < parts.size() && is_concat(p); p = tail_of(p)) parts[i++] = head_of(p);
-    if (kind(p) != kRepeat || facts_[p].max_count <= 1) return {};
+    if (kind(p) != kRepeat || !has_count(p)) return {};
     parts[0] = child(p);
     return Counted{parts, args(p)[1], args(p)[2], whole};
   };

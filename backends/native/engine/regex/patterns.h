@@ -85,11 +85,14 @@ class Patterns {
   bool has(Pattern p, int flags) const { return facts_[p].flags & flags; }
   // Whether p matches the empty text with nothing after it.
   bool nullable(Pattern p) const { return facts_[p].nullable; }
+  bool has_count(Pattern p) const { return facts_[p].max_count > 1; }
   // A lower bound.
   uint32_t min_length(Pattern p) const { return facts_[p].min_length; }
 
   Moves<Pattern> moves(Pattern p);
   Pattern derive(Pattern p, Char c);
+  // The derivative of p by every character that can begin `text`, or kNone if those give different ones.
+  Pattern derive_by_first_of(Pattern p, Pattern text);
   Pattern stop_condition(Pattern p);
   // Whether p matches some text with nothing after it.
   bool is_live(Pattern p);

@@ -166,6 +166,8 @@ TokenSet Splitter::run_after(Id trie_id, Id head, const Run& run) {
   return run_memo_.memo({run_keys_.intern({trie_id, head}), leads, run.max_chars}, [&] {
     const Trie& trie = *tries_[trie_id];
     const Trie::Node& node = trie.nodes[head];
+    if (&trie == &vocabulary_.trie() && node.depth == 1 && trie.label[head] < 0x80)
+      return token_sets_.made_of_after(trie.label[head], run.leads, run.max_chars);
     std::vector<Token> tokens;
     for (uint32_t i = node.first_entry; i < node.entry_end; ++i) {
       const auto [token, skipped] = trie.entries[i];

@@ -68,4 +68,14 @@ TokenSet TokenSets::made_of(const ByteSet& leads, uint32_t max_chars) {
   });
 }
 
+TokenSet TokenSets::made_of_after(uint8_t first, const ByteSet& leads, uint32_t max_chars) {
+  ByteSet both = leads;
+  both.add(first);
+  const Ids anywhere = (*this)[made_of(both, saturate(uint64_t(max_chars) + 1))];
+  if (anywhere.empty()) return kNoTokens;
+  std::vector<Id> mask = vocabulary_.beginning_with(first, !leads.has(first));
+  std::ranges::transform(mask, anywhere, mask.begin(), std::bit_and{});
+  return of_mask(mask);
+}
+
 }  // namespace ost

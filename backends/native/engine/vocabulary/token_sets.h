@@ -28,6 +28,8 @@ class TokenSets {
   TokenSet merge(std::span<const TokenSet> sets);
   // See Vocabulary::made_of and no_longer_than.
   TokenSet made_of(const ByteSet& leads, uint32_t max_chars);
+  // The tokens that begin with an ASCII byte, and whose rest is made of those.
+  TokenSet made_of_after(uint8_t first, const ByteSet& leads, uint32_t max_chars);
 
   // The ids of a list, the words of a dense set.
   Ids operator[](TokenSet set) const {

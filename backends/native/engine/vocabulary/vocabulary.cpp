@@ -31,6 +31,11 @@ constexpr std::array<Digest, 256> kDigests = [] {
   return digests;
 }();
 
+// `tokens` is a mask, or empty.
+void remove(std::vector<Id>& mask, const std::vector<Id>& tokens) {
+  std::ranges::transform(tokens, mask, mask.begin(), [](Id out, Id word) { return word & ~out; });
+}
+
 struct Keyed {
   uint64_t prefix;
   Trie::Entry entry;
@@ -138,6 +143,10 @@ Vocabulary::Vocabulary(std::string bytes, std::vector<uint32_t> ends, std::vecto
   std::vector<Trie::Entry> entries;
   entries.reserve(starts_.size());
 
+  const auto add = [&](std::vector<Id>& mask, Token token) {
+    if (mask.empty()) mask.resize(mask_words());
+    set_bit(mask.data(), token);
+  };
   valid_.resize(mask_words());
   for (Token token{0}; token + 1 < starts_.size(); token = Token(token + 1)) {
     const std::string_view text = this->bytes(token);
@@ -150,10 +159,15 @@ Vocabulary::Vocabulary(std::string bytes, std::vector<uint32_t> ends, std::vecto
     by_length_[length].push_back(token);
     set_bit(valid_.data(), token);
     for (const uint8_t byte : text) {
-      if (is_continuation(byte)) continue;
-      if (with_[byte].empty()) with_[byte].resize(mask_words());
-      set_bit(with_[byte].data(), token);
+      if (!is_continuation(byte)) add(with_[256 + byte], token);
     }
+    if (uint8_t(text[0]) < beginning_with_.size()) add(beginning_with_[uint8_t(text[0])], token);
+    if (text.find(text[0], 1) != text.npos) add(repeats_first_, token);
+  }
+  for (size_t node = with_.size() - 1; node > 1; --node) {
+    if (with_[node].empty()) continue;
+    with_[node / 2].resize(mask_words());
+    std::ranges::transform(with_[node / 2], with_[node], with_[node / 2].begin(), std::bit_or{});
   }
   trie_ = std::make_unique<Trie>(*this, std::move(entries));
   find_alphabet();
@@ -198,9 +212,21 @@ void Vocabulary::find_alphabet() {
 
 std::vector<Id> Vocabulary::made_of(const ByteSet& leads) const {
   std::vector<Id> mask = valid_;
-  (~leads).for_each([&](unsigned byte) {
-    for (size_t i = 0; i < with_[byte].size(); ++i) mask[i] &= ~with_[byte][i];
-  });
+  std::array<bool, 512> is_out;  // Whether none of the bytes under a node of `with_` that occur is allowed.
+  for (size_t node = with_.size() - 1; node > 0; --node) {
+    is_out[node] = node >= 256 ? with_[node].empty() || !leads.has(node - 256)
+                               : is_out[2 * node] && is_out[2 * node + 1];
+  }
+  for (size_t node = 1; node < with_.size(); ++node) {
+    if (is_out[node] && (node == 1 || !is_out[node / 2])) remove(mask, with_[node]);
+  }
+  return mask;
+}
+
+std::vector<Id> Vocabulary::beginning_with(uint8_t byte, bool only_there) const {
+  std::vector<Id> mask = beginning_with_[byte];
+  mask.resize(mask_words());
+  if (only_there) remove(mask, repeats_first_);
   return mask;
 }
 

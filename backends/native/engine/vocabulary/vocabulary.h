@@ -69,6 +69,8 @@ class Vocabulary {
   // The mask of the tokens that are valid UTF-8, save for an unfinished last character, and whose
   // characters all begin with one of `leads`.
   std::vector<Id> made_of(const ByteSet& leads) const;
+  // The mask of the tokens that begin with an ASCII byte, or only of those that do not have it again.
+  std::vector<Id> beginning_with(uint8_t byte, bool only_there) const;
   // The mask of the tokens in which at most `count` characters begin.
   std::vector<Id> no_longer_than(uint32_t count) const;
 
@@ -83,7 +85,11 @@ class Vocabulary {
   std::unique_ptr<Trie> trie_;
   std::vector<Id> valid_;                      // The mask of the tokens that are the start of valid UTF-8.
   std::vector<std::vector<Token>> by_length_;  // Those, by their number of characters.
-  std::array<std::vector<Id>, 256> with_;      // For each lead byte, the mask of the tokens that have it.
+  // A binary tree over the bytes, whose node n has the children 2n and 2n + 1, and whose leaves begin at 256.
+  // A node has the mask of the tokens with any lead byte under it, or nothing if there are none.
+  std::array<std::vector<Id>, 512> with_;
+  std::array<std::vector<Id>, 128> beginning_with_;
+  std::vector<Id> repeats_first_;  // The mask of the tokens whose first byte comes again.
 };
 
 inline void set_bit(Id* mask, Token token) { mask[token >> 5] |= 1u << (token & 31); }
