@@ -71,6 +71,8 @@ def test_a_nest_has_the_masks_of_its_regex(backend, nest, pattern, text):
     [
         ost.Repeat(ost.FreeText(), separator="\n", max=1000),
         ost.Repeat(GUARDED, separator="\n"),
+        ost.Concat(ost.Repeat(GUARDED, separator="\n", max=1000), "\n"),
+        ost.Repeat(ost.OneOf(PERSON, ost.FreeText()), max=100_000),
         ost.Repeat(ost.Repeat(GUARDED, separator=" "), separator="\n"),
         ost.Repeat(ost.OneOf(PERSON, ost.FreeText()), separator="\n"),
     ],
@@ -91,6 +93,14 @@ def test_several_multiples_under_one_of_and_not(backend):
         token = vocabulary.token_id(f"{ending:03}")
         assert allowed[token] == oracle.is_valid(123_456_000 + ending), ending
     assert follow(backend.compile(ost.JsonSchema(MULTIPLES)), vocabulary, str(39 * 10**12 + 39)).is_complete
+
+
+def test_multiples_far_above_zero(backend):
+    choices = [{"oneOf": [{"multipleOf": step} for step in steps]} for steps in ((17, 59, 6), (44, 31, 5))]
+    schema = {"type": "number", "minimum": 10**7, "allOf": [*choices, {"not": {"multipleOf": 85}}]}
+    assert validator_for(schema).is_valid(10_000_033 * 17 * 31)
+    compiled = backend.compile(ost.JsonSchema(schema))
+    assert follow(compiled, backend.vocabulary, str(10_000_033 * 17 * 31)).is_complete
 
 
 def random_text(compiled, vocabulary, rng, steps):

@@ -90,9 +90,14 @@ def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -
             return ir.Terminal(pattern, name="an item", runs_on=True)
     item = ir.Rule("an item", ir.Seq([item]))  # so that repeats within repeats do not multiply the body
     if separator is ir.EMPTY or most == 0:
-        return repeat(item, least, most)
+        return _apart(repeat(item, least, most), most)
     later = ir.Rule("an item", ir.Seq([separator, item]))  # the engine counts one symbol without unrolling it
-    return _joined(item, later, least, most)
+    return _apart(_joined(item, later, least, most), most)
+
+
+def _apart(items: ir.Node, most: int | None) -> ir.Node:
+    """At the end of a rule, the counts of different ways to cut a text into items join into one range."""
+    return items if most is None or most <= 1 else ir.Rule("the items", items)
 
 
 def _joined(first: ir.Node, later: ir.Node, least: int, most: int | None) -> ir.Node:

@@ -245,6 +245,22 @@ void Parser::add_items(std::vector<Item>& to, EarleySet set, std::span<const Ite
   }
 }
 
+// Makes one item of those that differ only in how many rounds of a loop are left.
+void Parser::join_counts(std::vector<Item>& items) {
+  const auto first =
+      std::partition(items.begin(), items.end(), [&](Item item) { return !rules_.has_count(item.dot); });
+  if (first == items.end()) return;
+  std::ranges::sort(first, items.end(), {},
+                    [&](Item item) { return std::tuple(item.slot, rules_.rule_of(item.dot), item.dot); });
+  auto last = first;
+  for (auto next = first + 1; next != items.end(); ++next) {
+    const bool may_join = next->slot == last->slot && rules_.has_count(last->dot);
+    const Dot joined = may_join ? rules_.join_counts(last->dot, next->dot) : kNone;
+    joined == kNone ? void(*++last = *next) : void(last->dot = joined);
+  }
+  items.erase(last + 1, items.end());
+}
+
 // Items that differ only in their origins become one too, whose origin is merged in turn. Otherwise loops
 // within loops over an ambiguous text would keep an item for each way to cut it.
 EarleySet Parser::merge(std::span<const EarleySet> sets, uint32_t depth) {
@@ -253,6 +269,7 @@ EarleySet Parser::merge(std::span<const EarleySet> sets, uint32_t depth) {
     for (EarleySet set : sets) add_items(items, set, core(set).items, set);
     meter_.charge(items.size());
     if (depth == kMaxMergeDepth) return intern_set(items);
+    join_counts(items);
     sort_unique(items);
     std::vector<EarleySet> origins;
     for (size_t i = 0; i < items.size(); ++i) {

@@ -107,6 +107,7 @@ class Parser {
   template <class Items>
   void skip_nullable(Item item, Items& items);
   Effect follow_chain(Step& step);
+  void join_counts(std::vector<Item>& items);
   Scan compute_scan(EarleySet set, Symbol terminal, Lexeme lexeme);
   void add_items(std::vector<Item>& to, EarleySet set, std::span<const Item> items, EarleySet origin);
   EarleySet intern_set(std::vector<Item>& items_with_origins);

@@ -290,6 +290,14 @@ bool Rules::is_skipped(Dot dot, DotEdge edge) {
          (is_object(key) || !patterns_.is_one_round_less(derivative(key), Pattern(edge.choice)));
 }
 
+Dot Rules::join_counts(Dot a, Dot b) {
+  const Ids key = dot_keys_[a];
+  if (!std::ranges::equal(key.first(kDerivative), dot_keys_[b].first(kDerivative))) return kNone;
+  const Pattern both = patterns_.either(rest(a), rest(b));
+  if (patterns_.kind(both) == Patterns::kOr) return kNone;
+  return intern_dot({key[kRule], key[kEntry], key[kUsedStrings], key[kUsedPlain], both});
+}
+
 Dot Rules::representative(Dot dot) {
   const Ids key = dot_keys_[dot];
   if (is_object(key) || (key[kEntry] != kOutside && lookahead_.restricts())) return dot;

@@ -77,6 +77,10 @@ class Rules {
   Dot after(Dot dot, DotEdge edge, Lexeme lexeme, bool is_empty = false);
   // Whether the parser must also pass over the edge without reading anything.
   bool is_skipped(Dot dot, DotEdge edge);
+  // Whether a count decides what the dot still needs.
+  bool has_count(Dot dot) const { return rest(dot) != kNone && patterns_.has_count(rest(dot)); }
+  // One dot that needs what either of two does, if they differ only in a range of counts. Otherwise kNone.
+  Dot join_counts(Dot a, Dot b);
   // One dot for all those that no single token can tell apart, because their counts are far from the bounds.
   Dot representative(Dot dot);
   // About the fewest bytes that finish the rule.
