@@ -78,7 +78,7 @@ def test_reasoning_ends_at_its_budget(tiny_torch, constraint):
     if constraint:
         assert tiny_torch.generate("count", constraint, close_by_limit=True, **options).value == "ok"
     with pytest.raises(ValueError, match="needs start_after"):
-        tiny_torch.generate("count", constraint, max_reasoning_tokens=3)
+        tiny_torch.generate("count", constraint, max_reasoning_tokens=3, chat=False)
 
 
 def test_the_command_takes_tools(tiny_folder, tmp_path, capsys):

@@ -98,8 +98,8 @@ def test_system_and_template_variables(tiny, monkeypatch):
     monkeypatch.setattr(tokenizer, "chat_template", "{{ mood }}" + tokenizer.chat_template)
     job = tiny.runner.job("{{ 1 }}", None, Options(system="Be brief.", chat_template_kwargs={"mood": "calm"}))
     assert tokenizer.decode(job.prompt) == "calm<|system|>Be brief.<|end|><|user|>{{ 1 }}<|end|><|assistant|>"
-    with pytest.raises(ost.GenerationError, match="system message already"):
-        tiny.generate([{"role": "system", "content": "a"}], system="b")
+    job = tiny.runner.job([{"role": "system", "content": "a"}], None, Options(system="b"))
+    assert tokenizer.decode(job.prompt).startswith("<|system|>b<|end|><|system|>a")
 
 
 @pytest.mark.parametrize(
