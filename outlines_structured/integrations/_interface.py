@@ -29,8 +29,19 @@ class Host:
         if names != list(signature(ours).parameters):
             raise self.mismatch(f"{theirs.__qualname__} takes ({', '.join(names)})")
 
+    def require_parameters(self, module: str, path: str, known: list[str]) -> None:
+        """For what is only called or read. A class is a record that the host fills, so it may gain fields."""
+        theirs = self.find(module, *path.split("."))
+        parameters = signature(theirs).parameters
+        required = {name for name, parameter in parameters.items() if parameter.default is parameter.empty}
+        is_callable = isinstance(theirs, type) or required <= {*known}
+        if [name for name in parameters if name in known] != known or not is_callable:
+            raise self.mismatch(f"{path} takes ({', '.join(parameters)})")
+
     def mismatch(self, difference: str) -> BackendError:
-        version = getattr(import_module(self.name.lower()), "__version__", "of an unknown version")
+        version = getattr(
+            import_module(self.name.lower().replace("-", "_")), "__version__", "of an unknown version"
+        )
         return BackendError(
             f"outlines-structured cannot plug into {self.name} {version}: {difference}. {self.advice}"
         )

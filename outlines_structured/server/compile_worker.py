@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from typing import Any
 
+from ..backends.native.compiled import NativeGrammar  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..interface.base import BaseBackend
@@ -39,12 +39,12 @@ def main() -> None:
 def _compile(backend: BaseBackend, constraint: Constraint, path: str) -> bool | ConstraintError:
     """Whether the grammar could be saved at `path`, or what is wrong with it."""
     try:
-        compiled: Any = backend.compile(constraint)
+        compiled = backend.compile(constraint)
     except ConstraintError as error:
         return error
-    if hasattr(compiled, "save"):
+    if isinstance(compiled, NativeGrammar):
         compiled.save(path)
-    return hasattr(compiled, "save")
+    return isinstance(compiled, NativeGrammar)
 
 
 if __name__ == "__main__":

@@ -5,19 +5,19 @@ that thread for good. So a request's thread reads, renders and compiles, and sen
 never raises. Only the generation thread loads models, so the first request for one asks it for the tokenizer.
 """
 
+# ruff: noqa: SLF001
+
 from __future__ import annotations
 
 from functools import partial
-from importlib.metadata import version
-from inspect import signature
-from operator import attrgetter
 from typing import Any
 
-from ...errors import BackendError
+from .._interface import Host
 from ._handler import Constraining
 from ._models import Additions, Loaded
 from ._request import RenderedTokenizer, ScopedToken
 
+_MLX_LM = Host("mlx-lm", "Install a version that mlx-server knows: pip install 'mlx-lm==0.32.*'")
 # The parameters or fields that are relied on.
 _INTERFACE = {
     "main": "",
@@ -41,7 +41,8 @@ _INTERFACE = {
 
 def install(server: Any, tool_format: str | None) -> None:
     """`server` is the module `mlx_lm.server`. It is left as it was if its interface is not the known one."""
-    _check_interface(server)
+    for path, parameters in _INTERFACE.items():
+        _MLX_LM.require_parameters(server.__name__, path, parameters.split())
     tokenize, make_processors = server.ResponseGenerator._tokenize, server._make_logits_processors
 
     def _tokenize(self: Any, tokenizer: Any, request: Any, args: Any) -> Any:
@@ -70,23 +71,3 @@ def install(server: Any, tool_format: str | None) -> None:
     server.ResponseGenerator._tokenize = _tokenize
     server._make_logits_processors = _make_logits_processors
     server._run_http_server = partial(server._run_http_server, handler_class=handler)
-
-
-def _check_interface(server: Any) -> None:
-    for name, listed in _INTERFACE.items():
-        try:
-            parameters = signature(attrgetter(name)(server)).parameters
-        except AttributeError:
-            raise _mismatch(f"it has no {name}") from None
-        known = listed.split()
-        required = {key for key, parameter in parameters.items() if parameter.default is parameter.empty}
-        is_record = name[0].isupper() and "." not in name  # which mlx-lm fills, so it may gain fields
-        if [key for key in parameters if key in known] != known or not (is_record or required <= {*known}):
-            raise _mismatch(f"its {name} takes ({', '.join(parameters)})")
-
-
-def _mismatch(cause: str) -> BackendError:
-    return BackendError(
-        f"the server of mlx-lm {version('mlx-lm')} is not the one that mlx-server knows: {cause}; "
-        "install a version that it does with: pip install 'mlx-lm==0.32.*'"
-    )
