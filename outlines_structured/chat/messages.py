@@ -16,6 +16,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
+from ..constraints.foreign import outlines_class
 from ..errors import RequestError
 from .declarations import CUSTOM_INPUT
 from .templates import Message
@@ -36,7 +37,14 @@ def normal_messages(messages: object, *, takes_images: bool = False) -> list[Mes
     """Raises `RequestError` for what no prompt could show."""
     if isinstance(messages, str | bytes) or not isinstance(messages, Sequence) or not messages:
         raise RequestError(f"a prompt is a text or a list of messages, not {messages!r:.60}", "prompt")
+    if has_outlines_image(messages):
+        messages = [{"role": "user", "content": messages}]
     return _with_results_placed([_message(it, number, takes_images) for number, it in enumerate(messages)])
+
+
+def has_outlines_image(parts: Iterable[object]) -> bool:
+    """In Outlines, a list of a text and images is one message of the user's."""
+    return any(outlines_class(part) == "Image" for part in parts)
 
 
 def joined(contents: Iterable[Content], separator: str = "\n\n") -> Content:
@@ -110,6 +118,8 @@ def _content(content: Any, number: int, takes_images: bool) -> Content:
 def _part(part: Any, number: int, takes_images: bool) -> Content:
     if isinstance(part, str):
         return part
+    if has_outlines_image([part]):
+        part = {"type": "image", "image": part.image}
     kind = str(part.get("type", "text" if "text" in part else None)) if isinstance(part, Mapping) else None
     if kind in _TEXT_KEYS and isinstance(text := part.get(_TEXT_KEYS[kind]), str):
         return text

@@ -12,6 +12,7 @@ from ..chat import Reply, Tools
 from ..constraints import Constraint
 from ..errors import Error
 from ..generation.classify import Classification, read_labels
+from ..generation.images import image_source
 from ..generation.loading import RUNTIMES, load
 from ..generation.model import Stream
 from ..generation.options import OPTION_NAMES, PROMPT_OPTIONS, Options
@@ -50,6 +51,9 @@ def add_parser(subparsers: Subparsers) -> argparse.ArgumentParser:
     parser.add_argument(
         "--template", metavar="TEXT", help="with --input, the prompt; {name} stands for a row's field"
     )
+    parser.add_argument(
+        "--image", action="append", metavar="FILE", help="show an image before the prompt; may be repeated"
+    )
     add_model_options(parser)
     add_runtime_option(parser)
     add_constraint_options(parser, required=False)
@@ -85,6 +89,9 @@ def run(args: argparse.Namespace) -> int:
     prompt = args.prompt
     if prompt == "-" or args.prompt_file is not None:
         prompt = read_text(prompt or args.prompt_file).removesuffix("\n")
+    if args.image:
+        images = [{"type": "image", "image": image_source(path)} for path in args.image]
+        prompt = [{"role": "user", "content": [*images, prompt]}]
     runner = load(args.model, runtime=args.runtime, backend=args.backend).runner
     compile_ = compile_once()
     if constraint is not None and options.enforce:
@@ -123,6 +130,10 @@ def _check_usage(args: argparse.Namespace, options: Options, constraint: Constra
     samples(options, args.n)
     if args.template is not None and args.input is None:
         raise UsageError("--template needs --input")
+    if args.image and (args.input is not None or not options.chat):
+        raise UsageError(
+            "--image goes with one prompt, sent as a chat; a row of --input gives images in messages"
+        )
     if args.classify:
         read_labels(args.classify)
         plain = Options(stop=[], **{name: getattr(options, name) for name in PROMPT_OPTIONS})

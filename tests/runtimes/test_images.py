@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import outlines_structured as ost
+from outlines_structured.cli import main
 from outlines_structured.generation import images
 from outlines_structured.generation.loop import Loop
 
@@ -216,3 +217,23 @@ def test_the_manuals_example_for_mlx_vlms_own_loop(folder_of, tmp_path, monkeypa
     noise(0).save("receipt.png")
     exec(example.replace("HuggingFaceTB/SmolVLM-256M-Instruct", folder_of("idefics3")), {})
     assert re.fullmatch(r"[0-9]{1,4}\.[0-9]{2}", capsys.readouterr().out.splitlines()[-1])
+
+
+def test_the_command_takes_images(seeing, folder_of, tmp_path, capsys):
+    paths = [str(tmp_path / f"{seed}.png") for seed in range(2)]
+    for seed, path in enumerate(paths):
+        noise(seed).save(path)
+    command = [
+        "generate",
+        "?",
+        "--model",
+        folder_of("qwen3_vl"),
+        "--runtime",
+        "transformers",
+        "--regex",
+        "[a-z]{9}",
+    ]
+    assert main([*command, "--image", paths[0], "--image", paths[1]]) == 0
+    assert capsys.readouterr().out == seeing(ask(noise(0), noise(1), "?"), ost.Regex("[a-z]{9}")) + "\n"
+    assert main([*command, "--image", "missing.png"]) == 2
+    assert "missing.png" in capsys.readouterr().err
