@@ -32,7 +32,10 @@ class ApiError(Error):
 
     def for_anthropic(self) -> dict[str, Any]:
         kind = _ANTHROPIC_TYPES.get(self.status, "invalid_request_error")
-        return {"type": "error", "error": {"type": kind, "message": str(self)}}
+        error: dict[str, Any] = {"type": kind, "message": str(self)}
+        if self.param == "thread":  # the SDK's tool runner asks for one, and at this code goes on without
+            error["details"] = {"error_code": "thread_unsupported_request", "unsupported": ["thread"]}
+        return {"type": "error", "error": error}
 
 
 def as_api_error(error: Exception) -> ApiError:

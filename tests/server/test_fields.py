@@ -57,6 +57,9 @@ OPENAI = {
 }
 ANTHROPIC = {
     "message_create_params.MessageCreateParamsStreaming": messages.MessagesBody,
+    "beta.message_create_params.MessageCreateParamsStreaming": messages.MessagesBody,
+    "beta.BetaThinkingConfigEnabledParam": messages.Thinking,
+    "beta.BetaOutputConfigParam": messages.OutputConfig,
     "MessageCountTokensParams": messages.MessagesBody,
     **{f"{role}MessageParam": messages.Message for role in ("User", "Assistant", "System")},
     "TextBlockParam": messages.TextBlock,

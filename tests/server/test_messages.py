@@ -74,6 +74,22 @@ def test_a_loop_with_thinking_and_two_calls(qwen, ask):
     assert places == sorted(places)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_tool_runner_goes_on_without_a_thread(qwen, stream):
+    @anthropic.beta_tool
+    def look(place: str) -> str:
+        """Looks."""
+        return f"Sleet in {place}"
+
+    qwen.runtime.script = lambda prompt: (
+        "Cold." if "Sleet in Oslo" in prompt else xml_call("look", place="Oslo")
+    )
+    runner = qwen.anthropic.beta.messages.tool_runner(
+        model="model", max_tokens=200, tools=[look], messages=[ASK], max_iterations=3, stream=stream
+    )
+    assert runner.until_done().content[0].text == "Cold."
+
+
 def test_the_budget_ends_the_thinking(ask):
     message = ask("Hmmmmmmmm", thinking={"type": "enabled", "budget_tokens": 3}, max_tokens=12)
     assert message.content[0].thinking == "Hmm" and message.usage.output_tokens_details.thinking_tokens >= 3

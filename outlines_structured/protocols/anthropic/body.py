@@ -190,7 +190,7 @@ class ToolChoice(Object):
 
 
 class Thinking(Object):
-    hints = frozenset({"display"})
+    hints = frozenset({"display", "block_binding"})
     type: Literal["enabled", "disabled", "adaptive", "between_tools"]
     budget_tokens: int | None = Field(None, ge=0, lt=1 << 31)
 
@@ -212,7 +212,10 @@ class Metadata(Object):
 
 class MessagesBody(ConversationBody):
     # `context_management` lets a server leave out old parts, and this one leaves out nothing.
-    hints = ConversationBody.hints | {"inference_geo", "speed", "diagnostics", "context_management"}
+    hints = ConversationBody.hints.union(
+        {"context_management", "inference_geo", "speed", "diagnostics", "betas", "billing_policy"},
+        {"fallbacks", "fallback_credit_token", "server_timeout_minutes"},
+    )
     messages: Items[Message] = Field(min_length=1, max_length=MOST_MESSAGES)
     system: str | Items[TextBlock] = ""
     max_tokens: int | None = None
