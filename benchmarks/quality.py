@@ -1,217 +1,225 @@
-"""How often the answers are right: plain greedy, each option that should help, and Outlines.
+"""How often the answers are right, on texts that people labelled: with examples, without, and with Outlines.
 
-Time is CPU time. Each batch's answers are saved as they come, and a later run goes on from there; delete the
-file of answers to start anew. Every method starts each batch with an empty prompt cache.
+A file has one case a line, as JSON, and may be compressed with xz:
+{"task": "weather", "part": "examples" or "test", "text": "...", "value": {"city": "Oslo"} or "a label"}.
+Each batch's answers are saved as they come, and a later run goes on from there. Delete the file of answers to
+start anew. Time is CPU time.
 """
 
 import json
+import lzma
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pydantic
 import torch
 import transformers
 
 import outlines_structured as ost
+from outlines_structured.extraction.checkpoint import digest
+from outlines_structured.extraction.retrieval import Index
 
-from .quality_cases import SEEDS, Classification, Extraction, classifications, extractions
 from .report import Row, new_parser, publish
 
-MAX_TOKENS = 80
-BATCH = 17
-Answer = dict[str, Any]
+MAX_TOKENS = 100
+BATCH = 20
+Answer = tuple[Any, dict[str, float] | None]
+"""The value, which is None if the text does not parse, and the confidence."""
+
+
+@dataclass
+class Task:
+    examples: list[tuple[str, Any]]
+    cases: list[tuple[str, Any]]
+
+    @property
+    def has_labels(self) -> bool:
+        return isinstance(self.examples[0][1], str)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The labels, or the fields."""
+        values = [value for _, value in self.examples]
+        return sorted({*values}) if self.has_labels else list(dict.fromkeys(k for it in values for k in it))
+
+    def record(self, kind: Any) -> Any:
+        return pydantic.create_model("Record", **dict.fromkeys(self.names, (kind | None, None)))
+
+    def question(self, text: str) -> str:
+        """For a model that sees no examples."""
+        if self.has_labels:
+            return f"Name the topic of this message.\n\n{text}"
+        return f"Extract {', '.join(self.names)} as JSON, with null for what is not stated.\n\n{text}"
+
+
+def read_tasks(paths: Sequence[Path], count: int, is_tuning: bool) -> dict[str, Task]:
+    """The cases are a seeded sample. For tuning they are taken out of the examples."""
+    parts: dict[str, dict[str, list[tuple[str, Any]]]] = {}
+    for path in paths:
+        with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8") as file:
+            for case in map(json.loads, file):
+                part = parts.setdefault(case["task"], {"examples": [], "test": []})[case["part"]]
+                part.append((case["text"], case["value"]))
+    tasks = {}
+    for name, found in parts.items():
+        cases = list(found["examples" if is_tuning else "test"])
+        random.Random(1).shuffle(cases)
+        tasks[name] = Task(cases[count:] if is_tuning else found["examples"], cases[:count])
+    return tasks
 
 
 class Methods:
-    """Each takes cases that have one constraint, and returns an answer for each."""
+    """Each answers a batch of a task's texts."""
 
-    def __init__(self, name: str, dtype: str) -> None:
-        self.inner = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=getattr(torch, dtype))
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._generators: dict[int, Any] = {}
 
-    def new_model(self) -> ost.Model:
-        return ost.from_transformers(self.inner, self.tokenizer)
+    @cached_property
+    def inner(self) -> Any:
+        return transformers.AutoModelForCausalLM.from_pretrained(self._name, dtype=torch.float32)
 
-    @contextmanager
-    def measured(self) -> Iterator[dict[str, float]]:
-        """CPU seconds, forward passes, and the rows of those passes."""
-        work = {"passes": 0.0, "rows": 0.0, "seconds": -time.process_time()}
+    @cached_property
+    def model(self) -> ost.Model:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self._name)
+        return ost.from_transformers(self.inner, tokenizer, prompt_cache_bytes=1 << 27)
 
-        def count(_: object, __: object, inputs: dict[str, Any]) -> None:
-            work["passes"] += 1
-            work["rows"] += len(inputs["input_ids"])
+    def plan(self, task: Task) -> dict[str, Callable[[Task, list[str]], list[Answer]]]:
+        nearest = {"nearest example": self.nearest_example} if task.has_labels else {}
+        return {
+            "examples": self.examples,
+            **nearest,
+            "no examples": self.no_examples,
+            "Outlines": self.outlines,
+        }
 
-        with self.inner.register_forward_pre_hook(count, with_kwargs=True):
-            yield work
-        work["seconds"] += time.process_time()
+    def examples(self, task: Task, texts: list[str]) -> list[Answer]:
+        if not task.has_labels:
+            return self._generate(texts, task.record(ost.Quoted), examples=task.examples)
+        found = self.model.classify(texts, task.names, examples=task.examples, batch_size=BATCH)
+        return [(max(it, key=it.__getitem__), {"": max(it.values())}) for it in found]
 
-    def ours(self, cases: Sequence[Any], **options: Any) -> tuple[list[Answer], dict[str, float]]:
-        model, prompts = self.new_model(), [case.prompt for case in cases]
-        constraint = cases[0].record if isinstance(cases[0], Extraction) else ost.Choice(cases[0].options)
-        with self.measured() as work:
-            results = model.generate(prompts, constraint, max_tokens=MAX_TOKENS, batch_size=BATCH, **options)
-        return [{"text": it.text, "confidence": it.confidence} for it in results], work
+    def no_examples(self, task: Task, texts: list[str]) -> list[Answer]:
+        """Plain strings, since `Quoted` would quote the question too."""
+        constraint = ost.Choice(task.names) if task.has_labels else task.record(str)
+        return self._generate(list(map(task.question, texts)), constraint)
 
-    def classify(
-        self, cases: Sequence[Classification], *, calibrated: bool = False, **options: Any
-    ) -> tuple[list[Answer], dict[str, float]]:
-        """`calibrated` divides each option's share by its sum over the batch, as the manual shows."""
-        model, prompts = self.new_model(), [case.prompt for case in cases]
-        with self.measured() as work:
-            found = model.classify(prompts, cases[0].options, batch_size=BATCH, **options)
-        usual = {option: sum(it[option] for it in found) if calibrated else 1 for option in cases[0].options}
-        answers = []
-        for shares in found:
-            weights = {option: share / usual[option] for option, share in shares.items()}
-            best = max(weights, key=weights.__getitem__)
-            answers.append({"text": best, "confidence": {"": weights[best] / sum(weights.values())}})
-        return answers, work
+    def nearest_example(self, task: Task, texts: list[str]) -> list[Answer]:
+        index = Index([text for text, _ in task.examples])
+        return [(task.examples[index.scores(text).argmax()][1], None) for text in texts]
 
-    def outlines(self, cases: Sequence[Any]) -> tuple[list[Answer], dict[str, float]]:
-        """Its index is built before the clock starts. It applies the chat template itself."""
+    def outlines(self, task: Task, texts: list[str]) -> list[Answer]:
+        """It applies the chat template itself."""
         import outlines
 
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self.tokenizer.name_or_path)
-        kind = (
-            cases[0].record if isinstance(cases[0], Extraction) else outlines.types.Choice(cases[0].options)
-        )
-        generator = outlines.Generator(outlines.from_transformers(self.inner, tokenizer), kind)
-        with self.measured() as work:
-            texts = generator.batch(
-                [case.prompt for case in cases], max_new_tokens=MAX_TOKENS, do_sample=False
+        if id(task) not in self._generators:
+            model = outlines.from_transformers(
+                self.inner, transformers.AutoTokenizer.from_pretrained(self._name)
             )
-        return [{"text": text, "confidence": None} for text in texts], work
+            kind = outlines.types.Choice(task.names) if task.has_labels else task.record(str)
+            self._generators[id(task)] = outlines.Generator(model, kind)
+        questions = list(map(task.question, texts))
+        found = self._generators[id(task)].batch(questions, max_new_tokens=MAX_TOKENS, do_sample=False)
+        return [(_value(task, text), None) for text in found]
 
-    def second_turn(self) -> list[Row]:
-        """The time to the first token of a conversation's second turn, after a long first one."""
-        notes = " ".join(case.prompt.split("\n")[-1] for case in extractions("tuning", 36))
-        first = [{"role": "user", "content": f"{notes}\n\nWho is named first?"}]
-        used = self.new_model()
-        reply = {"role": "assistant", "content": used.generate(first, max_tokens=4).text}
-        rows: list[Row] = []
-        for name, model in (("empty", self.new_model()), ("holds the first turn", used)):
-            with self.measured() as work:
-                second = [*first, reply, {"role": "user", "content": "And who is named last?"}]
-                stats = model.generate(second, max_tokens=1).stats
-            tokens = {"prompt tokens": stats.prompt_tokens, "cached": stats.cached_tokens}
-            rows.append({"prompt cache": name, **tokens, "CPU seconds": work["seconds"]})
-        return rows
-
-
-def plan(methods: Methods) -> dict[str, dict[str, Callable[[Any], tuple[list[Answer], dict[str, float]]]]]:
-    shared = {
-        "greedy": partial(methods.ours, confidence=True),
-        "beams=4": partial(methods.ours, confidence=True, beams=4),
-        "show_constraint": partial(methods.ours, confidence=True, show_constraint=True),
-    }
-    return {
-        "Classification": {
-            **shared,
-            "classify": methods.classify,
-            "classify, show_constraint": partial(methods.classify, show_constraint=True),
-            "classify, calibrated": partial(methods.classify, calibrated=True),
-            "Outlines": methods.outlines,
-        },
-        "Extraction": {**shared, "Outlines": methods.outlines},
-    }
-
-
-def batches(cases: Sequence[Any]) -> Iterator[list[Any]]:
-    by_constraint: dict[object, list[Any]] = {}
-    for case in cases:
-        by_constraint.setdefault(case.record if isinstance(case, Extraction) else case.options, []).append(
-            case
+    def _generate(self, prompts: list[str], constraint: Any, **options: Any) -> list[Answer]:
+        results = self.model.generate(
+            prompts, constraint, max_tokens=MAX_TOKENS, batch_size=BATCH, confidence=True, **options
         )
-    for alike in by_constraint.values():
-        yield from (alike[at : at + BATCH] for at in range(0, len(alike), BATCH))
+        return [
+            (it.value.model_dump() if isinstance(it.value, pydantic.BaseModel) else it.value, it.confidence)
+            for it in results
+        ]
 
 
-def judge(case: Extraction | Classification, answer: Answer) -> dict[str, bool]:
-    """Whether each value is right, by its pointer. In a text that does not parse, none is."""
-    if isinstance(case, Classification):
-        return {"": answer["text"] == case.right}
+def _value(task: Task, text: str) -> Any:
     try:
-        record = case.record.model_validate_json(answer["text"])
+        return text if task.has_labels else json.loads(text)
     except ValueError:
-        return {f"/{name}": False for name in case.right}
-    return {f"/{name}": getattr(record, name) == right for name, right in case.right.items()}
+        return None
 
 
-def parses(case: Extraction | Classification, answer: Answer) -> bool:
-    try:
-        return isinstance(case, Classification) or bool(case.record.model_validate_json(answer["text"]))
-    except ValueError:
-        return False
-
-
-def auroc(right: Sequence[float], wrong: Sequence[float]) -> float | str:
+def auroc(verdicts: Sequence[tuple[bool, float]]) -> float | str:
     """The chance that a right value has a higher confidence than a wrong one."""
+    right, wrong = ([score for is_right, score in verdicts if is_right is it] for it in (True, False))
     pairs = [(one > other) + (one == other) / 2 for one in right for other in wrong]
     return sum(pairs) / len(pairs) if pairs else ""
 
 
-def summary(method: str, done: Sequence[tuple[list[Any], dict[str, Any]]]) -> Row:
-    """AUROC is over the values that were written, in answers that parse."""
-    pairs = [pair for cases, saved in done for pair in zip(cases, saved["answers"], strict=True)]
-    verdicts = [judge(*pair) for pair in pairs]
-    values = [is_right for verdict in verdicts for is_right in verdict.values()]
-    confidences: dict[bool, list[float]] = {True: [], False: []}
-    for (case, answer), verdict in zip(pairs, verdicts, strict=True):
-        for pointer, confidence in (answer["confidence"] or {}).items() if parses(case, answer) else ():
-            confidences[verdict[pointer]].append(confidence)
-    work = {name: sum(saved[name] for _, saved in done) for name in ("passes", "rows", "seconds")}
+def label_figures(task: Task, answers: Sequence[Answer]) -> Row:
+    verdicts = [
+        (got == right, scores) for (_, right), (got, scores) in zip(task.cases, answers, strict=False)
+    ]
     return {
-        "method": method,
-        "wrong values": f"{values.count(False)} of {len(values)}",
-        "right answers": f"{sum(all(one.values()) for one in verdicts)} of {len(verdicts)}",
-        "do not parse": sum(not parses(*pair) for pair in pairs),
-        "AUROC": auroc(confidences[True], confidences[False]),
-        "forward passes": int(work["passes"]),
-        "rows a case": work["rows"] / len(pairs),
-        "CPU seconds": work["seconds"],
+        "accuracy": sum(is_right for is_right, _ in verdicts) / len(verdicts),
+        "AUROC": auroc([(is_right, scores[""]) for is_right, scores in verdicts if scores]),
     }
 
 
-def answered(path: Path, key: list[Any], run: Callable[[], tuple[list[Answer], dict[str, float]]]) -> Any:
-    """What the file has under the key; if it has nothing, what `run` gives is added first."""
+def record_figures(task: Task, answers: Sequence[Answer]) -> Row:
+    """A value is right only letter for letter. AUROC is over the values that were written, nulls included."""
+    pairs, verdicts = [], []
+    for (_, right), (got, scores) in zip(task.cases, answers, strict=False):
+        for name in task.names:
+            pairs.append(pair := (right.get(name), (got or {}).get(name)))
+            verdicts += [(pair[0] == pair[1], scores[f"/{name}"])] if f"/{name}" in (scores or {}) else []
+    stated = sum(value is not None for pair in pairs for value in pair)
+    absent = [got for right, got in pairs if right is None]
+    return {
+        "F1": 2 * sum(right == got is not None for right, got in pairs) / stated,
+        "invented": f"{len(absent) - absent.count(None)} of {len(absent)}",
+        "AUROC": auroc(verdicts),
+        "do not parse": sum(got is None for got, _ in answers),
+    }
+
+
+def batches(path: Path, key: list[str], task: Task, method: Any, deadline: float) -> Iterator[dict[str, Any]]:
+    """Those that the file has, and then new ones until the process has had `deadline` seconds."""
     lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    saved = next((it for it in map(json.loads, lines) if it["key"] == key), None)
-    if saved is None:
-        answers, work = run()
-        saved = {"key": key, "answers": answers, **work}
-        with path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(saved) + "\n")
-    return saved
+    saved = {it["key"]: it for it in map(json.loads, lines)}
+    for at in range(0, len(task.cases), BATCH):
+        texts = [text for text, _ in task.cases[at : at + BATCH]]
+        if (name := digest([key, texts])) not in saved:
+            if (start := time.process_time()) > deadline:
+                return
+            saved[name] = {
+                "key": name,
+                "answers": method(task, texts),
+                "seconds": time.process_time() - start,
+            }
+            with path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(saved[name]) + "\n")
+        yield saved[name]
 
 
 def main() -> None:
     parser = new_parser(__doc__)
+    parser.add_argument("files", nargs="+", type=Path, help="of labelled cases")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--dtype", default="bfloat16", choices=["bfloat16", "float32"])
-    parser.add_argument("--cases", default="report", choices=SEEDS)
+    parser.add_argument("--cases", type=int, default=200, help="the most for each task")
+    parser.add_argument("--tuning", action="store_true", help="take the cases out of the examples")
+    parser.add_argument("--tasks", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument("--methods", nargs="+", metavar="NAME", help="as the tables name them (default: all)")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after so many")
     args = parser.parse_args()
     torch.set_num_threads(1)
     args.output.mkdir(parents=True, exist_ok=True)
-    count = 6 if args.quick else 102
-    cases = {
-        "Classification": classifications(args.cases, count),
-        "Extraction": extractions(args.cases, count),
-    }
-    tables: dict[str, list[Row]] = {}
-    methods = Methods(args.model, args.dtype)
-    for task, planned in plan(methods).items():
-        for name, method in planned.items():
-            if args.methods is None or name in args.methods:
-                done = []
-                for batch in batches(cases[task]):
-                    key = [args.model, args.dtype, name, [case.prompt for case in batch]]
-                    done.append((batch, answered(args.output / "quality.jsonl", key, partial(method, batch))))
-                tables.setdefault(f"{task}, {args.model}", []).append(summary(name, done))
-    tables["A second turn"] = methods.second_turn()
+    methods, tables = Methods(args.model), dict[str, list[Row]]()
+    for title, task in read_tasks(args.files, 6 if args.quick else args.cases, args.tuning).items():
+        for name, method in methods.plan(task).items():
+            if title in (args.tasks or [title]) and name in (args.methods or [name]):
+                key = [args.model, title, name]
+                done = list(batches(args.output / "quality.jsonl", key, task, method, args.seconds))
+                if answers := [answer for batch in done for answer in batch["answers"]]:
+                    figures = (label_figures if task.has_labels else record_figures)(task, answers)
+                    seconds = sum(batch["seconds"] for batch in done) / len(answers)
+                    row = {"method": name, "cases": len(answers), **figures, "CPU seconds a case": seconds}
+                    tables.setdefault(f"{title}, {args.model}", []).append(row)
     publish(args.output, "quality", tables)
 
 

@@ -23,6 +23,7 @@ from .constraints import (
     Token,
 )
 from .constraints.dialect import grammar_constraint
+from .constraints.quote import Quoted
 from .convert import to_gbnf
 from .errors import (
     BackendError,
@@ -37,6 +38,7 @@ from .errors import (
     SavedGrammarError,
     VocabularyError,
 )
+from .extraction.hits import Hit
 from .generation.loading import from_mlxlm, from_transformers, load
 from .generation.model import Model, Stream
 from .generation.result import Logprob, Overruled, Result, Stats
@@ -62,6 +64,7 @@ __all__ = [
     "FreeText",
     "Gbnf",
     "GenerationError",
+    "Hit",
     "JsonObject",
     "JsonSchema",
     "Lark",
@@ -76,6 +79,7 @@ __all__ = [
     "OneOf",
     "Overruled",
     "Quote",
+    "Quoted",
     "Regex",
     "Repeat",
     "Reply",

@@ -75,7 +75,7 @@ def add_runtime_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = Options(**{name: getattr(args, name) for name in OPTION_NAMES})
+    options = Options(**{name: getattr(args, name) for name in OPTION_NAMES if name != "retries"})
     constraint = _with_tools(args, constraint_from(args))
     _check_usage(args, options, constraint)
     # Files are read before the model is loaded, so that a mistake in one shows at once.

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -12,6 +10,7 @@ from typing import Any
 
 from ..constraints import Choice, Constraint, JsonSchema, Regex
 from ..constraints.dialect import grammar_constraint
+from ..extraction.templates import columns_of, fill, is_empty_cell
 from ..generation.options import OPTION_NAMES, Options
 from .files import read_text
 from .options import UsageError
@@ -25,8 +24,7 @@ _CONSTRAINTS: dict[str, Callable[[Any], Constraint]] = {
 }
 _ANSWER_FIELDS = ("text", "value", "finish_reason", "reasoning", "stats", "error")
 # These shape the output, so only the command sets them; and they are likely names for a column of data.
-_ROW_OPTIONS = [name for name in OPTION_NAMES if name not in ("confidence", "logprobs")]
-_PLACEHOLDER = re.compile(r"\{(\{\w[\w .-]*\})\}|\{(\w[\w .-]*)\}")
+_ROW_OPTIONS = [name for name in OPTION_NAMES if name not in ("confidence", "logprobs", "retries")]
 
 
 @dataclass
@@ -47,7 +45,7 @@ def read_rows(
     path: str, options: Options, constraint: Constraint | None, template: str | None = None, n: int = 1
 ) -> list[Row]:
     """`options` and `constraint` are the command's, and hold where a row has none of its own."""
-    if template is not None and not _columns(template):
+    if template is not None and not columns_of(template):
         raise UsageError("--template names no field; write one as {name}")
     rows: list[Row] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -83,20 +81,20 @@ def _fill(row: Row, value: Any, template: str | None) -> None:
     if isinstance(value, list) and not all(isinstance(it, dict) and "role" in it for it in value):
         raise UsageError("a list must be the messages of one conversation; give each row a line of its own")
     fields = value if isinstance(value, dict) else {"prompt": value}
-    row.columns = _columns(template or "")
+    row.columns = columns_of(template or "")
     data = {
         name: it
         for name, it in fields.items()
         if name in row.columns or name not in (*_PROMPTS, *_CONSTRAINTS)
     }
     row.copied = without_clashes(data, _ANSWER_FIELDS)
-    given = {name: it for name, it in fields.items() if not _is_empty_cell(it) and name not in row.columns}
+    given = {name: it for name, it in fields.items() if not is_empty_cell(it) and name not in row.columns}
     if template is not None:
         if not given.keys().isdisjoint(_PROMPTS):
             raise UsageError(
                 'with --template, a row has no "prompt" or "messages" that the template does not use'
             )
-        given["prompt"] = _PLACEHOLDER.sub(lambda match: match[1] or _cell(fields, match[2]), template)
+        given["prompt"] = fill(template, fields)
     prompts = [given[name] for name in _PROMPTS if name in given]
     kinds = [name for name in _CONSTRAINTS if name in given]
     if len(prompts) != 1:
@@ -108,23 +106,6 @@ def _fill(row: Row, value: Any, template: str | None) -> None:
     row.options = replace(
         row.options, **{name: _option(name, given[name]) for name in _ROW_OPTIONS if name in given}
     )
-
-
-def _is_empty_cell(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def _columns(template: str) -> list[str]:
-    return [name for _, name in _PLACEHOLDER.findall(template) if name]
-
-
-def _cell(fields: dict[str, Any], name: str) -> str:
-    if name not in fields:
-        raise UsageError(
-            f"--template names the field {name!r}, and the row has {', '.join(fields) or 'none'}"
-        )
-    value = "" if _is_empty_cell(fields[name]) else fields[name]
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def without_clashes(fields: dict[str, Any], taken: Collection[str]) -> dict[str, Any]:

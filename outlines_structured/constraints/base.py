@@ -23,12 +23,16 @@ class _PydanticHook:
 
 def _annotated_schema(constraint: Constraint, core: Any, handler: Any) -> dict[str, Any]:
     """The schema of `Annotated[str, constraint]`."""
-    schema: dict[str, Any] = handler(core)
+    return with_text_keyword(handler(core), to_json(constraint, in_string=True), type(constraint).__name__)
+
+
+def with_text_keyword(schema: dict[str, Any], value: Any, name: str) -> dict[str, Any]:
+    """The schema of a str, with one more `x-outlines`. `name` is what the user wrote for it."""
     options = [schema, *schema.get("anyOf", ())]
     kinds = [option["type"] for option in options if isinstance(option.get("type"), str)]
     if kinds and "string" not in kinds:  # the keyword would let any such value pass
-        raise ConstraintError(f"a {type(constraint).__name__} annotates a str, not a JSON {kinds[0]}")
-    own = {IN_STRING: to_json(constraint, in_string=True)}
+        raise ConstraintError(f"a {name} annotates a str, not a JSON {kinds[0]}")
+    own = {IN_STRING: value}
     return schema | ({"allOf": [*schema.get("allOf", ()), own]} if IN_STRING in schema else own)
 
 

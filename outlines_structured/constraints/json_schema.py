@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import json
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ..errors import ConstraintError
 from ..extras import import_extra
 from .base import Constraint, require_text
 from .schema_text import document_text, schema_text
 
+if TYPE_CHECKING:
+    from .python_types.objections import Validators
+
 KeyOrder = Literal["required", "schema", "any"]
 KEY_ORDERS = get_args(KeyOrder)
 DEFAULT_MAX_DIGITS = 40
 _MOST_DIGITS = 1_000_000
 _WIDEST_INDENT = 16
+_ITEM = "urn:outlines-structured:item"
 _SCHEMA_VALUES = (str, dict, bool, bytes, Mapping)
 _MODULES_OF_TYPE_HINTS = ("types", "typing", "typing_extensions", "collections.abc")
 
@@ -91,9 +96,28 @@ class JsonSchema(Constraint):
 
     def with_closed_objects(self) -> JsonSchema:
         """The same, but an object whose schema lists keys takes no others unless the schema says so."""
-        closed = object.__new__(type(self))
-        vars(closed).update(vars(self), closed_objects=True)
-        return closed
+        return self._with(closed_objects=True)
+
+    def with_texts(self, change: Callable[[str], str]) -> JsonSchema:
+        """The same options and Python type, with the schema and each of its references changed."""
+        references = tuple((uri, change(document)) for uri, document in self.references)
+        return self._with(text=change(self.text), references=references)
+
+    def as_list(self) -> JsonSchema:
+        """An array of such documents. The schema stays a document of its own, so its `$ref`s still hold."""
+        listed = object.__new__(JsonSchema)
+        vars(listed).update(
+            vars(self),
+            text=json.dumps({"type": "array", "items": {"$ref": _ITEM}}),
+            references=(*self.references, (_ITEM, self.text)),
+            _type=None if self._type is None else GenericAlias(list, (self._type,)),
+        )
+        return listed
+
+    def _with(self, **changes: Any) -> JsonSchema:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
 
     def source_text(self) -> str:
         if not self.references:
@@ -111,6 +135,15 @@ class JsonSchema(Constraint):
     def parse(self, text: str) -> Any:
         """The value of a finished text. Raises `ValueError` if the Python type's own validators refuse it."""
         return json.loads(text) if self._type is None else _read_type(self._type)[0].validate_json(text)
+
+    def validators(self) -> Validators | None:
+        """Those of the Python type, if it has any that no grammar can see."""
+        if self._type is None:
+            return None
+        from .python_types.objections import Validators
+
+        found = Validators(_read_type(self._type)[0])
+        return found if found.exist else None
 
 
 def _read_type(schema: Any) -> tuple[Any, str]:

@@ -6,9 +6,10 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Annotated, Any, TypeAlias
 
 from ..errors import ConstraintError
-from .base import Constraint, require_text
+from .base import Constraint, require_text, with_text_keyword
 
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
@@ -74,6 +75,29 @@ class Quote(Constraint):
             for at in _occurrences(wanted[1:], have)
             if at and can_open(have[at - 1]) and have[at - 1].lstrip() == wanted[0]
         ]
+
+    def around(self, start: int, end: int) -> str:
+        """The shortest quote that has all the words of `document[start:end]`."""
+        have = self.document_pieces()
+        ends = list(accumulate(map(len, have), initial=-1))
+        openers = [ends[at] for at, piece in enumerate(have) if can_open(piece)]
+        first = max((at for at in openers if at <= start), default=0)
+        return self.document[max(first, 0) : next((at for at in ends if at >= end), None)].strip()
+
+
+class _QuotedMark:
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        return with_text_keyword(handler(core), {QUOTED: True}, "Quoted")
+
+    def __repr__(self) -> str:
+        return "quoted"
+
+
+QUOTED = "quoted"
+"""The key of `x-outlines` for a quote whose document is not known yet."""
+
+Quoted: TypeAlias = Annotated[str, _QuotedMark()]
+"""A str that is a `Quote` of the text at hand: the user's last message, or the piece of a document."""
 
 
 def _occurrences(wanted: list[str], have: list[str]) -> list[int]:

@@ -35,7 +35,7 @@ from ..interface import CompiledGrammar
 from ..json_scanner import JsonScanner
 from .drafts import BLANKS
 from .guides import allowed_ids
-from .job import Job, Split
+from .job import Advice, Job, Split
 from .options import Options
 from .probabilities import likeliest
 from .result import Logprob, Result
@@ -103,6 +103,13 @@ class BeamSearch(Search):
     def logprobs(self) -> list[Logprob]:
         return self._best.logprobs if self.is_done and self._best else []
 
+    @property
+    def sentence(self) -> bytes | None:
+        return self._best.sentence if self.is_done and self._best else None
+
+    def take_advice(self, advice: Advice) -> None:
+        self._beams[0].take_advice(advice)
+
     def take_text(self) -> str:
         return self._best.take_text() if self.is_done and self._best else ""
 
@@ -161,6 +168,7 @@ class BeamSearch(Search):
     def _branch(self, parent: _Beam, other: _RunnerUp, trial: _Place) -> list[_Beam]:
         """The new beam, unless it has ended already or `close_by_limit` has no room for it."""
         beam = _Beam(*self._arguments, self)
+        beam.advice = parent.advice
         try:
             beam.follow(parent, other, trial)
         except Exception as error:

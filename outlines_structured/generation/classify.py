@@ -3,13 +3,17 @@
 The spellings form a tree of tokens. A row reads one path of it as a draft, and so learns the probability of
 every child along the way. A side branch that has children of its own gets a copy of the row.
 So the prompt and each common prefix are read once, and options of one token take a single pass.
+
+With examples, each option also has a weight. Among many options the search then begins with the heaviest, and
+leaves out a branch that cannot come near the best: the options in it divide its probability evenly.
 """
 
 from __future__ import annotations
 
 import enum
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
@@ -22,6 +26,8 @@ from .row import Row, Search
 from .runtimes.base import Logits, Runtime
 
 _MOST_ROWS = 8
+_MANY_SPELLINGS = 64
+_NEGLIGIBLE = math.log(1e-3)
 
 
 def read_labels(options: Any) -> dict[Any, str]:
@@ -72,6 +78,14 @@ class _Node:
     children: dict[int, _Node] = field(default_factory=dict)
     logprob: float = 0.0
     """Of all its tokens."""
+    weight: float = 0.0
+    """The logarithm of the greatest weight of an option that it leads to."""
+    is_read: bool = False
+    """Whether its children have their probabilities."""
+
+    @property
+    def bound(self) -> float:
+        return self.logprob + self.weight
 
     @property
     def inner_children(self) -> list[_Node]:
@@ -88,16 +102,19 @@ class Classification(Search):
     ) -> None:
         super().__init__()
         self._runtime = runtime
-        self._prompt = prompt
-        self._labels = labels
+        self.prompt = prompt
+        self._weights = dict.fromkeys(labels, 1.0)
+        self._skips = False
         self._spellings = spellings
         self._error: Exception | None = None
         self.waiting: list[_Node] = []
         self._root = _Node()
         self._ends: dict[tuple[int, ...], _Node] = {}
+        self._parents: dict[tuple[int, ...], _Node] = {}
         for tokens in spellings:
             node = self._root
             for token in tokens:
+                self._parents[tokens] = node
                 node = node.children.setdefault(token, _Node((*node.tokens, token)))
             self._ends[tokens] = node
         longest = max(map(len, spellings))
@@ -108,18 +125,41 @@ class Classification(Search):
                 "options",
             )
 
+    def weigh(self, weights: Mapping[Any, float]) -> None:
+        """Before the search begins: each option's probability is to be multiplied by its weight."""
+        self._weights = dict(weights)
+        self._skips = len(self._spellings) > _MANY_SPELLINGS
+        for tokens, option in sorted(self._spellings.items(), key=lambda it: weights[it[1]]):
+            node = self._root
+            for token in tokens:
+                node.children = {token: node.children[token]} | node.children  # the heaviest ends up first
+                node = node.children[token]
+                node.weight = math.log(weights[option])
+
     def advance(self) -> list[Row]:
         self._error = next((row.error for row in self.rows if row.error), self._error)
         if self._error:
             self.cancel()
             return []
         self.rows = [row for row in self.rows if not row.is_done]
-        count = min(len(self.waiting), _MOST_ROWS - len(self.rows))
-        new: list[Row] = [
-            _Reader(self._runtime, self._prompt, self, self.waiting.pop()) for _ in range(count)
-        ]
+        if self._skips:
+            self._drop_hopeless()
+        count = min(len(self.waiting), (2 if self._skips else _MOST_ROWS) - len(self.rows))
+        new: list[Row] = [_Reader(self._runtime, self.prompt, self, self.waiting.pop()) for _ in range(count)]
         self.rows += new
         return new
+
+    def _drop_hopeless(self) -> None:
+        known = (
+            node.logprob + math.log(self._weights[self._spellings[tokens]])
+            for tokens, node in self._ends.items()
+            if self._parents[tokens].is_read
+        )
+        floor = max(known, default=-math.inf) + _NEGLIGIBLE
+        for node in self.waiting:
+            if node.bound < floor:
+                _divide_evenly(node)
+        self.waiting[:] = sorted((it for it in self.waiting if it.bound >= floor), key=lambda it: it.bound)
 
     def result(self) -> dict[Any, float]:
         """Where one spelling starts another, as "1" does "10", the longer one is not counted twice."""
@@ -132,13 +172,21 @@ class Classification(Search):
             prefixes = (tokens[:end] for end in reversed(range(1, len(tokens))))
             if shorter := next((prefix for prefix in prefixes if prefix in whole), None):
                 own[shorter] -= share
-        shares = dict.fromkeys(self._labels, 0.0)
+        shares = dict.fromkeys(self._weights, 0.0)
         for tokens, share in own.items():
-            shares[self._spellings[tokens]] += max(share, 0.0)
+            shares[self._spellings[tokens]] += max(share, 0.0) * self._weights[self._spellings[tokens]]
         total = sum(shares.values())
         if not total > 0:
             raise GenerationError("no option has a probability; are the model's logits NaN?")
         return {option: share / total for option, share in shares.items()}
+
+
+def _divide_evenly(node: _Node) -> None:
+    pending = [node]
+    for parent in pending:
+        for child in parent.children.values():
+            child.logprob = parent.logprob - math.log(len(parent.children))
+            pending.append(child)
 
 
 class _Reader(Row):
@@ -169,6 +217,7 @@ class _Reader(Row):
         scores = self._runtime.arrays.log_softmax(logits)
         for token, child in self._node.children.items():
             child.logprob = self._node.logprob + float(scores[token])
+        self._node.is_read = True
         if inner := self._node.inner_children:
             self._node = inner[0]
             self._waiting += inner[1:]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,13 +28,15 @@ from .probabilities import RIVALS, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
 from .row import Row, Search
 from .runtimes.base import Logits, Runtime
-from .sampling import Penalties
+from .sampling import Penalties, with_offsets
 
 _LONGEST_DRAFT = 32
 _SPARE_CONTEXT = 512  # for what repair shows a model that names no context length
 
 Split: TypeAlias = Callable[[Constraint, bytes], Any]
 """Gives the value of a sentence of a constraint that is made of parts."""
+Advice: TypeAlias = Callable[[bytes], Mapping[int, float]]
+"""Gives bonuses on the logits of some tokens, for the answer so far. They count as the model's own."""
 
 
 class _Overruling(NamedTuple):
@@ -97,6 +99,7 @@ class Job(Row):
         self._has_gone_back = False  # whether the history was rewritten since the last logits
         self._scored: tuple[Logits, Logits, int] | None = None  # own logits, those with penalties, their best
         self._overrulings: dict[int, _Overruling] = {}  # by the offset of the value
+        self.advice: Advice | None = None
 
     @property
     def logprobs(self) -> list[Logprob]:
@@ -132,7 +135,7 @@ class Job(Row):
         try:
             while not self.is_done:
                 length, self._has_gone_back = len(self.history), False
-                self._advance(logits[equal][: self.vocabulary.vocab_size])
+                self._advance(self._advised(logits[equal][: self.vocabulary.vocab_size]))
                 if self._has_gone_back or equal == len(draft) or self.history[length:] != [draft[equal]]:
                     break
                 equal += 1
@@ -141,6 +144,9 @@ class Job(Row):
         self.work.drafted += len(draft)
         self.work.accepted += equal
         return equal
+
+    def take_advice(self, advice: Advice) -> None:
+        self.advice = advice
 
     def take_text(self) -> str:
         """What the answer has gained since the last call."""
@@ -154,15 +160,20 @@ class Job(Row):
     def reasoning_tokens(self) -> int:
         return self._reader.reasoning_tokens
 
+    @property
+    def sentence(self) -> bytes | None:
+        """What of the finished answer fits the constraint, with special tokens as references."""
+        data = (self.turn.begun or "").encode() + self._reader.data
+        fitting = self.guide.sentence(data, cut_off=self.finish_reason == "length")
+        if fitting is not None and self._reader.reasoning and self._fits_only_with_reasoning(fitting):
+            return None
+        return fitting
+
     def result(self, split: Split | None = None) -> Result:
         """Without `split`, the value of a constraint that is made of parts is its text."""
         if self.finish_reason is None or self.error:
             raise self.error or GenerationError("the generation was not run to its end")
-        reader, turn = self._reader, self.turn
-        data = (turn.begun or "").encode() + reader.data
-        fitting = self.guide.sentence(data, cut_off=self.finish_reason == "length")
-        if fitting is not None and reader.reasoning and self._fits_only_with_reasoning(fitting):
-            fitting = None
+        reader, turn, fitting = self._reader, self.turn, self.sentence
         sentence = None if fitting is None else text_of(self.vocabulary, fitting)
 
         def value() -> Any:
@@ -266,6 +277,20 @@ class Job(Row):
         fits = self.options.enforce or sentence is not None
         is_json = fits and self.turn.tools is None and isinstance(self.turn.answer, JsonSchema | JsonObject)
         return confidences(self._logprobs, self._pieces, sentence, is_json=is_json)
+
+    @property
+    def is_answer_in_view(self) -> bool:
+        """Whether the next logits are for the next token of the answer."""
+        return True
+
+    def _advised(self, own: Logits) -> Logits:
+        place = self.cursor.place
+        if self.advice is None or not self.is_answer_in_view or (place.part != "answer" and self.tokens):
+            return own
+        if self.turn.tools is not None or place.part == "reasoning":
+            return own
+        bonuses = self.advice(bytes(self.cursor.text[place.start :]))
+        return with_offsets(self.runtime.arrays, self.runtime.arrays.floats(own), bonuses)
 
     def _advance(self, own: Logits) -> None:
         """Go on from the model's own logits, those before biases and penalties."""

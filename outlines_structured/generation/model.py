@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Unpack, overload
 
 from ..chat.prompts import Conversation
+from ..constraints.foreign import outlines_class
 from ..constraints.notes import warn_of
 from ..errors import RequestError
+from ..extraction.asking import Asker, ExampleCache, NoQuoteError
+from ..extraction.documents import Extraction
+from ..extraction.examples import Examples
+from ..extraction.hits import Hit
+from ..extraction.tables import map_rows
 from ..interface.registry import get_backend
 from ..lazy import lazy
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from .loop import Loop
-from .options import PROMPT_OPTIONS, Keywords, UnknownOptionError, read_options
+from .options import PROMPT_OPTIONS, Keywords, Options, UnknownOptionError, read_options
 from .result import Result
-from .runner import BATCH_SIZE, Generation, Runner, compile_once, samples
+from .runner import BATCH_SIZE, Generation, Runner, checked_batch_size, read_constraint, samples
 from .runtimes.base import Runtime
+
+
+class _Keywords(Keywords, total=False):
+    examples: Examples | None
+    shots: int | None
 
 
 class Model:
@@ -26,6 +39,7 @@ class Model:
         self._runtime = runtime
         self.runner = Runner(runtime, get_backend(backend, runtime.vocabulary, limits=limits))
         """For the rest of the library, and no part of the public API."""
+        self._examples = ExampleCache()
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -33,35 +47,35 @@ class Model:
 
     @overload
     def generate(  # type: ignore[overload-overlap]
-        self, prompt: Conversation, constraint: Any = None, **options: Unpack[Keywords]
+        self, prompt: Conversation, constraint: Any = None, **options: Unpack[_Keywords]
     ) -> Result: ...
 
     @overload
     def generate(  # type: ignore[overload-overlap]
-        self, prompt: Conversation, constraint: Any = None, *, n: int, **options: Unpack[Keywords]
+        self, prompt: Conversation, constraint: Any = None, *, n: int, **options: Unpack[_Keywords]
     ) -> list[Result]: ...
 
     @overload
     def generate(
         self,
-        prompt: Sequence[Conversation],
+        prompt: Iterable[Conversation],
         constraint: Any = None,
         *,
         batch_size: int = ...,
         progress: bool | None = ...,
-        **options: Unpack[Keywords],
+        **options: Unpack[_Keywords],
     ) -> list[Result]: ...
 
     @overload
     def generate(
         self,
-        prompt: Sequence[Conversation],
+        prompt: Iterable[Conversation],
         constraint: Any = None,
         *,
         n: int,
         batch_size: int = ...,
         progress: bool | None = ...,
-        **options: Unpack[Keywords],
+        **options: Unpack[_Keywords],
     ) -> list[list[Result]]: ...
 
     def generate(
@@ -72,28 +86,29 @@ class Model:
         n: int | None = None,
         batch_size: int = BATCH_SIZE,
         progress: bool | None = None,
-        **options: Unpack[Keywords],
+        **options: Unpack[_Keywords],
     ) -> Any:
         """Answer a prompt, which is a text or a list of chat messages, or answer a list of prompts.
 
         `constraint` is a constraint, whatever `JsonSchema` takes, or None for free text. With a list of
         prompts it may be a list too. With `n`, each prompt gets a list of that many samples. `batch_size`
-        answers are decoded at a time. `progress` shows a bar; by default there is one on a terminal, for
-        more answers than one batch holds.
+        answers are decoded at a time. `progress` shows a bar; by default there is one on a terminal and in
+        a notebook, for more answers than one batch holds.
+
+        `examples` are pairs of a text and its value, of which the `shots` nearest are shown as earlier
+        turns, or a function that gives the pairs to show for a text.
         """
-        checked = read_options(options, "n", "batch_size", "progress")
-        is_batch = _is_batch(prompt)
-        prompts = prompt if is_batch else [prompt]
+        asker, checked = self._read(options, "n", "batch_size", "progress")
+        prompts, is_batch = _read_prompts(prompt)
         is_list = is_batch and isinstance(constraint, list | tuple)
-        constraints = constraint if is_list else [constraint] * len(prompts)
+        constraints = constraint if is_list else [read_constraint(constraint)] * len(prompts)
         if len(constraints) != len(prompts):
             raise RequestError(f"there are {len(prompts)} prompts and {len(constraints)} constraints")
-        compile_ = compile_once()
-        jobs = [
-            self.runner.job(*pair, own, compile_)
-            for number, pair in enumerate(zip(prompts, constraints, strict=True))
-            for own in samples(checked, n, number)
-        ]
+        jobs = []
+        for number, pair in enumerate(zip(prompts, constraints, strict=True)):
+            for own in samples(checked, n, number):
+                with _naming(number if is_batch else None, pair[0]):
+                    jobs.append(asker.job(*pair, own))
         warn_of(note for job in jobs for note in job.notes)
         results = [self.runner.result(job) for job in self.runner.run(jobs, batch_size, progress)]
         answers = results if n is None else [results[at : at + n] for at in range(0, len(results), n)]
@@ -103,9 +118,10 @@ class Model:
         """`generate`, as a model of Outlines is called: it gives the text in the place of each result."""
         return _texts(self.generate(prompt, output_type, **options))
 
-    def stream(self, prompt: Conversation, constraint: Any = None, **options: Unpack[Keywords]) -> Stream:
+    def stream(self, prompt: Conversation, constraint: Any = None, **options: Unpack[_Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
-        job = self.runner.job(prompt, constraint, read_options(options))
+        asker, checked = self._read(options)
+        job = asker.job(prompt, constraint, checked)
         warn_of(job.notes)
         return Stream(self.runner, job)
 
@@ -114,7 +130,7 @@ class Model:
 
     @overload
     def classify(
-        self, prompt: Sequence[Conversation], options: Any, **keywords: Any
+        self, prompt: Iterable[Conversation], options: Any, **keywords: Any
     ) -> list[dict[Any, float]]: ...
 
     def classify(
@@ -131,14 +147,65 @@ class Model:
         `options` is a list, a `Literal` or an `Enum`; the shares are in its order, and sum to 1. `keywords`
         may be those options of `generate` that shape the prompt.
         """
-        checked = read_options(keywords, "batch_size", "progress")
-        for name in keywords.keys() - set(PROMPT_OPTIONS):
-            raise UnknownOptionError(f"classify takes {', '.join(PROMPT_OPTIONS)}, and not {name}", name)
-        is_batch = _is_batch(prompt)
-        start = self.runner.classifier(options)
-        searches = [start(one, checked) for one in (prompt if is_batch else [prompt])]
+        asker, checked = self._read(keywords, "batch_size", "progress")
+        taken = (*PROMPT_OPTIONS, "examples", "shots")
+        for name in keywords.keys() - set(taken):
+            raise UnknownOptionError(f"classify takes {', '.join(taken)}, and not {name}", name)
+        prompts, is_batch = _read_prompts(prompt)
+        start, searches = asker.classifier(options), []
+        for number, one in enumerate(prompts):
+            with _naming(number if is_batch else None, one):
+                searches.append(start(one, checked))
         shares = [search.result() for search in self.runner.run(searches, batch_size, progress)]
         return shares if is_batch else shares[0]
+
+    def extract(
+        self,
+        document: str,
+        record: Any,
+        instructions: str | None = None,
+        *,
+        piece_length: int | None = None,
+        batch_size: int = BATCH_SIZE,
+        progress: bool | None = None,
+        **options: Unpack[_Keywords],
+    ) -> list[Hit]:
+        """Every record in a document of any length, once, in the document's order.
+
+        `record` is the type or the schema of one. The model reads pieces of at most `piece_length`
+        characters, and `instructions` tell it what to look for. The value of an example is a record, a list
+        of records or None.
+        """
+        asker, checked = self._read(options, "instructions", "piece_length", "batch_size", "progress")
+        extraction = Extraction(asker, document, record, instructions, checked, piece_length)
+        return extraction.run(checked_batch_size(batch_size), progress)
+
+    def map(
+        self,
+        rows: Any,
+        template: str | None = None,
+        constraint: Any = None,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        batch_size: int = BATCH_SIZE,
+        progress: bool | None = None,
+        **options: Unpack[_Keywords],
+    ) -> list[Result]:
+        """A result for each row of an iterable or a DataFrame. A row that fails has its `error`.
+
+        `template` makes a prompt of a row's fields, as in "Section of {name}?". Without one, each row is a
+        prompt. `checkpoint` names a file that keeps the finished rows, so that a new run does only the rest.
+        """
+        asker, checked = self._read(options, "checkpoint", "batch_size", "progress")
+        size = checked_batch_size(batch_size)
+        return map_rows(asker, rows, template, constraint, checked, checkpoint, size, progress)
+
+    def _read(self, keywords: Mapping[str, Any], *others: str) -> tuple[Asker, Options]:
+        """`others` are the names that the caller takes itself."""
+        keywords = dict(keywords)
+        examples, shots = keywords.pop("examples", None), keywords.pop("shots", None)
+        options = read_options(keywords, "examples", "shots", *others)
+        return Asker(self.runner, examples, shots, self._examples), options
 
 
 class Stream(Iterator[str]):
@@ -174,8 +241,28 @@ def _texts(answers: Any) -> Any:
     return answers.text if isinstance(answers, Result) else list(map(_texts, answers))
 
 
-def _is_batch(prompt: object) -> bool:
-    return isinstance(prompt, list | tuple) and not (prompt and _is_message(prompt[0]))
+def _read_prompts(given: Any) -> tuple[list[Any], bool]:
+    """The prompts, and whether they came as several: in a list, a Series, a generator or the like."""
+    if hasattr(given, "columns"):
+        raise RequestError("a prompt is a text or a list of messages; for a table, use map", "prompt")
+    if isinstance(given, str | bytes | Mapping) or outlines_class(given) or not isinstance(given, Iterable):
+        return [given], False
+    items = list(given)
+    return ([items], False) if items and _is_message(items[0]) else (items, True)
+
+
+@contextmanager
+def _naming(number: int | None, prompt: Any) -> Iterator[None]:
+    """Says which prompt of a batch a refusal is about."""
+    try:
+        yield
+    except (RequestError, NoQuoteError) as error:
+        if number is None or (isinstance(error, RequestError) and error.option not in ("prompt", "messages")):
+            raise
+        name = f"prompt {number} ({prompt!r:.40}{'...' * (len(repr(prompt)) > 40)})"
+        if isinstance(error, NoQuoteError):
+            raise error.inside(name) from None
+        raise RequestError(f"{name}: {error}", error.option) from None
 
 
 def _is_message(value: object) -> bool:

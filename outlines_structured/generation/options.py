@@ -14,6 +14,7 @@ from ..chat.options import PromptOptions, is_text
 from ..errors import RequestError as RequestError
 
 _MOST_BEAMS = 64
+_MOST_RETRIES = 100
 _MOST_LOGPROBS = 1000
 
 
@@ -34,6 +35,7 @@ class Keywords(TypedDict, total=False):
     drafts: bool
     enforce: bool
     repair: bool
+    retries: int
     close_by_limit: bool
     start_after: str | None
     max_reasoning_tokens: int | None
@@ -68,6 +70,7 @@ class Options(PromptOptions):
     drafts: bool = True
     enforce: bool = True
     repair: bool = True
+    retries: int = 3
     close_by_limit: bool = False
     min_p: float | None = None
     logit_bias: Mapping[Any, float] | None = None
@@ -103,6 +106,10 @@ class Options(PromptOptions):
                 "beams looks for the likeliest text and draws none; "
                 "leave out temperature, top_p, top_k, min_p and seed",
                 "beams",
+            )
+        if type(self.retries) is not int or not 0 <= self.retries <= _MOST_RETRIES:
+            raise RequestError(
+                f"retries must be an integer from 0 to {_MOST_RETRIES}, not {self.retries!r}", "retries"
             )
         self._check_biases()
 

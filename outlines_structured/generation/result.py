@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 _LONGEST_SHOWN = 200
 
-FinishReason: TypeAlias = Literal["stop", "length"]
+FinishReason: TypeAlias = Literal["stop", "length", "error"]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ class Result:
     """
     text: str
     finish_reason: FinishReason
-    """"length" if `max_tokens` or the context ended the text, or made it close early; otherwise "stop"."""
+    """"length" if `max_tokens` or the context ended the text, or made it close early. "error" for a row of
+    `map` that got no answer. Otherwise "stop"."""
     stats: Stats
     reasoning: str | None = None
     """What the model thought before its answer, if anything."""
@@ -95,6 +96,8 @@ class Result:
     """With `confidence`, the probability of each value, by its JSON Pointer."""
     stop_text: str | None = None
     """The one of `stop` that ended the text."""
+    error: Exception | None = field(default=None, compare=False)
+    """What reading `value` raises, if anything."""
 
     def explain(self) -> Explanation:
         """What the mask did to this answer, for a person to read."""
@@ -126,7 +129,7 @@ class Result:
 class _ResultWithError(Result):
     """It has `error` among its fields in place of `value`, so that a table of results can still be made."""
 
-    error: Exception
+    error: Exception = field(compare=False)
 
     def __getattribute__(self, name: str) -> Any:
         if name == "value":
@@ -138,6 +141,12 @@ class _ResultWithError(Result):
 
 
 del _ResultWithError.__dataclass_fields__["value"]
+
+
+def failed_result(error: Exception) -> Result:
+    """Without the traceback, which would keep the job's memory."""
+    stats = Stats(prompt_tokens=0, tokens=0, forward_passes=0, drafted=0, accepted=0)
+    return _ResultWithError(error=error.with_traceback(None), text="", finish_reason="error", stats=stats)
 
 
 def result_with(value: Callable[[], Any], **others: Any) -> Result:

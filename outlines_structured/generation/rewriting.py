@@ -80,10 +80,17 @@ class Rewriter(Job):
             self._has_gone_back, self._latest = True, None
         self.show(view[shared:])
 
+    @property
+    def is_answer_in_view(self) -> bool:
+        return self.history == self._normal_view()
+
+    def _normal_view(self) -> list[int]:
+        at, aside = self._aside
+        return [*self.context, *self.tokens[:at], *aside, *self.tokens[at:]]
+
     def see_answer(self) -> None:
         """Return to the normal view. Whatever was added to it goes once it leaves the answer no room."""
-        at, aside = self._aside
-        view = [*self.context, *self.tokens[:at], *aside, *self.tokens[at:]]
+        view = self._normal_view()
         if len(view) - len(self.history) >= self.context_room:
             self.context, self._aside = self._own_context, (0, [])
             view = [*self.context, *self.tokens]

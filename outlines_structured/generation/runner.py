@@ -6,7 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from ..chat.prompts import Conversation, Prompt, WholeTurn
@@ -14,21 +14,23 @@ from ..chat.turn import Turn
 from ..constraints import Choice, Constraint
 from ..constraints.foreign import as_constraint, outlines_class
 from ..errors import ConstraintError, RequestError
-from ..extras import import_extra
 from ..interface import BaseBackend, CompiledGrammar
 from ..interface.registry import backend_class, get_backend
 from ..interface.values import value_of
 from ..lazy import lazy
+from ..vocabulary.decoding import text_of
 from .beams import BeamSearch
 from .classify import Classification, read_labels, spell
 from .job import Job
 from .loop import Loop, Task
 from .options import Options
+from .progress import progress_bar
 from .repair.repairer import Repairer
 from .result import Result
 from .runtimes.base import Runtime
 
 BATCH_SIZE = 16
+_MOST_COMPILED = 64  # with `Quoted`, each prompt has a constraint of its own
 
 Compile: TypeAlias = Callable[[BaseBackend, Constraint, str | None, int | None], CompiledGrammar]
 Generation: TypeAlias = Job | BeamSearch
@@ -78,9 +80,15 @@ def samples(options: Options, n: int | None, number: int = 0) -> list[Options]:
     return [replace(options, seed=options.seed + number * n + at) for at in range(n)]
 
 
+def checked_batch_size(batch_size: int) -> int:
+    if not isinstance(batch_size, int) or batch_size < 1:
+        raise RequestError(f"batch_size must be a positive integer, not {batch_size!r}", "batch_size")
+    return batch_size
+
+
 def compile_once() -> Compile:
     """Compiles each distinct constraint once. Keep it for one call only: a Lark import may change later."""
-    return cache(lambda backend, *output: backend.compile_output(*output))
+    return lru_cache(_MOST_COMPILED)(lambda backend, *output: backend.compile_output(*output))
 
 
 class Runner:
@@ -96,13 +104,18 @@ class Runner:
         choice = Choice(labels.values())
 
         def start(given: Conversation, options: Options) -> Classification:
-            prompt = self.runtime.prompter.make_prompt(_as_prompt(given), choice, options, up_to_answer=True)
+            prompt = self.runtime.prompter.make_prompt(as_prompt(given), choice, options, up_to_answer=True)
             return Classification(self.runtime, prompt.ids, labels, spellings)
 
         return start
 
     def job(
-        self, given: Conversation, wanted: Any, options: Options, compile_: Compile | None = None
+        self,
+        given: Conversation,
+        wanted: Any,
+        options: Options,
+        compile_: Compile | None = None,
+        make: Callable[..., Generation] = make_job,
     ) -> Generation:
         compile_ = compile_ or compile_once()
         try:
@@ -113,7 +126,7 @@ class Runner:
             prompt, compiled = self._prepare(given, None, options, compile_)
         answer = open_answer(prompt.turn, options)
         alone = None if answer is None else compile_(self._backend, answer, None, None)
-        return make_job(self.runtime, prompt, options, compiled, alone)
+        return make(self.runtime, prompt, options, compiled, alone)
 
     def notes(self, wanted: Any, options: Options, compile_: Compile) -> tuple[str, ...]:
         """Those of a constraint, before there is a prompt."""
@@ -121,28 +134,41 @@ class Runner:
         return compiled.notes if compiled else ()
 
     def result(self, job: Generation) -> Result:
-        return job.result(lambda constraint, data: value_of(self._native, constraint, data))
+        return job.result(self.value)
+
+    def value(self, constraint: Constraint | None, sentence: bytes) -> Any:
+        if constraint is None:
+            return text_of(self.runtime.vocabulary, sentence)
+        return value_of(self._native, constraint, sentence)
+
+    def grammar(self, constraint: Constraint, compile_: Compile) -> CompiledGrammar:
+        """That of the constraint alone, on the native backend."""
+        return compile_(self._native, constraint, None, None)
 
     def run(self, jobs: Sequence[Task], batch_size: int, progress: bool | None) -> Iterator[Task]:
         """Yields the jobs in their order, each as soon as it and all before it are done."""
-        if not isinstance(batch_size, int) or batch_size < 1:
-            raise RequestError(f"batch_size must be a positive integer, not {batch_size!r}", "batch_size")
-        hidden = (None if len(jobs) > batch_size else True) if progress is None else not progress
+        waiting, unreported = iter(jobs), deque(jobs)
+        with progress_bar(len(jobs), checked_batch_size(batch_size), progress, "prompt") as bar:
+            for _ in self.finish(lambda: next(waiting, None), batch_size):
+                bar.update()
+                while unreported and unreported[0].is_done:
+                    yield unreported.popleft()
+
+    def finish(self, next_job: Callable[[], Task | None], batch_size: int) -> Iterator[Task]:
+        """Yields jobs as they end, and asks for another whenever there is room. Ends once there is none."""
         loop: Loop[Task] = Loop(self.runtime)
-        waiting = deque(jobs)
-        with import_extra("tqdm", "transformers").tqdm(total=len(jobs), unit="prompt", disable=hidden) as bar:
-            for job in jobs:
-                while not job.is_done:
-                    while waiting and len(loop) < batch_size:
-                        loop.add(waiting.popleft())
-                    bar.update(len(loop.step()))
-                yield job
+        while True:
+            while len(loop) < batch_size and (job := next_job()) is not None:
+                loop.add(job)
+            if not len(loop):
+                return
+            yield from loop.step()
 
     def _prepare(
         self, given: Conversation, wanted: Any, options: Options, compile_: Compile
     ) -> tuple[Prompt, CompiledGrammar | None]:
-        wanted = None if wanted is None else _as_constraint(wanted)
-        prompt = self.runtime.prompter.make_prompt(_as_prompt(given), wanted, options)
+        wanted = read_constraint(wanted)
+        prompt = self.runtime.prompter.make_prompt(as_prompt(given), wanted, options)
         constraint, is_native = constraint_to_compile(prompt.turn, options)
         if constraint is None:
             return prompt, None
@@ -158,13 +184,13 @@ class Runner:
         return native
 
 
-def _as_prompt(prompt: Any) -> Any:
+def as_prompt(prompt: Any) -> Any:
     return prompt.messages if outlines_class(prompt) == "Chat" else prompt
 
 
-def _as_constraint(wanted: Any) -> Constraint:
+def read_constraint(wanted: Any) -> Constraint | None:
     if isinstance(wanted, list | tuple):
         raise RequestError(
             "a list of constraints needs a list of prompts; for one of several texts, use Choice"
         )
-    return as_constraint(wanted)
+    return None if wanted is None else as_constraint(wanted)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -63,7 +63,12 @@ class Penalties:
             seen = scores[ids]
             scores[ids] = seen * ((seen > 0) / self._repetition + (seen <= 0) * self._repetition)
         costs = {token: -self._presence - self._frequency * count for token, count in self._counts.items()}
-        for offsets in filter(None, (costs, self._biases)):
-            ids = arrays.from_numpy(np.fromiter(offsets, np.int64), scores)
-            scores[ids] = scores[ids] + arrays.from_numpy(np.fromiter(offsets.values(), np.float32), scores)
-        return scores
+        return with_offsets(arrays, with_offsets(arrays, scores, costs), self._biases)
+
+
+def with_offsets(arrays: Arrays, scores: Array, offsets: Mapping[int, float]) -> Array:
+    """Adds to the scores of some tokens, in place."""
+    if offsets:
+        ids = arrays.from_numpy(np.fromiter(offsets, np.int64), scores)
+        scores[ids] = scores[ids] + arrays.from_numpy(np.fromiter(offsets.values(), np.float32), scores)
+    return scores

@@ -23,7 +23,7 @@ class Scripted:
         if template:
             tokenizer = copy.copy(tokenizer)
             tokenizer.chat_template = template
-        self.runtime = _Runtime(tokenizer)
+        self.runtime = ScriptedRuntime(tokenizer)
         self.model = ost.Model(self.runtime, backend, None)
 
     def generate(self, scripts, constraint, prompt="Go.", **options):
@@ -38,7 +38,7 @@ class Scripted:
         return result
 
 
-class _Runtime(TransformersRuntime):
+class ScriptedRuntime(TransformersRuntime):
     def __init__(self, tokenizer):
         sizes = {"hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1, "num_attention_heads": 1}
         config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **sizes)

@@ -101,7 +101,8 @@ def test_every_field_is_decided(path):
 
 
 def test_the_options_of_generate_are_fields():
-    assert set(OPTION_NAMES) - chat_body.ChatBody.names == {"chat"}  # the route says that
+    """The route says whether it is a chat, and a request has no validators."""
+    assert set(OPTION_NAMES) - chat_body.ChatBody.names == {"chat", "retries"}
 
 
 def test_hints_leave_the_answer_as_it_is(server):

@@ -118,6 +118,10 @@ class Runtime(ABC):
         """
 
     @abstractmethod
+    def weight_samples(self) -> object:
+        """Those numbers as JSON data. They tell one model from another in any process."""
+
+    @abstractmethod
     def device_bytes(self) -> int:
         """All the memory of the model's device."""
 

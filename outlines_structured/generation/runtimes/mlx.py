@@ -121,9 +121,13 @@ class MlxRuntime(Runtime):
         return logits if wanted else None
 
     def fingerprint(self) -> object:
-        weights = self._weights()
-        samples = (it.reshape(-1)[:: it.size // SAMPLED_WEIGHTS + 1].astype(mx.float32) for it in weights)
-        return list(map(id, weights)), mx.concatenate(list(samples)).tolist()
+        return list(map(id, self._weights())), self.weight_samples()
+
+    def weight_samples(self) -> object:
+        flat = (it.reshape(-1) for it in self._weights())
+        return mx.concatenate(
+            [it[:: it.size // SAMPLED_WEIGHTS + 1].astype(mx.float32) for it in flat]
+        ).tolist()
 
     def device_bytes(self) -> int:
         return recommended_bytes() or main_memory()

@@ -169,6 +169,9 @@ class TransformersRuntime(Runtime):
         tuned = (vars(part) for part in self.model.modules() if "_disable_adapters" in vars(part))  # by PEFT
         return tensors, [repr([part.get(name) for name in _ADAPTER_STATES]) for part in tuned]
 
+    def weight_samples(self) -> object:
+        return [_samples(weight.data) for weight in self.model.parameters()]
+
     def device_bytes(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)
@@ -195,9 +198,12 @@ class TransformersRuntime(Runtime):
 def _fingerprint(weight: torch.Tensor) -> object:
     """The version misses a fused optimizer and a write to `.data`, and the samples miss a small write."""
     data = weight.data
+    return data.data_ptr(), 0 if weight.is_inference() else weight._version, _samples(data)  # noqa: SLF001
+
+
+def _samples(data: torch.Tensor) -> object:
     is_plain = type(data) is torch.Tensor and data.is_contiguous() and not data.is_meta
-    samples = data.view(-1)[:: data.numel() // SAMPLED_WEIGHTS + 1].tolist() if is_plain else None
-    return data.data_ptr(), 0 if weight.is_inference() else weight._version, samples  # noqa: SLF001
+    return data.view(-1)[:: data.numel() // SAMPLED_WEIGHTS + 1].tolist() if is_plain else None
 
 
 def _decoder_start(settings: Any) -> tuple[int, ...]:

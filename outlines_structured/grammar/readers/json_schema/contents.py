@@ -13,6 +13,7 @@ from typing import Any
 from outlines_structured.constraints import Concat, Constraint, FreeText, OneOf, Repeat
 from outlines_structured.constraints.codec import from_json
 from outlines_structured.constraints.notes import prefixed
+from outlines_structured.constraints.quote import QUOTED
 from outlines_structured.constraints.schema_keywords import IN_STRING
 from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
@@ -29,6 +30,10 @@ from .shapes import STRINGS, Sentences, Strings
 _NAME = f"string ({IN_STRING})"
 _UNCHECKED = "the JSON inside this string is checked only when the text is parsed"
 _NO_NEGATION = "where not, oneOf or if needs a string that breaks this, none is allowed"
+_NO_DOCUMENT = (
+    "Quoted has no text to quote here: only the methods of Model give it one, in the schema of an answer; "
+    "elsewhere use Annotated[str, Quote(document)]"
+)
 _FAILURE_COST = 200_000
 
 
@@ -53,6 +58,8 @@ class Contents:
         """The inner and the outer shape."""
         if "json" in keyword:
             return self._documents(keyword, location, resource)
+        if QUOTED in keyword:
+            raise ConstraintError(_NO_DOCUMENT)
         constraint = from_json(keyword, in_string=True)
         if constraint not in self._known:
             self._known[constraint] = self._texts(constraint, location)

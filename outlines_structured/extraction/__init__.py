@@ -1,0 +1,1 @@
+"""From texts to records: examples, quoted fields, validators, long documents and tables."""
