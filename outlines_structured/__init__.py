@@ -40,8 +40,9 @@ from .errors import (
 )
 from .extraction.hits import Hit
 from .generation.loading import from_mlxlm, from_transformers, load
-from .generation.model import Model, Stream
+from .generation.model import Model
 from .generation.result import Logprob, Overruled, Result, Stats
+from .generation.streams import AsyncStream, Stream
 from .interface import BaseBackend, CompiledGrammar, Matcher
 from .interface.matcher import step_batch
 from .interface.registry import get_backend
@@ -51,6 +52,7 @@ from .tensors import TensorAdapter, apply_bitmask
 from .vocabulary import Vocabulary
 
 __all__ = [
+    "AsyncStream",
     "BackendError",
     "BaseBackend",
     "Choice",

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
-from ..constraints.foreign import outlines_class
+from ..constraints.outlines_terms import outlines_class
 from ..errors import RequestError
 from .declarations import CUSTOM_INPUT
 from .templates import Message

@@ -46,7 +46,11 @@ def warnings_in(notes: Iterable[str]) -> list[str]:
 def warn_of(notes: Iterable[str]) -> None:
     """A `ConstraintWarning` for each `NoEffect`, at the line from which the library was called."""
     for note in dict.fromkeys(warnings_in(notes)):
-        frame, level = inspect.currentframe(), 1
-        while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == _LIBRARY:
-            frame, level = frame.f_back, level + 1
-        warnings.warn(str(note), ConstraintWarning, stacklevel=level)
+        warn_at_caller(str(note), ConstraintWarning)
+
+
+def warn_at_caller(message: str, category: type[Warning]) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == _LIBRARY:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -91,7 +91,7 @@ class BeamSearch(Search):
         self._arguments = runtime, prompt, options, turn, compiled
         self._beams = [_Beam(*self._arguments, self)]
         self.rows = list(self._beams)
-        self.notes = self._beams[0].notes
+        self.notes, self.turn = self._beams[0].notes, self._beams[0].turn
         self._best: _Beam | None = None
         self._error: Exception | None = None
 

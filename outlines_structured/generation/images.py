@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..constraints.foreign import outlines_class
+from ..constraints.outlines_terms import outlines_class
 from ..errors import RequestError
 from ..extras import import_extra
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack, overload
 
 from ..chat.prompts import Conversation
-from ..constraints.foreign import outlines_class
 from ..constraints.notes import warn_of
+from ..constraints.outlines_terms import outlines_class
 from ..errors import RequestError
 from ..extraction.asking import Asker, ExampleCache, NoQuoteError
 from ..extraction.documents import Extraction
@@ -17,19 +18,21 @@ from ..extraction.examples import Examples
 from ..extraction.hits import Hit
 from ..extraction.tables import map_rows
 from ..interface.registry import get_backend
-from ..lazy import lazy
 from ..limits import Limits
 from ..vocabulary import Vocabulary
-from .loop import Loop
 from .options import PROMPT_OPTIONS, Keywords, Options, UnknownOptionError, read_options
+from .outlines_calls import as_outlines_reads, texts_of
 from .result import Result
 from .runner import BATCH_SIZE, Generation, Runner, checked_batch_size, read_constraint, samples
 from .runtimes.base import Runtime
+from .scheduler import Scheduler
+from .streams import AsyncStream, Stream
 
 
 class _Keywords(Keywords, total=False):
     examples: Examples | None
     shots: int | None
+    output_type: Any
 
 
 class Model:
@@ -40,6 +43,7 @@ class Model:
         self.runner = Runner(runtime, get_backend(backend, runtime.vocabulary, limits=limits))
         """For the rest of the library, and no part of the public API."""
         self._examples = ExampleCache()
+        self._scheduler = Scheduler(runtime, BATCH_SIZE)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -98,32 +102,53 @@ class Model:
         `examples` are pairs of a text and its value, of which the `shots` nearest are shown as earlier
         turns, or a function that gives the pairs to show for a text.
         """
-        asker, checked = self._read(options, "n", "batch_size", "progress")
-        prompts, is_batch = _read_prompts(prompt)
-        is_list = is_batch and isinstance(constraint, list | tuple)
-        constraints = constraint if is_list else [read_constraint(constraint)] * len(prompts)
-        if len(constraints) != len(prompts):
-            raise RequestError(f"there are {len(prompts)} prompts and {len(constraints)} constraints")
-        jobs = []
-        for number, pair in enumerate(zip(prompts, constraints, strict=True)):
-            for own in samples(checked, n, number):
-                with _naming(number if is_batch else None, pair[0]):
-                    jobs.append(asker.job(*pair, own))
+        jobs, is_batch = self._jobs(prompt, constraint, n, options, "batch_size", "progress")
         warn_of(note for job in jobs for note in job.notes)
-        results = [self.runner.result(job) for job in self.runner.run(jobs, batch_size, progress)]
-        answers = results if n is None else [results[at : at + n] for at in range(0, len(results), n)]
-        return answers if is_batch else answers[0]
+        return _arranged(
+            list(map(self.runner.result, self.runner.run(jobs, batch_size, progress))), n, is_batch
+        )
+
+    async def agenerate(
+        self, prompt: Any, constraint: Any = None, *, n: int | None = None, **options: Unpack[_Keywords]
+    ) -> Any:
+        """`generate`, without holding up the event loop.
+
+        Calls that run at the same time share forward passes, and one that is cancelled frees its place.
+        """
+        jobs, is_batch = await asyncio.to_thread(self._jobs, prompt, constraint, n, options)
+        warn_of(note for job in jobs for note in job.notes)
+
+        def read(index: int, job: Generation, done: bool) -> tuple[int, Result] | None:
+            return (index, self.runner.result(job)) if done else None
+
+        with self._scheduler.generate(jobs, read) as updates:
+            results = dict([await updates.next() for _ in jobs])
+        return _arranged([results[index] for index in range(len(jobs))], n, is_batch)
 
     def __call__(self, prompt: Any, output_type: Any = None, **options: Any) -> Any:
-        """`generate`, as a model of Outlines is called: it gives the text in the place of each result."""
-        return _texts(self.generate(prompt, output_type, **options))
+        """`generate`, as a model of Outlines is called: it gives the text in the place of each result.
+
+        A `Literal`, an `Enum` or a date comes without quotes, and a text that was cut off with a warning.
+        """
+        is_list = isinstance(output_type, list | tuple)
+        wanted = list(map(as_outlines_reads, output_type)) if is_list else as_outlines_reads(output_type)
+        return texts_of(self.generate(prompt, wanted, **options), wanted)
+
+    def batch(self, prompts: Iterable[Conversation], output_type: Any = None, **options: Any) -> Any:
+        """Outlines' name for a call with several prompts."""
+        return self(prompts, output_type, **options)
 
     def stream(self, prompt: Conversation, constraint: Any = None, **options: Unpack[_Keywords]) -> Stream:
         """`generate` for one prompt, piece by piece. A bad constraint or option is raised here and now."""
-        asker, checked = self._read(options)
-        job = asker.job(prompt, constraint, checked)
-        warn_of(job.notes)
-        return Stream(self.runner, job)
+        return Stream(self.runner, self._streamed_job(prompt, constraint, options))
+
+    def astream(
+        self, prompt: Conversation, constraint: Any = None, **options: Unpack[_Keywords]
+    ) -> AsyncStream:
+        """`stream`, for `async for`. It shares passes as `agenerate` does, and raises when it is read."""
+        return AsyncStream(
+            self.runner, self._scheduler, lambda: self._streamed_job(prompt, constraint, options)
+        )
 
     @overload
     def classify(self, prompt: Conversation, options: Any, **keywords: Any) -> dict[Any, float]: ...
@@ -200,6 +225,31 @@ class Model:
         size = checked_batch_size(batch_size)
         return map_rows(asker, rows, template, constraint, checked, checkpoint, size, progress)
 
+    def _jobs(
+        self, prompt: Any, constraint: Any, n: int | None, options: Mapping[str, Any], *others: str
+    ) -> tuple[list[Generation], bool]:
+        """One for each answer, and whether there are several prompts."""
+        constraint, options = _with_output_type(constraint, options)
+        asker, checked = self._read(options, "n", *others)
+        prompts, is_batch = _read_prompts(prompt)
+        is_list = is_batch and isinstance(constraint, list | tuple)
+        constraints = constraint if is_list else [read_constraint(constraint)] * len(prompts)
+        if len(constraints) != len(prompts):
+            raise RequestError(f"there are {len(prompts)} prompts and {len(constraints)} constraints")
+        jobs = []
+        for number, pair in enumerate(zip(prompts, constraints, strict=True)):
+            for own in samples(checked, n, number):
+                with _naming(number if is_batch else None, pair[0]):
+                    jobs.append(asker.job(*pair, own))
+        return jobs, is_batch
+
+    def _streamed_job(self, prompt: Conversation, constraint: Any, options: Mapping[str, Any]) -> Generation:
+        constraint, options = _with_output_type(constraint, options)
+        asker, checked = self._read(options)
+        job = asker.job(prompt, constraint, checked)
+        warn_of(job.notes)
+        return job
+
     def _read(self, keywords: Mapping[str, Any], *others: str) -> tuple[Asker, Options]:
         """`others` are the names that the caller takes itself."""
         keywords = dict(keywords)
@@ -208,37 +258,19 @@ class Model:
         return Asker(self.runner, examples, shots, self._examples), options
 
 
-class Stream(Iterator[str]):
-    """The pieces of an answer. They join up to `result.text`, and none splits a character."""
-
-    def __init__(self, runner: Runner, job: Generation) -> None:
-        self._runner = runner
-        self._job = job
-        self._loop: Loop[Generation] = Loop(runner.runtime)
-        self._loop.add(job)
-
-    def __next__(self) -> str:
-        while not (piece := self._job.take_text()):
-            if self._job.is_done:
-                self._job.result()  # raises what went wrong
-                raise StopIteration
-            self._loop.step()
-        return piece
-
-    @property
-    def result(self) -> Result:
-        """Generates whatever is left first."""
-        while not self._job.is_done:
-            self._loop.step()
-        return self._whole
-
-    @lazy
-    def _whole(self) -> Result:
-        return self._runner.result(self._job)
+def _with_output_type(constraint: Any, options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    """The constraint, which Outlines' users give as `output_type`, and the other options."""
+    others = dict(options)
+    if (output_type := others.pop("output_type", None)) is None:
+        return constraint, others
+    if constraint is not None:
+        raise RequestError("output_type is Outlines' name for the constraint; give only one", "output_type")
+    return as_outlines_reads(output_type), others
 
 
-def _texts(answers: Any) -> Any:
-    return answers.text if isinstance(answers, Result) else list(map(_texts, answers))
+def _arranged(results: list[Result], n: int | None, is_batch: bool) -> Any:
+    answers = results if n is None else [results[at : at + n] for at in range(0, len(results), n)]
+    return answers if is_batch else answers[0]
 
 
 def _read_prompts(given: Any) -> tuple[list[Any], bool]:

@@ -27,6 +27,7 @@ class Keywords(TypedDict, total=False):
 
     max_tokens: int | None
     max_new_tokens: int | None
+    do_sample: bool
     temperature: float | None
     top_p: float | None
     top_k: int | None
@@ -179,13 +180,17 @@ def read_options(keywords: Mapping[str, Any], *others: str) -> Options:
         limit = keywords.pop("max_new_tokens")
         if keywords.setdefault("max_tokens", limit) != limit:
             raise RequestError("max_new_tokens is another name for max_tokens; give only one", "max_tokens")
+    do_sample = keywords.pop("do_sample", None)
+    if not isinstance(do_sample, bool | None):
+        raise RequestError(f"do_sample must be True or False, not {do_sample!r}", "do_sample")
+    if do_sample is False or (do_sample and keywords.get("temperature") is None):
+        keywords["temperature"] = float(do_sample)
     for name in keywords:
         if name not in OPTION_NAMES:
-            known = [*OPTION_NAMES, "max_new_tokens", *others]
+            known = [*OPTION_NAMES, "max_new_tokens", "do_sample", *others]
             lower = name.lower()
-            alike = [it for it in known if it.startswith(lower) or lower.startswith(f"{it}_")]
+            alike = [it for it in known if it.startswith(lower) or it in lower.split("_")]
             nearest = get_close_matches(lower, known, 1, cutoff=0.8) or alike
-            nearest = nearest or get_close_matches(lower, known, 1, cutoff=0.4)
             hint = f" did you mean {nearest[0]!r}? The" if nearest else " the"
             raise UnknownOptionError(
                 f"unknown option {name!r};{hint} known ones are {', '.join(known)}", name

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 from ..chat.prompts import Conversation, Prompt, WholeTurn
 from ..chat.turn import Turn
 from ..constraints import Choice, Constraint
-from ..constraints.foreign import as_constraint, outlines_class
+from ..constraints.foreign import as_constraint
+from ..constraints.outlines_terms import outlines_class
 from ..errors import ConstraintError, RequestError
 from ..interface import BaseBackend, CompiledGrammar
 from ..interface.registry import backend_class, get_backend

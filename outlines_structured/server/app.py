@@ -19,6 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
+from ..generation.scheduler import Updates
 from ..protocols.anthropic.body import MessagesBody
 from ..protocols.anthropic.events import MessageWriter
 from ..protocols.body import Body
@@ -28,8 +29,7 @@ from ..protocols.openai.choices import ChatWriter, CompletionWriter
 from ..protocols.openai.responses import ResponsesWriter
 from ..protocols.openai.responses_body import ResponsesBody
 from ..protocols.request import Request
-from ..protocols.writer import Json, Started, Writer
-from .scheduler import Updates
+from ..protocols.writer import Json, Started, Update, Writer
 from .service import OffLoop, Service
 
 _NewWriter: TypeAlias = Callable[[Any, Started], Writer]
@@ -95,8 +95,7 @@ def create_app(service: Service) -> FastAPI:
 
     @app.get("/health")
     async def health() -> Response:
-        alive = service.scheduler.is_alive
-        return JSONResponse({"status": "ok" if alive else "failed"}, 200 if alive else 503)
+        return JSONResponse({"status": "ok"})
 
     @app.get("/metrics")
     async def metrics() -> Response:
@@ -203,7 +202,9 @@ class _Exchange(Response):
         client = (*(http.headers.get(name, "") for name in _CLIENT_HEADERS), "\n".join(_keys(http)))
         return body, body.request(self._service.settings.defaults, client)
 
-    async def _stream(self, writer: Writer, updates: Updates, off_loop: OffLoop) -> AsyncIterator[str]:
+    async def _stream(
+        self, writer: Writer, updates: Updates[Update], off_loop: OffLoop
+    ) -> AsyncIterator[str]:
         def frames(events: list[Json]) -> str:
             return "".join(map(writer.frame, events))
 

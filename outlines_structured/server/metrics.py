@@ -5,7 +5,7 @@ from __future__ import annotations
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from ..generation.result import Stats
-from .scheduler import Scheduler
+from ..generation.scheduler import Scheduler
 
 _PREFIX = "outlines_structured_"
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)

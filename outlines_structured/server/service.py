@@ -17,13 +17,13 @@ from ..constraints import Constraint
 from ..generation.options import Options
 from ..generation.runner import Generation, constraint_to_compile, make_job, open_answer, samples
 from ..generation.runtimes.base import Runtime
+from ..generation.scheduler import Read, Scheduler, Updates
 from ..interface import CompiledGrammar
 from ..protocols.errors import ApiError, blamed_on, log_warnings
 from ..protocols.request import Request
-from ..protocols.writer import Started
+from ..protocols.writer import Started, Update
 from .compile_pool import CompilePool
 from .metrics import Metrics
-from .scheduler import Scheduler, Updates
 from .settings import Settings
 
 _T = TypeVar("_T")
@@ -66,7 +66,6 @@ class Service:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._compiler.start()
-        self.scheduler.start()
         try:
             yield
         finally:
@@ -85,7 +84,9 @@ class Service:
         return partial(asyncio.get_running_loop().run_in_executor, executor)
 
     @asynccontextmanager
-    async def generate(self, request: Request, off_loop: OffLoop) -> AsyncIterator[tuple[Started, Updates]]:
+    async def generate(
+        self, request: Request, off_loop: OffLoop
+    ) -> AsyncIterator[tuple[Started, Updates[Update]]]:
         """Whatever is wrong with a request is raised on entry. Leaving cancels it, and frees its places."""
         with self._places(request.places):
             self._preparing += 1
@@ -93,8 +94,24 @@ class Service:
                 started, jobs = await self._prepare(request, off_loop)
             finally:
                 self._preparing -= 1
-            with self.scheduler.generate(jobs, request.cache_scope, self.metrics.count) as updates:
+            with self.scheduler.generate(jobs, self._reader(len(jobs)), request.cache_scope) as updates:
                 yield started, updates
+
+    def _reader(self, choices: int) -> Read[Update]:
+        ends, logprobs_sent = self._runtime.vocabulary.eos_token_ids, [0] * choices
+
+        def read(index: int, job: Generation, done: bool) -> Update | None:
+            result, deltas = job.result() if done else None, job.take_deltas()
+            if result:
+                self.metrics.count(result.stats)
+            elif not deltas:
+                return None
+            logprobs = job.logprobs[logprobs_sent[index] :]
+            logprobs_sent[index] += len(logprobs)
+            logprobs = [token for token in logprobs if token.token_id not in ends]
+            return Update(index, deltas, logprobs, job.reasoning_tokens, result)
+
+        return read
 
     async def count_tokens(self, request: Request, off_loop: OffLoop) -> int:
         with self._places(1):

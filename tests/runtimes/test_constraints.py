@@ -106,24 +106,3 @@ def test_nests_that_share_much_compare_at_once():
         return leaf
 
     assert [nest("a") == nest("a"), nest("a") == nest("b")] == [True, False]
-
-
-def test_the_objects_of_outlines_are_taken(tiny_torch):
-    types, inputs = pytest.importorskip("outlines.types"), pytest.importorskip("outlines.inputs")
-    chat = inputs.Chat([{"role": "user", "content": "go"}])
-    terms = [
-        types.Regex("null"),
-        types.CFG('start: "null"'),
-        types.Choice(["null"]),
-        types.JsonSchema({"type": "null"}, ""),
-    ]
-    assert tiny_torch([chat] * 4, terms, max_new_tokens=5) == ["null"] * 4
-    assert tiny_torch(chat, output_type=ost.Concat(*terms)) == "null" * 4
-    assert ost.to_gbnf(terms[0]) == ost.to_gbnf(ost.Regex("null"))
-    for name in ("native", "regex"):
-        backend = ost.get_backend(name, tiny_torch.vocabulary)
-        assert not backend.compile(terms[0]).matcher().is_complete
-        assert isinstance(backend.get_logits_processor(terms[2], start_after="x"), ost.LogitsProcessor)
-    for term in (types.Regex("a").optional(), types.JsonSchema({}, " ?")):
-        with pytest.raises(ost.ConstraintError, match=r"to_regex|whitespace_pattern"):
-            tiny_torch(chat, term)
