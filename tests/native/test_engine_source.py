@@ -7,13 +7,15 @@ ENGINE = Path(__file__).parents[2] / "backends" / "native" / "engine"
 README = (ENGINE / "README.md").read_text(encoding="utf-8")
 
 
-def block(language):
-    return re.search(rf"```{language}\n(.*?)```", README, re.DOTALL)[1]
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
 
 
-def test_the_example_prints_what_it_shows(capsys):
-    exec(block("python"), {})
-    assert capsys.readouterr().out.strip() == block("text").strip()
+def test_the_examples_print_what_they_show(capsys):
+    assert len(blocks("python")) == 2
+    for code, shown in zip(blocks("python"), blocks("text"), strict=True):
+        exec(code, {})
+        assert capsys.readouterr().out.strip() == shown.strip()
 
 
 def test_a_layer_includes_only_from_those_before_it():

@@ -167,7 +167,6 @@ TREE = {"anyOf": [{"properties": {"a": {"$ref": "#"}, name: {"const": 1}}} for n
             False,
         ),
         (TREE, '{"a":' * 12 + "{}" + "}" * 12, False),
-        ({"type": "object"}, json.dumps(dict.fromkeys(map(str, range(1100)), 0)), False),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -189,6 +188,13 @@ def test_a_text_that_is_rolled_back_past_its_hand_over_is_on_the_tier_again(byte
     before = hand_overs(compiled)
     assert feed(matcher, "b") and not feed(matcher, '"') and "used: 'b'" in matcher.describe()
     assert hand_overs(compiled) == before > 0
+
+
+def test_an_object_with_very_many_keys_is_handed_over_with_all_of_them(byte_vocabulary):
+    compiled = new_backend(byte_vocabulary).compile(ost.JsonObject())
+    matcher = compiled.matcher()
+    assert feed(matcher, json.dumps(dict.fromkeys(map(str, range(1100)), 0))[:-1]) and hand_overs(compiled)
+    assert [matcher.can_continue(b',"%d"' % key) for key in (0, 1099, 1100)] == [False, False, True]
 
 
 def test_the_tier_keeps_nothing_of_a_text():

@@ -12,12 +12,14 @@ size_t Tables::bytes() const {
 }
 
 std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, uint64_t work, Host& host) {
+  constexpr Id kManyNodes = 2000;  // Their program is worth letting go of the host's lock.
   const bool may_use_tier = uses_tier;
   Meter meter;
   meter.begin(&host);
   meter.allow(work, "compile_work");
   grammar.analyse(vocabulary_.alphabet(), meter);
   const bool is_productive = grammar.is_productive(grammar.start);
+  if (grammar.nodes.size() > kManyNodes) host.checkpoint();
   auto program = is_productive && may_use_tier ? tier::compile_program(grammar, vocabulary_) : nullptr;
   host.resume();
   if (!is_productive) return nullptr;

@@ -67,6 +67,11 @@ void Matcher::replay(Turn& turn) {
                        general_steps_ == 0 ? TokenAutomaton::kStart : steps_[general_steps_ - 1].state};
   auto text = texts_.end() - std::ranges::count(steps, Token(kNone), &Step::token);
   for (Step& step : steps) {
+    // Each fork of a text on the tier catches up from the start, along moves that an earlier one has found.
+    if (step.token != kNone && (step.state = automaton.known_next(cursor.state, step.token)) != kNone) {
+      cursor.state = step.state;
+      continue;
+    }
     next_step();
     step.token == kNone ? void(read_pieces(cursor, *text++, next_step))
                         : void(cursor.state = automaton.next(cursor.state, step.token));

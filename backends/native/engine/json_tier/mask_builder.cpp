@@ -3,6 +3,8 @@
 namespace ost::tier {
 
 bool MaskBuilder::build() {
+  constexpr size_t kUsualLists = 32;
+  allowed_.lists.reserve(kUsualLists), allowed_.extra.reserve(2 * kUsualLists);
   const Content state = parse_.content(machine_.tables_.serial);
   if (const Parse::Allowed* known = shared_.masks.find(state)) return allowed_ = *known, false;
   const uint64_t work_before = machine_.meter_.left() + machine_.own_work_;

@@ -1,4 +1,4 @@
-// Works out a mask on the JSON tier: afresh each time, as a union of what the lexicon knows.
+// Works out a mask on the JSON tier: as a union of what the lexicon knows.
 //
 // A terminal's split gives the tokens that stay in it, and a leftover. The machine says what can come next,
 // that splits the leftover in turn, and so on. Words have no splits: their trie is walked along the tokens'.

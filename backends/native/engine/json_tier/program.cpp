@@ -38,11 +38,12 @@ class Compiler {
     bool is_delimited;
   };
 
+  void reserve();
   Address emit(Op op, Id arg = 0, Address next = kNone);
   Address fork(Address a, Address b) { return a == kNone ? b : b == kNone ? a : emit(Op::kFork, a, b); }
   Address flush(const Rest& rest);
   Id end_list();
-  bool is_delimited(Node node, bool rest_is) const {
+  bool begins_delimited(Node node, bool rest_is) const {
     return survey_.begins_with_delimiter(node) && (grammar_.length(node) > 0 || rest_is);
   }
   bool is_too_large() const { return work_ + words_.letter_count() > most_work_; }
@@ -57,7 +58,9 @@ class Compiler {
   Address compile_repeat(Node node, Address next, bool is_delimited);
   Address compile_terminal(Node node, Address next, bool is_delimited);
   Address compile_object(Node node, bool is_delimited);
+  Program::ObjectCode usable_members(const Members& members);
   bool can_run(const Members& members, const Object& object) const;
+  Address compile_keys(const Members& members, Program::ObjectCode& object, std::span<const Address> colons);
   bool is_single_key(const Members& members, Id member) const;
   Node excluded_names(Node pattern) const;
   Id word_list(Node texts);
@@ -76,13 +79,14 @@ class Compiler {
   const bool writes_any_string_ =
       vocabulary_.alphabet().is_complete() || vocabulary_.alphabet().has_json_escapes();
   // Of the body that is being compiled.
-  std::vector<Id> checks_;
+  std::vector<Id> checks_, usable_;
+  std::vector<Address> colons_;
   int nesting_ = 0;
   bool is_counting_ = false;
 };
 
 bool Compiler::compile() {
-  program_.instructions.reserve(2 * grammar_.nodes.size());
+  reserve();
   program_.names_tokens = grammar_.has_tokens();
   emit(Op::kReturn);
   words_.add("", kNone);
@@ -90,6 +94,7 @@ bool Compiler::compile() {
   const Address first = compile_node(grammar_.start, Program::kReturn, true);
   program_.instructions[Program::kStart].next = first;
   std::vector<Address> entries;
+  entries.reserve(bodies_.capacity());
   while (entries.size() < bodies_.size() && !is_too_large())
     entries.push_back(compile_body(bodies_[entries.size()]));
   if (is_too_large()) return false;
@@ -98,6 +103,19 @@ bool Compiler::compile() {
       instruction.arg = entries[instruction.arg];
   }
   return true;
+}
+
+// A usual schema compiles in less time than these arrays would take to grow.
+void Compiler::reserve() {
+  const size_t members = survey_.size(Grammar::kMembers) / 3, objects = survey_.count(Grammar::kMembers);
+  const size_t terminals = survey_.count(Grammar::kTerminal), rules = survey_.count(Grammar::kRule);
+  program_.instructions.reserve(4 * members + 12 * rules);
+  program_.objects.reserve(objects);
+  program_.takes.reserve(members);
+  program_.lists.reserve(objects + terminals);
+  program_.terminals.reserve(terminals + 2);
+  words_.reserve(survey_.count(Grammar::kText) + members / 2, survey_.size(Grammar::kText));
+  bodies_.reserve(rules + 2);
 }
 
 Address Compiler::emit(Op op, Id arg, Address next) {
@@ -135,7 +153,7 @@ Compiler::Rest Compiler::prepend(Node node, Rest rest) {
   ++work_;
   if (nesting_ == kMaxNesting || is_too_large()) return {emit(Op::kHandOver), false};
   ++nesting_;
-  const bool begins_delimited = is_delimited(node, rest.is_delimited);
+  const bool is_delimited = begins_delimited(node, rest.is_delimited);
   if (grammar_.kind(node) == Grammar::kText) {
     if (rest.text.size() > kLongestText) rest = {flush(rest), false};
     rest.text.insert(0, encode_utf8(grammar_.args(node)));
@@ -146,7 +164,7 @@ Compiler::Rest Compiler::prepend(Node node, Rest rest) {
     rest = {compile_node(node, flush(rest), rest.is_delimited), false};
   }
   --nesting_;
-  rest.is_delimited = begins_delimited;
+  rest.is_delimited = is_delimited;
   return rest;
 }
 
@@ -276,6 +294,28 @@ bool Compiler::is_single_key(const Members& members, Id member) const {
   return true;
 }
 
+// Also fills `usable_` with the number that each of the object's members has in the grammar.
+Program::ObjectCode Compiler::usable_members(const Members& members) {
+  Program::ObjectCode object;
+  object.min = members.min();
+  object.max = members.max();
+  const std::span<Object::Member> room = program_.pool.make<Object::Member>(members.size());
+  usable_.clear();
+  usable_.reserve(members.size());
+  for (Id member = 0; member < members.size(); ++member) {
+    if (!grammar_.is_productive(members.key(member)) || !grammar_.is_productive(members.value(member)))
+      continue;
+    const bool repeats = !members.is_named(member) && !is_single_key(members, member);
+    room[usable_.size()] = {kNone, members.is_required(member), repeats};
+    object.ordered_count += members.is_ordered(member);
+    object.named_count += members.is_named(member);
+    object.required_count += members.is_required(member);
+    usable_.push_back(member);
+  }
+  object.members = room.first(usable_.size());
+  return object;
+}
+
 bool Compiler::can_run(const Members& members, const Object& object) const {
   for (const auto field :
        {Members::kEmpty, Members::kOpen, Members::kColon, Members::kComma, Members::kClose}) {
@@ -290,79 +330,68 @@ bool Compiler::can_run(const Members& members, const Object& object) const {
   if (std::ranges::any_of(all, [](Object::Member member) { return member.repeats && member.is_required; }))
     return false;
   // A record does not foresee that passing over ordered members can put the minimum out of reach.
-  return object.min <= std::max(1u, object.required_count) ||
+  const bool any_member_will_do =
+      object.min == 1 && (members.supply() > 0 || all.size() == object.named_count);
+  return object.min <= object.required_count || any_member_will_do ||
          std::ranges::all_of(all.first(object.ordered_count), &Object::Member::is_required) ||
          (members.supply() >= object.min && std::ranges::any_of(all, &Object::Member::repeats));
+}
+
+// Gives each member its bit, and returns the code that reads any key. `colons` has what follows each key.
+Address Compiler::compile_keys(const Members& members, Program::ObjectCode& object,
+                               std::span<const Address> colons) {
+  Id bit = 0;
+  for (Id index = 0; index < object.named_count; ++index) {
+    const Node key = members.key(usable_[index]);
+    if (grammar_.kind(key) == Grammar::kText && grammar_.length(key) > 0)
+      words_.add(grammar_.args(key), index), ++bit;
+  }
+  const Address words = bit == 0 ? kNone : emit(Op::kKeys, end_list());
+  for (Id rank = 0; rank < bit; ++rank) {
+    Id& payload = words_.payload(program_.lists.back().first_word + rank);
+    object.members[payload].bit = rank;
+    payload = colons[payload];
+  }
+  const bool is_delimited = begins_delimited(members.punctuation(Members::kColon), false);
+  const std::span<Address> other_keys = program_.pool.make<Address>(usable_.size() - bit);
+  auto other_key = other_keys.begin();
+  for (Id index = 0; index < usable_.size(); ++index) {
+    Object::Member& member = object.members[index];
+    if (member.bit != kNone) continue;
+    member.bit = bit++;
+    const Node key = members.key(usable_[index]);
+    const bool is_single = index >= object.named_count && !member.repeats;  // Its bit keeps it distinct.
+    *other_key++ = is_single ? emit(Op::kTerminal, terminal(key, is_delimited, false), colons[index])
+                             : before(key, colons[index], is_delimited);
+  }
+  object.other_keys = other_keys;
+  return fork(words, other_keys.empty() ? kNone : emit(Op::kOtherKeys, Id(program_.objects.size())));
 }
 
 Address Compiler::compile_object(Node node, bool is_delimited) {
   const Members members(grammar_, node);
   const auto mark = [&](Members::Field field) { return members.punctuation(field); };
-  work_ += members.size() * (1 + members.size() - members.named_count()) / 8 + members.size();
+  work_ += members.size() + size_t(members.size()) * (members.size() - members.named_count()) / 8;
   if (is_too_large()) return emit(Op::kHandOver);
-
-  Program::ObjectCode object;
-  object.min = members.min();
-  object.max = members.max();
-  object.members = program_.pool.make<Object::Member>(members.size());
-  std::vector<Id> usable;
-  usable.reserve(members.size());
-  for (Id member = 0; member < members.size(); ++member) {
-    if (!grammar_.is_productive(members.key(member)) || !grammar_.is_productive(members.value(member)))
-      continue;
-    const bool repeats = !members.is_named(member) && !is_single_key(members, member);
-    object.members[usable.size()] = {kNone, members.is_required(member), repeats};
-    object.ordered_count += members.is_ordered(member);
-    object.named_count += members.is_named(member);
-    object.required_count += members.is_required(member);
-    usable.push_back(member);
-  }
-  object.members = object.members.first(usable.size());
+  Program::ObjectCode object = usable_members(members);
   if (!can_run(members, object)) return emit(Op::kHandOver);
   const bool may_be_empty = object.required_count == 0 && object.min == 0;
   const Address empty = may_be_empty ? before(mark(Members::kEmpty), Program::kReturn, is_delimited) : kNone;
-  if (usable.empty() || object.max == 0) return empty;
+  if (usable_.empty() || object.max == 0) return empty;
 
   const Id id = Id(program_.objects.size());
   const Address after_value = emit(Op::kAfterValue, id);
-  const bool value_is_delimited = this->is_delimited(mark(Members::kComma), false) &&
-                                  this->is_delimited(mark(Members::kClose), is_delimited);
-  const bool key_is_delimited = this->is_delimited(mark(Members::kColon), false);
-  std::vector<Address> colons, other_keys;
-  colons.reserve(usable.size());
-  for (Id index = 0; index < usable.size(); ++index) {
-    const Address value = before(members.value(usable[index]), after_value, value_is_delimited);
+  const bool ends_delimited =
+      begins_delimited(mark(Members::kComma), false) && begins_delimited(mark(Members::kClose), is_delimited);
+  colons_.clear();
+  colons_.reserve(usable_.size());
+  for (Id index = 0; index < usable_.size(); ++index) {
+    const Address value = before(members.value(usable_[index]), after_value, ends_delimited);
+    const Address take = emit(Op::kTake, Id(program_.takes.size()), value);
     program_.takes.push_back({id, index});
-    colons.push_back(
-        before(mark(Members::kColon), emit(Op::kTake, Id(program_.takes.size() - 1), value), false));
+    colons_.push_back(before(mark(Members::kColon), take, false));
   }
-
-  Address keys = kNone;
-  Id bit = 0;
-  for (Id index = 0; index < object.named_count; ++index) {
-    const Node key = members.key(usable[index]);
-    if (grammar_.kind(key) == Grammar::kText && grammar_.length(key) > 0)
-      words_.add(grammar_.args(key), index), ++bit;
-  }
-  if (bit > 0) {
-    keys = emit(Op::kKeys, end_list());
-    for (Id rank = 0; rank < bit; ++rank) {
-      Id& payload = words_.payload(program_.lists.back().first_word + rank);
-      object.members[payload].bit = rank;
-      payload = colons[payload];
-    }
-  }
-  for (Id index = 0; index < usable.size(); ++index) {
-    Object::Member& member = object.members[index];
-    if (member.bit != kNone) continue;
-    member.bit = bit++;
-    const Node key = members.key(usable[index]);
-    other_keys.push_back(index >= object.named_count && !member.repeats
-                             ? emit(Op::kTerminal, terminal(key, key_is_delimited, false), colons[index])
-                             : before(key, colons[index], key_is_delimited));
-  }
-  if (!other_keys.empty()) keys = fork(keys, emit(Op::kOtherKeys, id));
-  object.other_keys = program_.pool.copy(other_keys);
+  const Address keys = compile_keys(members, object, colons_);
   object.comma = before(mark(Members::kComma), keys, false);
   object.close = before(mark(Members::kClose), Program::kReturn, is_delimited);
   program_.objects.push_back(object);

@@ -22,7 +22,8 @@ Survey::Survey(const Grammar& grammar) : grammar_(grammar) {
     const bool is_choice =
         kind == Grammar::kAlt && !children.empty() && std::ranges::all_of(children, is_text);
     facts_.push_back({find_content(node), find_delimiter(node), kind == Grammar::kText || is_choice});
-    size_ += grammar.nodes[node].size();
+    ++counts_[kind];
+    sizes_[kind] += grammar.nodes[node].size();
     has_json_ = has_json_ || kind == Grammar::kMembers ||
                 (kind == Grammar::kTerminal && grammar.encoding(node) == Encoding::kJsonString) ||
                 (is_choice && children.size() >= kLongEnum && std::ranges::all_of(children, is_quoted));

@@ -1,6 +1,8 @@
 // What the tier needs to know about each node of a grammar, found in one pass.
 #pragma once
 
+#include <numeric>
+
 #include "grammar/grammar.h"
 #include "json_tier/content.h"
 
@@ -15,8 +17,10 @@ class Survey {
 
   // Whether the grammar has an object, a string or a long enum of strings.
   bool has_json() const { return has_json_; }
-  // The number of ids in all nodes.
-  size_t size() const { return size_; }
+  // How many nodes there are of a kind, and how many ids they hold; and the ids of all nodes.
+  size_t count(Grammar::Kind kind) const { return counts_[kind]; }
+  size_t size(Grammar::Kind kind) const { return sizes_[kind]; }
+  size_t size() const { return std::reduce(sizes_.begin(), sizes_.end()); }
   // What a pattern says, by which grammars share its lexer states.
   const Content& content(Node node) const { return facts_[node].content; }
   // Whether every text of the node but the empty one is known to begin with a delimiter.
@@ -35,11 +39,11 @@ class Survey {
 
   const Grammar& grammar_;
   std::vector<Facts> facts_;
-  size_t size_ = 0;
+  std::array<size_t, Grammar::kMembers + 1> counts_{}, sizes_{};
   bool has_json_ = false;
 };
 
-// Whether the characters are a JSON string, quotes included, that has no escapes.
+// Whether the text is a JSON string, quotes included, that has no escapes.
 bool is_plain_string(std::string_view text);
 
 }  // namespace ost::tier

@@ -26,6 +26,9 @@ class Words {
     auto operator<=>(const Cursor&) const = default;
   };
 
+  void reserve(size_t words, size_t letters) {
+    letters_.reserve(letters), words_.reserve(words), nodes_.reserve(2 * words), labels_.reserve(2 * words);
+  }
   // Adds a word to the list that is under way.
   void add(std::string_view text, Id payload);
   void add(Ids chars, Id payload);
