@@ -62,7 +62,8 @@ bool is_well_formed(Id node, Id kind, Ids args) {
       for (size_t i = Members::kFieldCount; i < args.size(); i += 3) {
         if (!are_below(args.subspan(i, 2), node)) return false;
       }
-      return args[Members::kNamedCount] <= (args.size() - Members::kFieldCount) / 3 &&
+      return args[Members::kOrderedCount] <= args[Members::kNamedCount] &&
+             args[Members::kNamedCount] <= (args.size() - Members::kFieldCount) / 3 &&
              are_below(args.subspan(Members::kEmpty, Members::kFieldCount - Members::kEmpty), node);
     default: return false;
   }
