@@ -28,14 +28,15 @@ TokenSet Classifier::allowed(const Question& question, EarleySet set) {
 
 // Leaves on `reads_` the sets that decided the answer, `set` first, or kNone among them if they are too many.
 TokenSet Classifier::classify(const Question& question, EarleySet set) {
-  const IdMap::Key key{question.leftover, question.boundary * 2 + question.unrecorded,
-                       parser_.core(set).core_class};
+  const size_t reads_start = reads_.size();
+  reads_.push_back(set);
+  const Parser::Core& core = parser_.core(set);
+  if (!(core.terminals->first_bytes & splitter_.first_bytes(question.leftover)).any()) return kNoTokens;
+  const IdMap::Key key{question.leftover, question.boundary * 2 + question.unrecorded, core.core_class};
   const Id plan = plan_ids_.memo(key, [&] {
     plans_.push_back({trees_.add_tree()});
     return Id(plans_.size() - 1);
   });
-  const size_t reads_start = reads_.size();
-  reads_.push_back(set);
   TokenSet answer{trees_.look_up(plans_[plan].tree, parser_, reads_, reads_start)};
   if (answer != kNone) return answer;
 
@@ -69,7 +70,8 @@ void Classifier::make_plan(Plan& plan, const Question& question, const Parser::C
     const bool has_bit = terminal < sizeof is_empty * 8;
     if (has_bit && is_empty.has(terminal)) continue;
     const int first_byte = rules_.symbol(terminal).first_byte;
-    if (first_byte >= 0 && !first_bytes.has(first_byte)) {
+    if (first_byte >= 0 ? !first_bytes.has(first_byte)
+                        : !(rules_.grammar().first(rules_.symbol(terminal).node) & first_bytes).any()) {
       if (has_bit) is_empty.add(terminal);
       continue;
     }

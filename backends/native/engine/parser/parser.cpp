@@ -99,6 +99,7 @@ const Parser::Terminals* Parser::intern_terminals(std::span<const Symbol> all) {
   Terminals& terminals = *new (pool_.make<Terminals>(1).data()) Terminals{};
   terminals.id = id;
   terminals.all = terminals.unlisted = pool_.copy(all);
+  for (Symbol terminal : all) terminals.first_bytes |= rules_.grammar().first(rules_.symbol(terminal).node);
   if (all.size() > kManyTerminals) {
     std::vector<Symbol> unlisted;
     std::vector<Keyword> keywords;

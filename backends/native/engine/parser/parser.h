@@ -52,6 +52,7 @@ class Parser {
   struct Terminals {
     std::span<const Symbol> all, unlisted;
     std::span<const Keyword> keywords;
+    ByteSet first_bytes;  // A superset.
     Id id;
   };
   struct Core {
