@@ -49,6 +49,7 @@ CASES = [
     (string(pattern="^[a-z]{1,60}$"), ['["a', '["' + "a" * 27, '["' + "a" * 45]),
     (ost.Repeat(ost.OneOf(OPEN_OBJECT, ost.Regex(r"\w+ ?")), max=3), ["", "a b ", "{}"]),
     (ost.Concat(ost.FreeText(excludes="th"), ost.Regex("[a-z]{0,3}"), "."), ["", "at", "ath"]),
+    (ost.Concat(ost.FreeText("</b>", excludes=["=>", "é."]), "\n"), ["", "<", "</b", "=", "é"]),
 ]
 
 

@@ -5,7 +5,8 @@ namespace {
 
 constexpr unsigned kMinRunLeads = 12;     // A narrower class reaches few tokens anyway.
 constexpr unsigned kMinPlainLeads = 130;  // Of about 145. With fewer, a check may find a wider class.
-constexpr uint32_t kMinOpenRun = 10;      // Few tokens are longer.
+constexpr unsigned kFewLeads = 4, kMaxRetries = 4;
+constexpr uint32_t kMinOpenRun = 10;  // Few tokens are longer.
 // The check of a run ends at so many states, if it has come far enough to spare the walk nearly all tokens.
 constexpr size_t kManyRunStates = 160, kFarEnough = 20;
 constexpr size_t kMaxRunStates = 1000;  // Checking more would cost as much as the walk.
@@ -48,8 +49,18 @@ Digest ways_out(Lexer& lexer, LexerState state, const ByteSet& leads, ByteSet ot
   return digest_touching(others & ~leads);
 }
 
-// Goes breadth first through the states that runs reach, until one of them refuses a character.
-std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& leads, uint32_t reach) {
+// Whether so few tokens have any of these bytes that they are best left to the walk.
+bool are_rare(const ByteSet& bytes) {
+  ByteSet common;
+  common.add('a', 'z');
+  common.add(' ');
+  return bytes.count() <= kFewLeads && !(bytes & common).any();
+}
+
+// Goes breadth first through the states that runs reach, until one of them refuses a character. If that is
+// only a rare one, such as the end of a marker in free text, it starts again without it.
+std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& leads, uint32_t reach,
+                             unsigned retries = kMaxRetries) {
   if (leads.count() < kMinRunLeads) return {};
   std::vector<CharRange> ranges;
   leads.for_each([&](unsigned lead) { ranges.push_back(chars_of_lead(lead)); });
@@ -62,6 +73,7 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
   std::vector<LexerState> layer{start}, next;
   for (uint32_t length = 0; length <= reach && !layer.empty(); ++length, layer.swap(next)) {
     next.clear();
+    ByteSet refused;
     for (LexerState state : layer) {
       ends_inside |= length > 0 && (lexer.follow(state) & leads).any();
       if (length > 0) others |= lexer.follow(state);
@@ -71,9 +83,14 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
         for (size_t i = move_index(moves, range.first); i < moves.size() && moves[i].first <= range.last;
              ++i) {
           next.push_back(moves[i].target);
+          if (moves[i].target == Lexer::kDead)
+            refused.add(lead_of(std::max(moves[i].first, range.first)),
+                        lead_of(std::min(last_of(moves, i), range.last)));
         }
       }
     }
+    if (retries > 0 && refused.any() && are_rare(refused))
+      return check_run(lexer, start, leads & ~refused, reach, retries - 1);
     sort_unique(next);
     visited += next.size();
     if (next[0] == Lexer::kDead || visited > (length < kFarEnough ? kMaxRunStates : kManyRunStates)) {
