@@ -4,39 +4,36 @@ from __future__ import annotations
 
 from .. import ir
 from ..build import alt, repeat, seq
+from .graph import Part, through_rules
+
+_PLAIN_KINDS = (ir.Text, ir.Chars, ir.Seq, ir.Alt, ir.Repeat, ir.Rule)
 
 
-class _NotPlain(Exception):
-    pass
+def is_plain(node: ir.Node, most_nodes: int) -> bool:
+    """Whether a node has no logic, assertion, token or JSON string in it, and written out is so small.
 
-
-def as_plain_pattern(node: ir.Node, most_nodes: int) -> ir.Node | None:
-    """A pattern without logic or assertions for the texts of a node, in a grammar that ignores nothing.
-
-    None if the node has other parts, or is written out in over `most_nodes`, as a recursive one would be.
+    A recursive one never is. It goes breadth first, since what rules a node out is seldom deep.
     """
-    left = most_nodes
+    parts: list[Part] = [node]
+    for part in parts:
+        if isinstance(part, ir.Terminal):
+            if part.encoding is not ir.Encoding.PLAIN or part.distinct or part.max_tokens:
+                return False
+        elif not isinstance(part, _PLAIN_KINDS):
+            return False
+        parts += through_rules(part)
+        if len(parts) > most_nodes:
+            return False
+    return True
 
-    def pattern(part: ir.Node | ir.Members) -> ir.Node:
-        nonlocal left
-        if (left := left - 1) < 0:
-            raise _NotPlain
-        match part:
-            case ir.Text() | ir.Chars():
-                return part
-            case ir.Seq(items):
-                return seq([pattern(item) for item in items])
-            case ir.Alt(items):
-                return alt([pattern(item) for item in items])
-            case ir.Repeat(item, least, most):
-                return repeat(pattern(item), least, most)
-            case ir.Rule(body=body):
-                return pattern(body)
-            case ir.Terminal(encoding=ir.Encoding.PLAIN, distinct=False, max_tokens=None):
-                return pattern(part.pattern)
-        raise _NotPlain
 
-    try:
-        return pattern(node)
-    except _NotPlain:
-        return None
+def as_pattern(node: Part) -> ir.Node:
+    """For a node that `is_plain`, in a grammar that ignores nothing."""
+    match node:
+        case ir.Text() | ir.Chars():
+            return node
+        case ir.Alt(items):
+            return alt([as_pattern(item) for item in items])
+        case ir.Repeat(item, least, most):
+            return repeat(as_pattern(item), least, most)
+    return seq([as_pattern(part) for part in through_rules(node)])

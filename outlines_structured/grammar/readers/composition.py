@@ -8,7 +8,7 @@ from ...constraints.notes import prefixed
 from ...constraints.turns import Recurring
 from ...errors import ConstraintError, LimitError
 from .. import ir
-from ..analysis.regular import as_plain_pattern
+from ..analysis.regular import as_pattern, is_plain
 from ..build import alt, repeat, seq
 from .reading import Reading
 
@@ -83,11 +83,10 @@ class _Reader:
 
 def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -> ir.Node:
     """From `least` to `most` items, with the separator between them."""
-    if most is None or most > 1:
-        patterns = [as_plain_pattern(part, _LARGEST_FUSED) for part in (item, separator)]
-        if patterns[0] and patterns[1]:  # one terminal, which costs what the same regex does
-            pattern = _joined(patterns[0], seq([patterns[1], patterns[0]]), least, most)
-            return ir.Terminal(pattern, name="an item", runs_on=True)
+    if (most is None or most > 1) and is_plain(item, _LARGEST_FUSED) and is_plain(separator, _LARGEST_FUSED):
+        first = as_pattern(item)  # one terminal, which costs what the same regex does
+        pattern = _joined(first, seq([as_pattern(separator), first]), least, most)
+        return ir.Terminal(pattern, name="an item", runs_on=True)
     item = ir.Rule("an item", ir.Seq([item]))  # so that repeats within repeats do not multiply the body
     if separator is ir.EMPTY or most == 0:
         return _apart(repeat(item, least, most), most)
