@@ -7,7 +7,8 @@ constexpr unsigned kMinRunLeads = 12;     // A narrower class reaches few tokens
 constexpr unsigned kMinPlainLeads = 130;  // Of about 145. With fewer, a check may find a wider class.
 constexpr unsigned kFewLeads = 4, kMaxRetries = 4;
 constexpr uint32_t kMinOpenRun = 10;  // Few tokens are longer.
-// The check of a run ends at so many states, if it has come far enough to spare the walk nearly all tokens.
+// The check of a run ends at so many states, if it has come far enough to spare the walk nearly all tokens,
+// or is a second try.
 constexpr size_t kManyRunStates = 160, kFarEnough = 20;
 constexpr size_t kMaxRunStates = 1000;  // Checking more would cost as much as the walk.
 
@@ -89,11 +90,13 @@ std::optional<Run> check_run(Lexer& lexer, LexerState start, const ByteSet& lead
         }
       }
     }
-    if (retries > 0 && refused.any() && are_rare(refused))
-      return check_run(lexer, start, leads & ~refused, reach, retries - 1);
+    if (retries > 0 && refused.any() && are_rare(refused)) {
+      if (auto narrower = check_run(lexer, start, leads & ~refused, reach, retries - 1)) return narrower;
+    }
     sort_unique(next);
     visited += next.size();
-    if (next[0] == Lexer::kDead || visited > (length < kFarEnough ? kMaxRunStates : kManyRunStates)) {
+    if (next[0] == Lexer::kDead ||
+        visited > (length < kFarEnough && retries == kMaxRetries ? kMaxRunStates : kManyRunStates)) {
       run.max_chars = length;
       if (next.back() == Lexer::kDead && !has_rejoined && !ends_inside) break;  // Every longer run dies.
       if (length < kMinOpenRun) return {};
