@@ -5,6 +5,7 @@ tables show every model and method in that file. To add an earlier release, inst
 `--methods default --label NAME`.
 """
 
+import copy
 import json
 import time
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ class Methods:
         self._inner = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._model = ost.from_transformers(self._inner, self._tokenizer, prompt_cache_bytes=1 << 29)
+        self._processors: dict[str, Any] = {}  # of Outlines, unused, by constraint
 
     def answer(self, method: str, cases: Sequence[Case]) -> list[Answer]:
         """The cases have the same options."""
@@ -62,12 +64,15 @@ class Methods:
             self._tokenizer.name_or_path, padding_side="left"
         )
         model = outlines.from_transformers(self._inner, tokenizer)
-        generators = [outlines.Generator(model, _as_outlines(case.constraint)) for case in cases]
+        for case in cases:
+            if (key := repr(kind := _as_outlines(case.constraint))) not in self._processors:
+                self._processors[key] = outlines.Generator(model, kind).logits_processor
+        processors = [copy.copy(self._processors[repr(_as_outlines(case.constraint))]) for case in cases]
 
         def mask(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-            for row, generator in enumerate(generators):
-                if generator.logits_processor and tokenizer.eos_token_id not in ids[row, width:]:
-                    logits[row] = generator.logits_processor(ids[row : row + 1], logits[row : row + 1])[0]
+            for row, processor in enumerate(processors):
+                if processor and tokenizer.eos_token_id not in ids[row, width:]:
+                    logits[row] = processor(ids[row : row + 1], logits[row : row + 1])[0]
             return logits
 
         is_chat = cases[0].options.get("chat", True)

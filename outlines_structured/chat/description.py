@@ -1,6 +1,8 @@
 """`show_constraint`: a few sentences that tell the model what it has to write.
 
 A schema is told in prose. Lists, skeletons and type declarations led a small model to copy from them more.
+It takes every word as a hint at the answer too: told that a field may be null, it makes every field null, and
+told of "an integer in JSON", it writes -1. So optional keys are listed as others are, and scalars in words.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ from ..grammar.readers.json_schema.references import follow_reference
 _MOST_SCHEMAS = 1000
 _DEEPEST = 12
 _FORMATS = {"date": "date as YYYY-MM-DD", "time": "time as HH:MM:SS", "date-time": "YYYY-MM-DDTHH:MM:SSZ"}
+_IN_WORDS = {"integer": "a whole number", "number": "a number", "string": "a text", "date": "a date"}
 _BOUNDS = {
     "minimum": "at least {}",
     "maximum": "at most {}",
@@ -60,20 +63,26 @@ class _Outline:
     def text(self) -> str:
         root = self._root
         if not isinstance(root, dict) or not isinstance(root.get("properties"), dict):
-            return f"Answer in JSON: {self._kind(root, 0) or 'any value'}."
+            return self._whole_value()
         self._shown.add(id(root))
+        fields = {
+            name: re.sub(r" \(string or null\)$| or null(?=\)$)", "", text)
+            for name, text in self._fields(root, 0).items()
+        }
+        if not fields:
+            return "Answer with a JSON object."
         required = root.get("required")
-        required = required if isinstance(required, list) else []
-        fields = self._fields(root, 0)
-        needed = ", ".join(text for name, text in fields.items() if name in required)
-        sentences = [f"Use the JSON keys {needed}." if needed else "Answer with a JSON object."]
-        for name, text in fields.items():
-            if name not in required:
-                is_nullable = any("null" in _types(it) for it in self._with_parts(root["properties"][name]))
-                plain = re.sub(r" or null\)$", ")", text).replace(" (string)", "")
-                what = f"Set {plain} to null" if is_nullable else f"Leave out {text}"
-                sentences.append(f"{what} unless it is stated.")
-        return " ".join(sentences)
+        has_optional = fields.keys() - set(required if isinstance(required, list) else [])
+        return (
+            f"Use the JSON keys {', '.join(fields.values())}{', where they apply' if has_optional else ''}."
+        )
+
+    def _whole_value(self) -> str:
+        kind = self._kind(self._root, 0) or "any value"
+        if kind.startswith(("list", "object", "any value")):
+            return f"Answer in JSON: {kind}."
+        first = re.split("[ ,]", kind)[0]
+        return f"Answer with {_IN_WORDS.get(first, first)}{kind.removeprefix(first)}."
 
     def _fields(self, schema: dict[str, Any], depth: int) -> dict[str, str]:
         fields = {}

@@ -22,6 +22,7 @@ REACH = 64
 """The most bytes of a value that a `Conflict` shows, and that repair takes back."""
 
 _LITERAL = re.compile(rb"null|None|True|False")
+_MARKS = (b",", b")", b"}")  # what may follow an argument that has no closing tag
 _BLANKS = b" \t\r\n"
 
 
@@ -55,9 +56,10 @@ class Conflict:
         if self.closer is None:
             scanner = JsonScanner()
             scanner.feed(data := bytes(text[self.start :]).lstrip(_BLANKS))
-            return as_words(b"" if data[:1] in b"]}" else data[: scanner.end])
-        value = text[self.start :].partition(self.closer)[0] if self.closer else text[self.start :]
-        return value.decode(errors="replace").strip()
+            value = b"" if data[:1] in b"]}" else data if data[:1] == b"'" else data[: scanner.end]
+            return as_words(value if value[:1] in b"\"'[" else value.partition(b")")[0])
+        words = text[self.start :].partition(self.closer)[0] if self.closer else text[self.start :]
+        return words.decode(errors="replace").strip()
 
     def words(self, wanted: bytes | None = None) -> str:
         data = self.wanted if wanted is None else wanted
@@ -76,7 +78,7 @@ class Conflicts:
         if place.scanner:
             return self._in_json(guide, place, place.scanner, data)
         if place.part == "arguments" and self._turn.format.style:
-            return self._in_tags(guide, place, self._turn.format.style, data)
+            return self._in_style(guide, place, self._turn.format.style, data)
         if place.part != "answer" or self._turn.answer is None or data.isspace():
             return None
         if has_parts(self._turn.answer) and guide.is_dictated:
@@ -152,40 +154,45 @@ class Conflicts:
             return replace(found, is_doubtful=True)
         return None
 
-    def _in_tags(self, guide: Enforcer, place: Place, style: ArgumentStyle, data: bytes) -> Conflict | None:
-        key, start = tagged_value(self._cursor, style)
+    def _in_style(self, guide: Enforcer, place: Place, style: ArgumentStyle, data: bytes) -> Conflict | None:
+        key, start = open_argument(self._cursor, style)
         if start is None or data.isspace():
             return None
-        closers = ((style.margin + style.value_close).encode(), style.value_close.encode())
+        is_tagged = bool(style.value_close.strip())
+        tags = (style.margin + style.value_close).encode(), style.value_close.encode()
         pointer = f"{place.prefix}/{key.replace('~', '~0').replace('/', '~1')}"
-        found = self._conflict(guide, pointer, start, data, closers, is_json=False)
-        value = found.wanted.partition(closers[1].strip()[:1])[0].strip()
+        found = self._conflict(
+            guide, pointer, start, data, tags if is_tagged else _MARKS, is_json=not is_tagged
+        )
+        ends = tags[1].strip()[:1] if is_tagged else b"".join(_MARKS)
+        value = re.split(b"[%s]" % re.escape(ends), found.wanted)[0].strip()
         return None if found.slot and (found.slot.takes_container or found.slot.is_whole(value)) else found
 
 
-def tagged_value(cursor: Cursor, style: ArgumentStyle) -> tuple[str, int | None]:
-    """The open argument's key and where its value begins, in a notation that ends each value with a tag."""
+def open_argument(cursor: Cursor, style: ArgumentStyle) -> tuple[str, int | None]:
+    """The key of the argument that is being written in a notation other than JSON, and its value's offset."""
     marks = (style.key_open, style.key_close, style.value_open, style.value_close)
-    key_open, key_close, value_open, value_close = (mark.strip().encode() for mark in marks)
-    if not (key_open and key_close and value_close):
-        return "", None
-    head = re.compile(
-        b"%s(.*?)%s.*?%s\n?" % tuple(map(re.escape, (key_open, key_close, value_open))), re.DOTALL
-    )
-    closed = cursor.text.rfind(value_close, cursor.place.start)
-    found = head.search(cursor.text, closed if closed >= 0 else max(0, cursor.place.start - REACH))
+    key_open, key_close, value_open, value_close = (re.escape(it.strip().encode()) for it in marks)
+    text, start = cursor.text, cursor.place.start
+    if key_open and value_close:
+        closed = text.rfind(style.value_close.strip().encode(), start)
+        head = re.compile(b"%s(.*?)%s.*?%s\n?" % (key_open, key_close, value_open), re.DOTALL)
+        found = head.search(text, closed if closed >= 0 else max(0, start - REACH))
+    else:
+        head = re.compile(rb"(\w+)%s ?(?=(?:[^,\[{\"']*|\"[^\"]*\"?|'[^']*'?)\Z)" % key_close)
+        found = head.search(text, max(0, start - REACH, len(text) - 2 * REACH)) if key_close else None
     return (found[1].decode(errors="replace"), found.end()) if found else ("", None)
 
 
 def as_words(data: bytes) -> str:
     """A JSON value or the start of one. A string loses its quotes and its escapes."""
     text = data.decode(errors="replace")
-    if not text.startswith(('"', "'")):
-        return text.strip()
+    if not text.startswith('"'):
+        return text.split("'")[1] if text.startswith("'") else text.strip()
     try:
         return str(json.JSONDecoder(strict=False).raw_decode(text + '"')[0])
     except ValueError:
-        return text[1:].removesuffix(text[0])
+        return text[1:].removesuffix('"')
 
 
 def _is_due(text: bytearray, data: bytes, start: int, first: int) -> bool:

@@ -98,7 +98,10 @@ class Enforcer(Guide):
 
     def takes(self, data: bytes) -> bool:
         matcher = grammar_matcher(self._matcher)
-        return matcher is None or can_continue(matcher, self._vocabulary, data)
+        try:
+            return matcher is None or can_continue(matcher, self._vocabulary, data)
+        except MatcherError:  # a limit, which the text itself may never meet
+            return False
 
     def allows(self, token: int) -> bool:
         return bool(int(self.allowed()[0, token >> 5]) >> (token & 31) & 1)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_letters, digits
 
+from ..errors import MatcherError
 from ..interface import Matcher
 from ..interface.text import can_continue
 from ..vocabulary import Vocabulary
@@ -45,13 +46,12 @@ class Slot:
 
     def fits(self, data: bytes) -> bool:
         """Whether a value can begin with these very bytes."""
-        return can_continue(self._matcher, self._vocabulary, self.lead + data)
+        return self._probe(data, ())
 
     def is_whole(self, data: bytes) -> bool:
         if self._closers:
             return any(self.fits(data + closer) for closer in self._closers)
-        ends = self._vocabulary.eos_token_ids[:1]
-        return self.fits(data) and can_continue(self._matcher, self._vocabulary, self.lead + data, ends)
+        return self.fits(data) and self._probe(data, self._vocabulary.eos_token_ids[:1])
 
     def begins(self, text: str) -> bool:
         """Whether a value can begin with this text."""
@@ -87,6 +87,12 @@ class Slot:
         return any(map(self.begins, digits)) and not any(
             self.fits(quote + it.encode()) for it in ascii_letters
         )
+
+    def _probe(self, data: bytes, after: Sequence[int]) -> bool:
+        try:
+            return can_continue(self._matcher, self._vocabulary, self.lead + data, after)
+        except MatcherError:  # a limit, which the text itself may never meet
+            return False
 
 
 def _quoted(text: str) -> bytes:

@@ -254,3 +254,18 @@ def test_a_repair_keeps_to_the_limits(scripted):
         assert result.stats.tokens <= limit and isinstance(result.value, kind)
     assert scripted.generate("It is 15.", int, max_tokens=2).value == 15
     assert scripted.generate("It is 1500.", int, max_tokens=2).stats.tokens <= 2
+
+
+def test_null_is_not_respelled_as_a_text(scripted):
+    (overruled,) = scripted.generate('{"a": null}', record(a=str)).overruled
+    assert overruled.wanted == "null" != overruled.got
+
+
+def test_a_value_in_a_call_in_pythons_notation_is_named(scripted):
+    tools = ost.Tools([tool(age={"type": "integer", "maximum": 100})], format="pythonic")
+    (overruled,) = scripted.generate(["[f(age=150)]", "[f(age=15)]"], tools).overruled
+    assert (overruled.pointer, overruled.wanted, overruled.got) == (
+        "/tool_calls/0/arguments/age",
+        "150",
+        "15",
+    )

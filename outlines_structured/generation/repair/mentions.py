@@ -24,7 +24,10 @@ _TRUTHS = {
     "false": ("false", "no", "No"),
 }
 _TRUTH = re.compile(r"^\W*(?:(yes|no)(?=\s*(?:[^\w\s]|\n|$)))|\b(true|false)\b", re.IGNORECASE)
-_NOTHING = re.compile(r"\W*(none|null|nil|nan|n/?a|undefined|unknown|not \w+ed|not given|)\W*", re.IGNORECASE)
+_NOTHING = re.compile(
+    r"\W*(none|null|nil|nan|n/?a|undefined|unknown|not (specifi|provid|mention|stat)ed|not given|)\W*",
+    re.IGNORECASE,
+)
 _DENIAL = re.compile(r"(\b(not|never|neither|nor)|n't)( an?| the| in| very)?\W+$", re.IGNORECASE)
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _NUMBER = re.compile(

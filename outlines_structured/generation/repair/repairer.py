@@ -24,7 +24,7 @@ from ...chat.prompts import Prompt
 from ...constraints import JsonSchema
 from ...interface import CompiledGrammar
 from ...lazy import lazy
-from ..conflicts import REACH, Conflict, tagged_value
+from ..conflicts import REACH, Conflict, open_argument
 from ..guides import Enforcer
 from ..options import Options
 from ..result import Logprob
@@ -123,7 +123,7 @@ class Repairer(Rewriter):
         if place.scanner:
             return place.scanner.start
         if place.part == "arguments" and style:
-            return tagged_value(self.cursor, style)[1]
+            return open_argument(self.cursor, style)[1]
         return place.start if place.part == "answer" else None
 
     @property

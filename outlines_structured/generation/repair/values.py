@@ -16,7 +16,7 @@ from .thoughts import ThoughtReader
 _LONGEST_VALUE = 48  # tokens
 _JSON_VALUE = re.compile(
     rb""""(?:[^"\\]|\\.)*" | '[^']*'(?!\w)
-       | (?!["']) (?:[^,}\]\n] | (?<=\d),(?=\d))*+ (?=[}\]\n] | ,. | (?<!\d),)""",
+       | (?!["']) (?:[^,}\])\n] | (?<=\d),(?=\d))*+ (?=[}\])\n] | ,. | (?<!\d),)""",
     re.DOTALL | re.VERBOSE,
 )
 _LITERALS = {b"None": b"null", b"True": b"true", b"False": b"false"}
@@ -31,8 +31,9 @@ def respell_value(
     allowed = job.allowed_share(own)
     wanted, rest = yield from _finish(job, conflict, slot, favourite)
     words, is_new = conflict.words(wanted), wanted.strip() != written
-    value, is_doubtful = _literal(wanted, slot) or (twin(words, slot) if is_new else None), False
-    if is_new and value is None and not slot.takes_prose:
+    has_meaning = is_new and not (slot.is_json and wanted.strip() in (b"null", b"None"))  # those are no text
+    value, is_doubtful = _literal(wanted, slot) or (twin(words, slot) if has_meaning else None), False
+    if has_meaning and value is None and not slot.takes_prose:
         answers = ThoughtReader(slot, question).answers(words)
         if len({(it.start, it.end) for it in answers.mentions}) == 1:
             value = answers.mentions[0].value
