@@ -25,10 +25,10 @@ class Visit(BaseModel):
 def test_fields_descriptions_formats_and_options_are_told():
     assert describe(ost.JsonSchema(Visit)) == (
         "Use the JSON keys guest (The full name), day (date as YYYY-MM-DD), room (single or suite), "
-        "homes (list of object with the keys city_name, country, at most 2 items). "
-        "Set nights (how long, integer) to null unless it is stated. "
-        "Leave out paid (true or false) unless it is stated."
+        "homes (list of object with the keys city_name, country, at most 2 items), "
+        "nights (how long, integer), paid (true or false), where they apply."
     )
+    assert describe(ost.JsonSchema(Annotated[int, Field(le=9)])) == "Answer with a whole number, at most 9."
 
 
 def test_a_quoted_document_is_not_repeated():
