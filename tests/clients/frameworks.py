@@ -173,7 +173,8 @@ def test_smolagents(stream, get_temperature):
 
     model = smolagents.OpenAIModel(MODEL, api_base=URL, api_key=KEY, max_tokens=TOKENS)
     agent = smolagents.ToolCallingAgent([GetTemperature()], model, max_steps=3, stream_outputs=stream)
-    result = agent.run(QUESTION, return_full_result=True)
+    # Without the second sentence, so small a model likes best to repeat its call.
+    result = agent.run(f"{QUESTION} Once you know it, give it with final_answer.", return_full_result=True)
     assert result.state == "success" and "21" in str(result.output)
 
 
