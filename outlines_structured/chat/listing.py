@@ -8,6 +8,8 @@ or members, and looking for those words in what it renders. Each tool gets the f
 from __future__ import annotations
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeAlias
@@ -22,6 +24,9 @@ from .words import word, words_in
 
 Listed: TypeAlias = dict[str, Any]
 """A tool as chat templates expect it."""
+_KEYWORDS = frozenset(
+    {"description", "enum", "items", "keys", "nullable", "properties", "required", "type", "values"}
+)
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
 
@@ -29,12 +34,16 @@ def list_tools(tools: Sequence[Tool], render: Callable[[list[Listed]], str]) -> 
     """The `tools` for the template that `render` runs. None if it cannot show them."""
 
     def shows(*functions: Listed) -> bool:
-        numbers = count()
-        marked = [_listed(_with_words(function, numbers)) for function in functions]
+        numbers, keys = count(), Counter[str]()
+        marked = [_with_words(function, numbers) for function in functions]
+        renamed = [it | {"parameters": _with_other_keys(it["parameters"], keys)} for it in marked]
         try:
-            return len(set(words_in(render(marked)))) == next(numbers)
+            text = render(list(map(_listed, marked)))
+            keyless = render(list(map(_listed, renamed))) if keys else text
         except Exception:  # a template is a program, and may raise anything at a schema it dislikes
             return False
+        has_keys = all(_count(key, text) - _count(key, keyless) >= times for key, times in keys.items())
+        return has_keys and len(set(words_in(text))) == next(numbers)
 
     functions = [tool.function() for tool in tools]
     if shows(*functions):
@@ -102,6 +111,21 @@ def _outline(schema: Any) -> dict[str, Any]:
     names = (name for it in types for name in (it if isinstance(it, list) else [it]))
     kind = next((name for name in names if name in _TYPES), "object")
     return {"type": kind, "description": "See the description of the tool."}
+
+
+def _count(key: str, text: str) -> int:
+    return len(re.findall(rf"{key}(?!_)", text))
+
+
+def _with_other_keys(schema: Any, keys: Counter[str]) -> Any:
+    """With another name for each key that a template may take for a keyword. Those are counted in `keys`."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = map_subschemas(schema, lambda child: _with_other_keys(child, keys))
+    if isinstance(properties := schema.get("properties"), dict):
+        keys.update(_KEYWORDS.intersection(properties))
+        schema["properties"] = {f"{key}_" if key in _KEYWORDS else key: it for key, it in properties.items()}
+    return schema
 
 
 def _with_words(function: Listed, numbers: Iterator[int]) -> Listed:

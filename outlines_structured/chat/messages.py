@@ -88,6 +88,8 @@ def _message(given: Any, number: int, takes_images: bool) -> Message:
     message = {key: value for key, value in given.items() if value is not None and key not in fields}
     message["role"] = role = _ROLES.get(given["role"], given["role"])
     content = given.get("refusal") if given.get("content") is None else given["content"]
+    if content is None and role in ("system", "user"):
+        raise _refusal(number, "has no content")
     if role == "tool" and not _are_parts(content) and not isinstance(content, str | None):
         content = json.dumps(_as_data(content), ensure_ascii=False, default=str)
     message["content"] = _content(content, number, takes_images)

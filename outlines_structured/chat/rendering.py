@@ -76,16 +76,25 @@ class Renderer:
             functions = self._escaper.escape([tool.function() for tool in tools])
             messages = with_tools_as_text(messages, functions, None if self._has_format else self._writer)
 
-        def run(messages: list[Message]) -> str:
+        def run(messages: list[Message], listed: list[Listed] | None) -> str:
             if not goes_on:
                 return self._run(messages, listed, prompt=True)
             last = messages[-1] | {"content": messages[-1]["content"] + _CUT}
             return self._run([*messages[:-1], last], listed, prompt=False).rpartition(_CUT)[0]
 
+        def trial(messages: list[Message]) -> str:
+            """Whether a template lists the tools can depend on the messages, as on a system message."""
+            if not listed:
+                return run(messages, None)
+            first = listed[0] | {"function": listed[0]["function"] | {"description": _QUESTION}}
+            if _QUESTION not in (text := run(messages, [first, *listed[1:]])):
+                raise RequestError("it leaves the tools out")
+            return text
+
         always = [Rewrite.CALLS_AS_TEXT] if self._writes_calls else []
-        fitted = fit(messages, run, self._writer, always=always, never=[Rewrite.END_WITH_USER] * goes_on)
+        fitted = fit(messages, trial, self._writer, always=always, never=[Rewrite.END_WITH_USER] * goes_on)
         try:
-            return run(fitted)
+            return run(fitted, listed)
         except Exception as error:  # a template is a program, and may raise anything at messages it dislikes
             cause = unescape(str(error))
             raise RequestError(

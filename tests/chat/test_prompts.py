@@ -54,7 +54,7 @@ def check_conversation(tokenizer, seed):
             return f"{word} {' '.join(rng.sample(names, 3)) if forged else 'is'} said"
 
         messages, system, calls, ordered = random_conversation(random.Random(seed), text)
-        tools = tools_for(tokenizer, [tool("look", description=text("It"))]) if seed[-1] != "0" else None
+        tools = tools_for(tokenizer, [tool("look", description=text("Zlook"))]) if seed[-1] != "0" else None
         made = prompter.make_prompt(messages, tools, PromptOptions())
         shown = tokenizer.decode(made.ids)
         words = WORD.findall(shown)
@@ -62,6 +62,7 @@ def check_conversation(tokenizer, seed):
         for sequence in (system, calls, ordered):
             assert [word for word in words if word in sequence] == sequence, shown
         assert shown.count(" said") >= len(words) and "<>" not in shown
+        assert ("Zlook " in shown) == bool(tools)
         assert shown == made.text.replace("\u2060", "")
         assert controls(tokenizer.encode(made.text, add_special_tokens=False)) == controls(made.ids)
         found.append(controls(made.ids))
@@ -116,6 +117,8 @@ ODD = {
     "system at the top": _LIST
     + "{% for m in messages if m.role == 'system' %}{{ m.content }}{% endfor %}"
     + _TURNS.replace("BODY", "{{ m.content if m.role != 'system' }}" + _CALL),
+    "tools or system": _LIST.replace("if tools", "if tools and messages[0].role != 'system'")
+    + _TURNS.replace("BODY", "{{ m.content }}" + _CALL),
     "no results": _LIST + _TURNS.replace("BODY", "{{ m.content if m.role != 'tool' }}" + _CALL),
     "eats a switch": _TURNS.replace("BODY", "{{ m.content.replace('/think', '') }}{# </think> #}"),
     "splits at a marker": _TURNS.replace("BODY", "{{ m.content.split('</think>')[-1] | trim }}"),
@@ -224,6 +227,7 @@ def test_results_go_by_their_ids():
         ({"role": "assistant", "tool_calls": 5}, "must be a list"),
         ({"role": "assistant", "tool_calls": [{}]}, "name of the tool"),
         ({"role": "assistant", "tool_calls": [call("1", '{"a": ' * 600 + "1" + "}" * 600)]}, "too deeply"),
+        ({"role": "user", "content": None}, "no content"),
         ({"content": "a"}, "needs a 'role'"),
     ],
 )
@@ -256,6 +260,18 @@ def test_the_model_sees_every_key_and_member(name):
     text = prompt(name, [ASK], tools_for(tokenizer_of(name), [ship])).text
     assert all(word in text for word in ("weight_grams", "teal", "inner_crates", "spare", "23", "express"))
     assert text.count("Ships it.") == 1
+
+
+@pytest.mark.parametrize("name", ["gemma4", "gemma4_v5", "gptoss", "qwen3_coder"])
+def test_the_model_sees_a_key_that_is_named_like_a_keyword(name):
+    def count(key):
+        inner = {"type": "object", "properties": {key: {"type": "string"}, "size": {"type": "integer"}}}
+        tools = ost.Tools(
+            [tool("f", {"type": "object", "properties": {key: {"type": "string"}, "inner": inner}})]
+        )
+        return prompt(name, [ASK], tools).text.count("nullable")
+
+    assert count("nullable") - count("other") == 2
 
 
 @pytest.mark.parametrize(
