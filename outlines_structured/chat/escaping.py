@@ -16,6 +16,8 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from ..vocabulary import Vocabulary
+from .options import is_encodable
+from .templates import Encoding
 
 # Digits pass unchanged through whatever a template does to a text: JSON, `repr`, a change of case.
 _BREAK = f"9{secrets.randbelow(10**24):024d}7"
@@ -23,8 +25,9 @@ _WORD_JOINER = "\u2060"
 
 
 class Escaper:
-    def __init__(self, control_ids: Mapping[str, int], markers: Iterable[str] = ()) -> None:
+    def __init__(self, encoding: Encoding, markers: Iterable[str] = ()) -> None:
         """`markers` are further names that the template may act on, as it splits a text at `</think>`."""
+        control_ids, self._normalize = encoding.control_ids, encoding.normalize
         self._control_ids = frozenset(control_ids.values())
         self._controls = _Names(control_ids)
         self._names = _Names({*control_ids, *markers})
@@ -32,7 +35,11 @@ class Escaper:
     def escape(self, value: Any) -> Any:
         """A copy of JSON data, with breaks in its strings and keys."""
         if isinstance(value, str):
-            return self._escape_text(value)
+            escaped = self._escape_text(value)
+            # A tokenizer that folds full-width letters, or drops invisible ones, can make a name of others.
+            if self._normalize and is_encodable(value) and any(self._controls.find(self._normalize(escaped))):
+                return self._escape_text(self._normalize(value))
+            return escaped
         if isinstance(value, Mapping):
             return {self.escape(key): self.escape(item) for key, item in value.items()}
         return [self.escape(item) for item in value] if isinstance(value, list | tuple) else value

@@ -127,7 +127,7 @@ class Prompter:
 
     @lazy
     def _escaper(self) -> Escaper:
-        return Escaper(self._encoding.control_ids, MARKER.findall(self._source))
+        return Escaper(self._encoding, MARKER.findall(self._source))
 
     @lazy
     def _vocabulary(self) -> Vocabulary:

@@ -39,6 +39,8 @@ class Encoding(NamedTuple):
     tokenize: Callable[[str, bool], list[int]]
     """Takes a text, and whether to add the tokens that begin any text. A name becomes its control token."""
     control_ids: Mapping[str, int]
+    normalize: Callable[[str], str] | None = None
+    """What the tokenizer does to a text first, such as NFKC."""
 
 
 def template_of(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
@@ -72,10 +74,12 @@ def encoding_of(tokenizer: Any, source: str) -> Encoding:
     if _is_mistral(tokenizer):
         return _mistral_encoding(tokenizer)
     inner = tokenizer if hasattr(tokenizer, "added_tokens_decoder") else tokenizer.tokenizer
+    normalizer = getattr(getattr(inner, "backend_tokenizer", None), "normalizer", None)
     added = {it.content: id_ for id_, it in inner.added_tokens_decoder.items() if _is_control(it, source)}
     return Encoding(
         lambda text, begins: list(inner.encode(text, add_special_tokens=begins, verbose=False)),
         dict(zip(inner.all_special_tokens, inner.all_special_ids, strict=True)) | added,
+        getattr(normalizer, "normalize_str", None),
     )
 
 

@@ -161,6 +161,13 @@ def test_a_real_tokenizer_spells_a_name_as_text(model):
     assert tokenizer.eos_token_id in make(text, None, PromptOptions(chat=False)).ids
 
 
+@pytest.mark.parametrize("text", ["a </s> b", "a \uff1c/s\uff1e b", "a <\x01/s> b"])
+def test_a_name_is_not_made_by_the_tokenizers_normalizer(t5_tokenizer, text):
+    assert t5_tokenizer.encode(text).count(t5_tokenizer.eos_token_id) == 2
+    ids = Prompter(t5_tokenizer).make_prompt(text, None, PromptOptions()).ids
+    assert ids.count(t5_tokenizer.eos_token_id) == 1
+
+
 def test_a_name_is_not_made_of_two_texts_or_of_a_key():
     template = "{% for m in messages %}{{ m.content | trim }}{% endfor %}"
     template += "{% for k in keys %}<{{ k }}>{% endfor %}<|end|>"
