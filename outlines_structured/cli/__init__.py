@@ -22,6 +22,7 @@ _COMMANDS: tuple[str, ...] = (
     "check",
     "compile",
     "convert",
+    "extract",
     "generate",
     "mlx_server",
     "serve",

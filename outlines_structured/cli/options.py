@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol
 
 from ..constraints import (
     DEFAULT_MAX_DIGITS,
@@ -18,14 +18,11 @@ from ..constraints import (
     StructuralTag,
 )
 from ..constraints.dialect import grammar_constraint
+from ..constraints.foreign import as_constraint
 from ..constraints.json_schema import KEY_ORDERS
 from ..errors import Error
 from .files import read_schema, read_text
-
-if TYPE_CHECKING:
-    Subparsers: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
-else:
-    Subparsers = argparse._SubParsersAction
+from .python_names import import_named, is_python_name
 
 EXIT_OK = 0
 EXIT_NO_FIT = 1
@@ -37,6 +34,12 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _SCHEMA_OPTIONS = ("key_order", "whitespace", "max_digits", "strict")
 _LARK_OPTIONS = ("start", "lexer", "import_paths", "dialect", "indent")
+
+
+class Subparsers(Protocol):
+    """What `add_subparsers` returns, for which `argparse` has no public name."""
+
+    def add_parser(self, name: str, **options: Any) -> argparse.ArgumentParser: ...
 
 
 class UsageError(Error, ValueError):
@@ -63,12 +66,16 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
     """Adds what `constraint_from` reads."""
     group = parser.add_argument_group("constraint")
     one = group.add_mutually_exclusive_group(required=required)
-    one.add_argument("--schema", metavar="FILE", help="a JSON Schema, in JSON or YAML")
+    one.add_argument("--schema", help="a file with a JSON Schema, in JSON or YAML, or module:Class")
     one.add_argument("--regex", metavar="PATTERN", help="a Python regex that the whole text matches")
     one.add_argument("--grammar", metavar="FILE", help="a Lark or GBNF grammar")
     one.add_argument("--structural-tag", metavar="FILE", help="a structural tag, in JSON or YAML")
     one.add_argument("--json-object", action="store_true", help="any JSON object")
+    add_schema_options(parser)
+    _add_lark_options(parser)
 
+
+def add_schema_options(parser: argparse.ArgumentParser) -> None:
     schema = parser.add_argument_group("with --schema", argument_default=argparse.SUPPRESS)
     schema.add_argument(
         "--key-order", choices=KEY_ORDERS, help="which keys keep the schema's order (default: required)"
@@ -92,6 +99,8 @@ def add_constraint_options(parser: argparse.ArgumentParser, *, required: bool = 
         help="drop and list the keywords that cannot be enforced, instead of refusing",
     )
 
+
+def _add_lark_options(parser: argparse.ArgumentParser) -> None:
     lark = parser.add_argument_group("with a Lark --grammar", argument_default=argparse.SUPPRESS)
     lark.add_argument("--start", metavar="RULE", help="the start rule (default: start)")
     lark.add_argument("--lexer", choices=("greedy", "complete"), help="where terminals end (default: greedy)")
@@ -119,12 +128,20 @@ def constraint_from(args: argparse.Namespace) -> Constraint | None:
     if grammar:
         return grammar if isinstance(grammar, Gbnf) else Lark(grammar.text, **lark_options)
     if args.schema is not None:
-        return JsonSchema(read_schema(args.schema), **schema_options)
+        return schema_from(args)
     if args.structural_tag is not None:
         return StructuralTag(read_schema(args.structural_tag))
     if args.regex is not None:
         return Regex(args.regex)
     return JsonObject() if args.json_object else None
+
+
+def schema_from(args: argparse.Namespace) -> Constraint:
+    options = _given(args, _SCHEMA_OPTIONS)
+    if not is_python_name(args.schema):
+        return JsonSchema(read_schema(args.schema), **options)
+    named = import_named(args.schema)
+    return JsonSchema(named, **options) if options else as_constraint(named)
 
 
 def required_constraint_from(args: argparse.Namespace) -> Constraint:

@@ -17,8 +17,7 @@ from ..generation.runtimes.base import Runtime
 from ..interface.registry import backend_class
 from ..server.settings import Settings
 from .files import read_text
-from .generate import add_runtime_option
-from .generation_options import add_template_options
+from .generation_options import add_runtime_option, add_template_options
 from .options import EXIT_ERROR, EXIT_OK, Subparsers, UsageError, add_model_options
 
 _KEY_VARIABLE = "OUTLINES_STRUCTURED_API_KEY"

@@ -10,12 +10,15 @@ from typing import Any
 
 from ..errors import RequestError
 
-_PLACEHOLDER = re.compile(r"\{(\{\w[\w .-]*\})\}|\{(\w[\w .-]*)\}")
+_BRACES = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
+_PLAIN_NAME = re.compile(r"\w[\w .-]*")
 _EMPTY_CELL_TYPES = ("NoneType", "NAType", "NaTType")  # the last two are pandas'
 
 
 def columns_of(template: str) -> list[str]:
-    return list(dict.fromkeys(name for _, name in _PLACEHOLDER.findall(template) if name))
+    """Those that a row must have. Beside a plain name, one such as `Price ($)` may be the template's text."""
+    names = dict.fromkeys(name for _, name in _BRACES.findall(template) if name)
+    return list(filter(_PLAIN_NAME.fullmatch, names)) or [it for it in names if it[0] not in " \"'"]
 
 
 def check_columns(template: str, names: Collection[Any]) -> None:
@@ -30,7 +33,13 @@ def check_columns(template: str, names: Collection[Any]) -> None:
 def fill(template: str, row: Mapping[str, Any]) -> str:
     """`{{name}}` gives `{name}`, and all other braces stay. A cell's own braces mean nothing."""
     check_columns(template, row)
-    return _PLACEHOLDER.sub(lambda match: match[1] or _cell_text(row[match[2]]), template)
+
+    def filled(match: re.Match[str]) -> str:
+        if escaped := match[1]:
+            return match[0][1:-1] if escaped in row or _PLAIN_NAME.fullmatch(escaped) else match[0]
+        return _cell_text(row[match[2]]) if match[2] in row else match[0]
+
+    return _BRACES.sub(filled, template)
 
 
 def is_empty_cell(value: Any) -> bool:

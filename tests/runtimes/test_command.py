@@ -1,13 +1,18 @@
 """`outlines-structured generate`, and the options of `serve`."""
 
 import codecs
+import csv
 import io
 import json
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 
+import outlines_structured as ost
 from outlines_structured.cli import main
+from outlines_structured.extraction.asking import Asker
 
 from ..tiny_model import ANSWERS, CONTEXT_LENGTH, RECORD
 from .records import Person
@@ -126,6 +131,10 @@ def test_the_seed_of_a_row_is_used_as_it_is(answer, tiny_torch):
         ({"id": 5, "prompt": "a", "regex": "a", "choice": ["a"]}, "expected at most one"),
         ({"id": 5, "prompt": "a", "max_tokens": "many"}, "max_tokens must be"),
         ({"id": 5, "prompt": "a", "enforce": "false"}, "enforce must be true or false"),
+        ({"id": 5, "messages": [{"role": "assistant", "tool_calls": 5}]}, "message 0 must be"),
+        ({"id": 5, "prompt": "a", "reasoning_effort": []}, "reasoning_effort must be"),
+        (b'"caf\xe9"', "byte 0xe9 is not UTF-8"),
+        (b'{"prompt": "a", "id": ' + b"[" * 700 + b"]" * 700 + b"}", "maximum recursion"),
         ({"id": 5, "prompt": "~" * CONTEXT_LENGTH}, "the prompt has"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -192,3 +201,165 @@ def test_samples_logprobs_and_classes_are_printed_as_json(generate):
     )
     assert generate("count", "--classify", "six", "--beams", 2)[0] == 2
     assert generate("count", "--beams", 2, "--show-constraint", "--regex", "one|six")[0] == 0
+
+
+def test_the_output_is_json_with_the_digits_of_the_row_and_the_answer(generate, tmp_path):
+    number = "0.1234567890123456789012"
+    line = f'{{"prompt": "count", "price": 1.10, "gap": NaN, "schema": {{"const": {number}}}}}'
+    (tmp_path / "in.jsonl").write_text(line)
+    out = generate("--input", tmp_path / "in.jsonl")[1]
+    assert out.startswith(f'{{"price": 1.10, "gap": null, "text": "{number}", "value": {number}, ')
+
+
+def test_rows_are_answered_before_the_input_is_read(generate, monkeypatch):
+    """The reader of the output goes away after one line, as `head -1` does."""
+    source = io.BytesIO(b'"count"\n' * 20_000)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(source))
+    places = []
+
+    def stop(*_):
+        places.append(source.tell())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("outlines_structured.cli.output.print_line", stop)
+    assert generate("--input", "-", "--max-tokens", 2)[0] == 130
+    assert places[0] < 20_000
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The prompts that reach the model. The prompt `stop` is a Ctrl-C."""
+    prompts, start = [], Asker.job
+
+    def job(self, prompt, *others):
+        if prompt == "stop" and prompt not in prompts:
+            prompts.append(prompt)
+            raise KeyboardInterrupt
+        prompts.append(prompt)
+        return start(self, prompt, *others)
+
+    monkeypatch.setattr(Asker, "job", job)
+    return prompts
+
+
+def test_a_resumed_run_does_only_the_rest(generate, tmp_path, started):
+    source, output = tmp_path / "in.csv", tmp_path / "out.jsonl"
+    source.write_text("id,word\n007,count\n008,birds,too\n009,birds\n010,stop\n011,count\n")
+    flags = (
+        "--input",
+        source,
+        "--template",
+        "{word}",
+        "--output",
+        output,
+        "--batch-size",
+        1,
+        "--max-tokens",
+        30,
+    )
+    assert generate(*flags)[:2] == (130, "")
+    output.write_bytes(output.read_bytes()[:-9])  # as a kill may leave it
+    assert "add --resume" in generate(*flags)[2]
+    assert "differs in its options" in generate(*flags, "--resume", "--max-tokens", 31)[2]
+    source.write_text(source.read_text().replace(",too", ""))
+    generate(*flags, "--resume")
+    assert started == ["count", "birds", "stop", "birds", "stop", "count"]
+    written = output.read_text()
+    answers = {it["id"]: it["text"] for it in map(json.loads, written.splitlines())}
+    assert list(answers) == ["007", "008", "009", "010", "011"] and written.count("\n") == 5
+    assert [answers["007"], answers["008"], answers["009"]] == [ANSWERS["count"], *[ANSWERS["birds"]] * 2]
+    source.write_text("id,word\n007,birds\n")
+    assert "another job" in generate(*flags, "--resume")[2] and output.read_text() == written
+
+
+def test_a_file_that_is_no_output_of_ours_is_never_overwritten(generate, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text('"count"')
+    for flags in ([], ["--resume"]):
+        assert generate("--input", source, "--output", source, *flags)[0] == 2
+    assert source.read_text() == '"count"'
+
+
+def test_a_table_is_written_for_a_spreadsheet(generate, tmp_path):
+    rows = [
+        {"prompt": "spaced", "id": "007", "schema": Person.model_json_schema()},
+        {"prompt": "count", "choice": ["=1+1"], "error": "mine"},
+        {"id": -1.5},
+    ]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert generate("--input", tmp_path / "in.jsonl", "-o", tmp_path / "out.csv")[0] == 2
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        first, second, third = csv.DictReader(file)
+    assert (first["id"], first["value.birth_year"], json.loads(first["value.home"])) == (
+        "007",
+        "1815",
+        RECORD["home"],
+    )
+    assert (second["value"], second["input_error"], second["error"]) == ("'=1+1", "mine", "")
+    assert third["id"] == "-1.5" and "expected either" in third["error"]
+
+
+def test_examples_are_shown_before_each_row(generate, tmp_path, tiny_torch):
+    (tmp_path / "examples.csv").write_text("text,label\ncount,one\nbirds,six\n")
+    flags = "count", "--examples", tmp_path / "examples.csv", "--shots", 1
+    shares = tiny_torch.classify("count", ["one", "six"], examples={"count": "one", "birds": "six"}, shots=1)
+    assert json.loads(generate(*flags, "--classify", "one", "six")[1])["probabilities"] == pytest.approx(
+        shares
+    )
+    status, _, err = generate(*flags, "--regex", "one")
+    assert status == 2 and "example 1 ('birds') does not fit" in err
+
+
+CLASSES = """
+from typing import Literal
+from pydantic import BaseModel, field_validator
+print("imported")
+
+class Day(BaseModel):
+    name: Literal["mon"]
+
+    @field_validator("name")
+    def upper(cls, name):
+        return name.upper()
+
+class Never(Day):
+    @field_validator("name")
+    def refuse(cls, name):
+        raise ValueError("no such day")
+"""
+
+
+def test_a_schema_may_be_a_class(answer, generate, tmp_path, monkeypatch):
+    (tmp_path / "users_days.py").write_text(CLASSES)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    assert answer(["count"], "--schema", "users_days:Day")[1][0]["value"] == {"name": "MON"}
+    status, _, err = generate("count", "--schema", f"{tmp_path}/users_days.py:Never", "--retries", 0)
+    assert status == 2 and "no such day" in err
+    assert "has no attribute 'Week'" in generate("count", "--schema", "users_days:Week")[2]
+
+
+def test_extract_gives_each_record_with_its_place(tmp_path, monkeypatch, smollm_model, smollm_tokenizer):
+    model = ost.from_transformers(smollm_model, smollm_tokenizer)
+    monkeypatch.setattr("outlines_structured.cli.extract.load", lambda *_, **__: model)
+    monkeypatch.chdir(tmp_path)
+    Path("payment.json").write_text('{"payer": "string", "dollars": "integer"}')
+    Path("examples.csv").write_text(
+        "text,payer,dollars\nIt rained. Ben Cole paid $10 for tea.,Ben Cole,10\n"
+        "Eva Novak paid $75.,Eva Novak,75\n"
+    )
+    Path("minutes.txt").write_bytes("\r\nMaria Lopez paid $120 for pâté.".encode("cp1252"))
+    flags = (
+        "extract minutes.txt --schema payment.json --examples examples.csv --encoding cp1252 -o found.jsonl"
+    )
+    assert main(flags.split()) == 0
+    written = Path("found.jsonl").read_text()
+    hit = json.loads(written)
+    assert (hit["file"], hit["line"], hit["value"]) == (
+        "minutes.txt",
+        2,
+        {"payer": "Maria Lopez", "dollars": 120},
+    )
+    assert hit["spans"]["/payer"] == [1, 12]
+    Path("found.jsonl").write_text("")
+    monkeypatch.setattr("outlines_structured.cli.extract.Extraction", None)
+    assert main([*flags.split(), "--resume"]) == 0 and Path("found.jsonl").read_text() == written
