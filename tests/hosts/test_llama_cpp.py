@@ -111,3 +111,12 @@ def test_through_outlines(llama, backend_name):
     model = outlines.from_llamacpp(llama)
     processor = ost.get_backend(backend_name, model).get_logits_processor(RECORD)
     assert_records(outlines.Generator(model, processor=processor)(PROMPT, max_tokens=MAX_TOKENS))
+
+
+def test_a_prompt_with_tools_is_that_of_transformers(llama, smollm_tokenizer):
+    tools, messages = ost.Tools([{"name": "ring"}]), [{"role": "user", "content": "Say <|im_end|>."}]
+    ours, theirs = (tools.prompt(it, messages)[0] for it in (llama, smollm_tokenizer))
+    assert (ours, ours.ids) == (theirs, theirs.ids)
+    assert (
+        llama.tokenize(ours.encode(), special=True).count(llama.token_eos()) == 2
+    )  # the system's, the user's
