@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import pytest
 
 import outlines_structured as ost
@@ -18,3 +20,16 @@ def tiny_torch(tiny_folder):
 @pytest.fixture(scope="session")
 def tokenizer(tiny_torch):
     return tiny_torch._runtime.tokenizer
+
+
+@pytest.fixture(autouse=True)
+def uncompiled_mlx():
+    """On a CPU, MLX runs the C++ compiler for each new kernel, which takes far longer than a tiny model."""
+    if not find_spec("mlx"):
+        yield
+        return
+    import mlx.core as mx
+
+    mx.disable_compile()
+    yield
+    mx.enable_compile()

@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from ..tiny_model import _train_tokenizer
-from .random_models import ARGUMENTS, HYBRIDS
+from .random_models import ARGUMENTS, HYBRIDS, SIZES
 
 TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>\n\n"
@@ -24,6 +24,7 @@ QWEN_TOKENS = {"image_token": "<|image_pad|>", "video_token": "<|video_pad|>"}
 QWEN_TOKENS |= {"vision_start_token": "<|vision_start|>", "vision_end_token": "<|vision_end|>"}
 QWEN_IMAGES = {"image_processor_type": "Qwen2VLImageProcessor", "patch_size": 4, "merge_size": 2}
 QWEN_IMAGES |= {"temporal_patch_size": 2, "min_pixels": 64, "max_pixels": 1024}
+GEMMA_4_IMAGES = {"image_processor_type": "Gemma4ImageProcessor", "patch_size": 4, "max_soft_tokens": 70}
 
 
 def _qwen(text, tower):
@@ -70,6 +71,23 @@ KINDS = {
         "older": {"mm_tokens_per_image": 4},
         "config": {"vision_config": TOWER | {"vision_use_head": False}, "mm_tokens_per_image": 4},
     },
+    # The same, with layers that share keys and values.
+    "gemma4": {
+        "tokens": {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+        | {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"}
+        | {"video_token": "<|video|>"},
+        "place": "<|image|>",
+        "images": GEMMA_4_IMAGES,
+        "processor": {"processor_class": "Gemma4Processor", "image_processor": GEMMA_4_IMAGES},
+        "text": {**ARGUMENTS, "num_hidden_layers": 4, "head_dim": 16, "global_head_dim": 16}
+        | {"sliding_window": 100, "layer_types": ["sliding_attention", "full_attention"] * 2}
+        | {"num_kv_shared_layers": 2, "vocab_size_per_layer_input": 420, "hidden_size_per_layer_input": 8}
+        | {"use_bidirectional_attention": "vision"},
+        "config": {
+            "vision_config": {**SIZES, "num_hidden_layers": 1, "num_key_value_heads": 2, "head_dim": 16}
+            | {"global_head_dim": 16, "patch_size": 4, "position_embedding_size": 64}
+        },
+    },
 }
 
 
@@ -99,12 +117,12 @@ def save_vision_model(kind, folder):
     saved["text_config"] |= parts["text"] | parts.get("older", {})
     if kind.startswith("qwen"):
         saved["vision_config"]["model_type"] = kind
-    path = Path(folder, "model.safetensors")
-    weights = {
-        name.replace("vision_tower.", "vision_tower.vision_model."): it.clone()
-        for name, it in load_file(path).items()
-    }
-    save_file(weights, path, {"format": "pt"})
+    if kind == "gemma3":
+        path = Path(folder, "model.safetensors")
+        weights = {
+            name.replace("tower.", "tower.vision_model."): it.clone() for name, it in load_file(path).items()
+        }
+        save_file(weights, path, {"format": "pt"})
     files = {
         "config": saved,
         "chat_template": {"chat_template": TEMPLATE.replace("PLACE", parts["place"])},

@@ -107,6 +107,10 @@ class MlxRuntime(Runtime):
     def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any], cache: RowCache | None) -> Logits:
         return self.model(mx.array([list(row) for row in rows]), cache=layers)
 
+    def mutual_tokens(self, tokens: Sequence[int]) -> Array:
+        """Which tokens of a pass must be made to see each other in both directions, or None."""
+        return None
+
     def run(self, logits: Logits, wanted: int, kept: object) -> Logits:
         """Compute what the cache keeps of a pass, and the head only if logits are wanted."""
         self._pass_count += 1
@@ -219,7 +223,7 @@ class _RowCache(RowCache):
         return super().step(rows, wanted)
 
     def _forward(self, rows: Sequence[Sequence[int]], wanted: int, states: States) -> tuple[Logits, States]:
-        cache = PassCache(self, self._runtime.layers, states)
+        cache = PassCache(self, self._runtime.layers, states, self._runtime.mutual_tokens(rows[0]))
         logits = self._runtime.lazy_pass(rows, cache.layers, self)
         states = cache.recurrent_states()
         kept = [states, *(it.buffers for it in self.by_window.values())]

@@ -44,8 +44,13 @@ def _is_attention(part: Any) -> bool:
 
 
 class PassCache:
-    def __init__(self, cache: RowCache, templates: Sequence[Any], states: States) -> None:
-        """`templates` are the layers of the library's own cache."""
+    def __init__(
+        self, cache: RowCache, templates: Sequence[Any], states: States, mutual: Array = None
+    ) -> None:
+        """`templates` are the layers of the library's own cache.
+
+        `mutual` says which tokens of the pass see each other in both directions, if any do.
+        """
         lengths = cache.lengths
         offset = lengths[0] if len(lengths) == 1 else mx.array(lengths)
         firsts = {window: _first_visible(cache, window) for window in cache.by_window}
@@ -55,7 +60,7 @@ class PassCache:
             parts = [
                 self._load(number * _SLOTS_OF_A_LAYER, part, states)
                 if _is_recurrent(part)
-                else _Attention(cache, number, offset, firsts[cache.layout.windows.get(number)])
+                else _Attention(cache, number, offset, firsts[cache.layout.windows.get(number)], mutual)
                 for part in _parts(template)
             ]
             self.layers.append(parts[0] if _parts(template)[0] is template else type(template)(*parts))
@@ -85,11 +90,12 @@ def _first_visible(cache: RowCache, window: int | None) -> int:
 
 
 class _Attention:
-    def __init__(self, cache: RowCache, number: int, offset: int | Array, first: int) -> None:
+    def __init__(self, cache: RowCache, number: int, offset: int | Array, first: int, mutual: Array) -> None:
         self._key_values = cache.key_values(number)
         self._slots = (2 * number, 2 * number + 1)
         self._window = cache.layout.windows.get(number)
         self._first = first
+        self._mutual = mutual
         self.offset = offset
         self.keys: Array = None
         self.values: Array = None
@@ -113,10 +119,15 @@ class _Attention:
             raise NotImplementedError("the mask is wider than the cache's window")
         window = window_size or self._window
         columns = self._key_values.with_columns(N)[:, self._first :]
-        if columns.all() and (window is None or columns.shape[1] <= window) and (N == 1 or not return_array):
+        is_plain = columns.all() and (window is None or columns.shape[1] <= window) and self._mutual is None
+        if is_plain and (N == 1 or not return_array):
             return None if N == 1 else "causal"
         held = mx.array(cast(Any, columns))[:, None, None]
         positions = held.astype(mx.int32).cumsum(-1)
         distances = positions[..., -N:].swapaxes(-1, -2) - positions
         mask = held & (distances >= 0)
-        return mask & (distances < window) if window else mask
+        if window:
+            mask &= distances < window
+        if self._mutual is not None:
+            mask |= self._mutual[:, None] & mx.pad(self._mutual, (columns.shape[1] - N, 0))
+        return mask

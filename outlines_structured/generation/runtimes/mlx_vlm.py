@@ -13,11 +13,16 @@ from mlx_vlm.utils import load as load_pair
 from mlx_vlm.utils import prepare_inputs
 from numpy.typing import NDArray
 
+from outlines_structured.errors import GenerationError
+
+from .arrays import Array
 from .cache import Logits
 from .image_tokens import images_in
 from .mlx import MlxRuntime
 from .row_cache import Layout, RowCache
 from .vision import Inputs
+
+_WHOLE_PROMPT_FEATURES = {"attention_mask_4d", "cross_attention_states", "decoder_inputs_embeds"}
 
 
 def load(name: str, **options: Any) -> MlxVlmRuntime:
@@ -41,6 +46,15 @@ class MlxVlmRuntime(MlxRuntime):
         layout = super().find_layout()
         return layout and replace(layout, gap_limit=0)
 
+    def mutual_tokens(self, tokens: Sequence[int]) -> Array:
+        """Gemma 4 sees to this for an image only while its cache is empty."""
+        settings = getattr(self.model.config, "text_config", None)
+        if getattr(settings, "use_bidirectional_attention", None) == "vision":
+            for at, image in images_in(tokens):
+                for types in image.types_among(at, len(tokens)).values():
+                    return mx.array(cast(Any, types[0] > 0))
+        return None
+
     def lazy_pass(self, rows: Sequence[Sequence[int]], layers: list[Any], cache: RowCache | None) -> Logits:
         ids = mx.array([list(row) for row in rows])
         inputs: Inputs = {}
@@ -51,6 +65,10 @@ class MlxVlmRuntime(MlxRuntime):
             pixels = inputs.pop("pixel_values", None)
             features = self.model.get_input_embeddings(ids, pixels, mask=mx.ones_like(ids), **inputs)
             inputs |= {name: it for name, it in features.to_dict().items() if it is not None}
+            if not _WHOLE_PROMPT_FEATURES.isdisjoint(inputs):
+                raise GenerationError(
+                    "a model that must see its image with the whole prompt takes no images here"
+                )
         if self._has_grid_positions:
             # Left to itself, the model would go on from the positions of whichever text it read last.
             start = cache.positions(rows) if cache else np.arange(ids.shape[1]) + _offset(layers)
