@@ -78,7 +78,7 @@ class MlxRuntime(Runtime):
         self.vocabulary = Vocabulary.from_model(model, tokenizer)
         self.context_length = _context_length(model, config or _saved_config(tokenizer))
         self.weight_bytes = sum(it.nbytes for it in self._weights())
-        self._pass_count = 0
+        self._passes_until_clearing = 0
         kind = getattr(model, "model_type", None)
         self.layers = self.library_layers()
         self.layout = None if kind in _SINGLE_STEP_TYPES else self.find_layout()
@@ -113,16 +113,19 @@ class MlxRuntime(Runtime):
 
     def run(self, logits: Logits, wanted: int, kept: object) -> Logits:
         """Compute what the cache keeps of a pass, and the head only if logits are wanted."""
-        self._pass_count += 1
-        if wanted:
-            logits = logits[:, -wanted:]
-            _async_eval(logits, kept)
-        else:
-            mx.eval(kept)
-        # MLX keeps freed buffers in a pool, and those for other lengths are of no use.
-        if not wanted or self._pass_count % _PASSES_BETWEEN_CLEARING == 0:
+        # MLX keeps freed buffers in a pool, and those for other lengths are of no use. A pass lets go of its
+        # last ones only after this call, so the next one clears up after it.
+        if self._passes_until_clearing <= 0:
             mx.clear_cache()
-        return logits if wanted else None
+            self._passes_until_clearing = _PASSES_BETWEEN_CLEARING
+        if not wanted:
+            mx.eval(kept)
+            self._passes_until_clearing = 0
+            return None
+        self._passes_until_clearing -= 1
+        logits = logits[:, -wanted:]
+        _async_eval(logits, kept)
+        return logits
 
     def fingerprint(self) -> object:
         return list(map(id, self._weights())), self.weight_samples()
