@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack, overload
 
+from ..chat.messages import has_outlines_image
 from ..chat.prompts import Conversation
 from ..constraints.notes import warn_of
 from ..constraints.outlines_terms import outlines_class
@@ -280,7 +281,8 @@ def _read_prompts(given: Any) -> tuple[list[Any], bool]:
     if isinstance(given, str | bytes | Mapping) or outlines_class(given) or not isinstance(given, Iterable):
         return [given], False
     items = list(given)
-    return ([items], False) if items and _is_message(items[0]) else (items, True)
+    is_one = items and (_is_message(items[0]) or has_outlines_image(items))
+    return ([items], False) if is_one else (items, True)
 
 
 @contextmanager

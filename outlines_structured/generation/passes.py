@@ -42,7 +42,8 @@ def decode(rows: list[Row], cache: Cache, rooms: list[int], *, is_recurrent: boo
         start = row.held
         row.held += len(tokens)  # a row that rewrites its history lowers it
         if count <= width:
-            equal = row.verify(tokens[count:], logits[number, count - min(counts) :])
+            own = logits[number : number + 1, count - min(counts) :].squeeze(0)  # MLX copies for an index
+            equal = row.verify(tokens[count:], own)
             row.held = min(row.held, start + count + equal, len(row.history) - (not row.is_done))
 
 

@@ -237,3 +237,12 @@ def test_the_command_takes_images(seeing, folder_of, tmp_path, capsys):
     assert capsys.readouterr().out == seeing(ask(noise(0), noise(1), "?"), ost.Regex("[a-z]{9}")) + "\n"
     assert main([*command, "--image", "missing.png"]) == 2
     assert "missing.png" in capsys.readouterr().err
+
+
+def test_outlines_images(seeing):
+    inputs = pytest.importorskip("outlines.inputs")
+    image = inputs.Image(PIL.Image.open(io.BytesIO(file_of(noise(0)))))
+    expected = seeing(ask("?", noise(0)), max_tokens=4)
+    assert seeing(["?", image], max_tokens=4) == expected
+    assert seeing(inputs.Chat([{"role": "user", "content": ["?", image]}]), max_tokens=4) == expected
+    assert seeing([["?", image]] * 2, max_tokens=4) == [expected] * 2
