@@ -25,7 +25,7 @@ class Index:
         self.texts = texts
         self._ids: dict[bytes, int] = {}
         corpus = [[self._ids.setdefault(term, len(self._ids)) for term in _terms(text)] for text in texts]
-        self._bm25 = import_extra("bm25s", "transformers").BM25()
+        self._bm25 = import_extra("bm25s", "model").BM25()
         self._bm25.index((corpus, self._ids), create_empty_token=False, show_progress=False)
         self._text_counts = np.diff(self._bm25.scores["indptr"])  # of each term
 

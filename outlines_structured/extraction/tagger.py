@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 class Tagger:
     def __init__(self, examples: Sequence[Labelled], fields: Sequence[str]) -> None:
-        crfsuite = import_extra("pycrfsuite", "transformers")
+        crfsuite = import_extra("pycrfsuite", "model")
         self._fields = fields
         trainer = crfsuite.Trainer("lbfgs", _TRAINING, verbose=False)
         for text, values in examples:

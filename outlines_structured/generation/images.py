@@ -86,7 +86,7 @@ def _open(data: bytes, formats: tuple[str, ...] | None = None) -> Any:
 
 
 def _pillow(module: str) -> Any:
-    return import_extra(f"PIL.{module}", "transformers")
+    return import_extra(f"PIL.{module}", "model")
 
 
 @contextmanager

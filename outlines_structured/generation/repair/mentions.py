@@ -94,7 +94,7 @@ def twin(text: str, slot: Slot) -> bytes | None:
 
 def in_digits(text: str) -> str:
     """With digits for the numbers that are written as words. "1.5 million" stays as it is."""
-    convert = import_extra("text_to_num", "transformers").alpha2digit
+    convert = import_extra("text_to_num", "model").alpha2digit
     parts = re.split(rf"((?<=[0-9]) (?:{'|'.join(_SCALES)}))", text)
     return "".join(part if at % 2 else convert(part, "en", threshold=0) for at, part in enumerate(parts))
 
@@ -197,7 +197,7 @@ def _regrouped(number: str, slot: Slot) -> bytes | None:
 def _moments(text: str, slot: Slot) -> Iterator[Mention]:
     """A date such as 03/04/2025 is two mentions, the month first in the first."""
     for found in _MOMENT.finditer(text):
-        parser = import_extra("dateutil.parser", "transformers")
+        parser = import_extra("dateutil.parser", "model")
         for day_first in (False, True) if found["numeric"] else (False,):
             try:
                 moment = parser.parse(found[0], dayfirst=day_first)

@@ -5,8 +5,6 @@ that thread for good. So a request's thread reads, renders and compiles, and sen
 never raises. Only the generation thread loads models, so the first request for one asks it for the tokenizer.
 """
 
-# ruff: noqa: SLF001
-
 from __future__ import annotations
 
 from functools import partial

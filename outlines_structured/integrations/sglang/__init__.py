@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._interface import Host
+from ._host import SGLANG
 
 __all__ = ["register"]
 
 _NAME = "outlines-structured"
-_SGLANG = Host("SGLang", "It knows the interface of SGLang 1.0.1; install that, or choose another backend")
 
 
 def register() -> None:
     """The plugin that SGLang calls in each of its processes. It only adds the name to the choices."""
-    _SGLANG.find("sglang.srt.constrained.base_grammar_backend", "register_grammar_backend")(_NAME, _create)
-    _SGLANG.find("sglang.srt.server_args", "add_grammar_backend_choices")([_NAME])
+    SGLANG.find("sglang.srt.constrained.base_grammar_backend", "register_grammar_backend")(_NAME, _create)
+    SGLANG.find("sglang.srt.server_args", "add_grammar_backend_choices")([_NAME])
 
 
 def _create(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:

@@ -7,22 +7,22 @@ from typing import Any
 
 from outlines_structured import BackendError, ConstraintError, apply_bitmask, get_backend
 
-from . import _SGLANG
 from ._adapter import Grammar, read_request
+from ._host import SGLANG
 
 _PACKAGE = "sglang.srt.constrained"
 _BaseGrammar, _BaseBackend, _Invalid, _Stats = (
-    _SGLANG.find(f"{_PACKAGE}.base_grammar_backend", name)
+    SGLANG.find(f"{_PACKAGE}.base_grammar_backend", name)
     for name in ("BaseGrammarObject", "BaseGrammarBackend", "InvalidGrammarObject", "GrammarStats")
 )
 # SGLang keeps its handling of packed masks on each device here: pinned memory, copies and kernels.
-_devices = _SGLANG.find(f"{_PACKAGE}.xgrammar_backend", "XGrammarGrammarBackend")
+_devices = SGLANG.find(f"{_PACKAGE}.xgrammar_backend", "XGrammarGrammarBackend")
 _UNSUPPORTED = ("constrained_json_whitespace_pattern", "constrained_json_max_whitespace_cnt")
 
 
 def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:
     _check_interface()
-    serving = _SGLANG.find("sglang.srt.runtime_context", "get_serving")()
+    serving = SGLANG.find("sglang.srt.runtime_context", "get_serving")()
     for name in _UNSUPPORTED:
         if getattr(serving, name) is not None:
             raise BackendError(
@@ -36,12 +36,12 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | No
     if not serving.reasoning_parser:
         return backend
     # SGLang wraps only its built-in backends, and those only if it can tell where reasoning ends.
-    parser = _SGLANG.find("sglang.srt.parser.reasoning_parser", "ReasoningParser")(
+    parser = SGLANG.find("sglang.srt.parser.reasoning_parser", "ReasoningParser")(
         model_type=serving.reasoning_parser, stream_reasoning=False, tokenizer=tokenizer
     )
     if not parser.detector.get_think_end_token_ids(tokenizer):
         return backend
-    wrapper = _SGLANG.find(f"{_PACKAGE}.reasoner_grammar_backend", "ReasonerGrammarBackend")
+    wrapper = SGLANG.find(f"{_PACKAGE}.reasoner_grammar_backend", "ReasonerGrammarBackend")
     return wrapper(backend, parser, tokenizer, enable_strict_thinking=serving.enable_strict_thinking)
 
 
@@ -118,5 +118,5 @@ def _check_interface() -> None:
             for name in vars(class_):
                 if not name.startswith("_") and callable(method := getattr(class_, name)):
                     if not hasattr(theirs, name):
-                        raise _SGLANG.mismatch(f"it lacks {theirs.__name__}.{name}")
-                    _SGLANG.require_same_parameters(getattr(theirs, name), method)
+                        raise SGLANG.mismatch(f"it lacks {theirs.__name__}.{name}")
+                    SGLANG.require_same_parameters(getattr(theirs, name), method)

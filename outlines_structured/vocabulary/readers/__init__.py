@@ -1,7 +1,5 @@
 """Reads any supported tokenizer, or the one inside a loaded model, without importing its package."""
 
-# These libraries show their tokenizer in no other way.
-# ruff: noqa: SLF001
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Reads the tokenizer inside a llama-cpp-python model."""
 
-# These libraries show their tokenizer in no other way.
-# ruff: noqa: SLF001
 from __future__ import annotations
 
 import ctypes
