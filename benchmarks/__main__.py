@@ -16,7 +16,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     shared = ["--output", str(args.output), *(["--quick"] if args.quick else [])]
-    for name in ("masks", "scaling", "isolation", "startup", "processor", "throughput", "drafts"):
+    for name in ("masks", "scaling", "isolation", "startup", "processor", "throughput", "drafts", "runtimes"):
         arguments = args.cases if name == "masks" else []
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments, *shared], check=True)
 

@@ -205,7 +205,7 @@ def hybrid(name: str, runtime: Any, rounds: int) -> Row:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--model", help="in place of the random Llama")
-    parser.add_argument("--prompt-tokens", type=int, default=3000)
+    parser.add_argument("--prompt-tokens", type=int, default=1100)
     parser.add_argument(
         "--runtimes", nargs="+", choices=["transformers", "mlx"], default=["transformers", "mlx"]
     )

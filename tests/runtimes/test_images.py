@@ -162,7 +162,7 @@ def test_a_text_cannot_pass_for_an_image(seeing):
 def test_the_prompt_cache_keeps_no_image_alive(seeing):
     image = noise(5)
     alive = weakref.ref(image)
-    seeing(ask(image, "?" * 20), max_tokens=1)
+    seeing.generate(ask(image, "?" * 20), max_tokens=1)
     del image
     gc.collect()
     assert alive() is None
@@ -242,7 +242,25 @@ def test_the_command_takes_images(seeing, folder_of, tmp_path, capsys):
 def test_outlines_images(seeing):
     inputs = pytest.importorskip("outlines.inputs")
     image = inputs.Image(PIL.Image.open(io.BytesIO(file_of(noise(0)))))
-    expected = seeing(ask("?", noise(0)), max_tokens=4)
-    assert seeing(["?", image], max_tokens=4) == expected
-    assert seeing(inputs.Chat([{"role": "user", "content": ["?", image]}]), max_tokens=4) == expected
-    assert seeing([["?", image]] * 2, max_tokens=4) == [expected] * 2
+    word = ost.Regex("[a-z]{9}")
+    expected = seeing(ask("?", noise(0)), word)
+    assert seeing(["?", image], word) == expected
+    assert seeing(inputs.Chat([{"role": "user", "content": ["?", image]}]), word) == expected
+    assert seeing([["?", image]] * 2, word) == [expected] * 2
+
+
+def test_tools_beside_an_image(seeing):
+    def note(total: bool):
+        """Notes it."""
+
+    tools = ost.Tools([note], choice="required", parallel=False)
+    results = seeing.generate(
+        [ask(noise(seed), "?") for seed in range(2)],
+        tools,
+        tool_format="hermes",
+        logprobs=0,
+        max_tokens=90,
+        close_by_limit=True,
+    )
+    assert [[call.name for call in it.value.tool_calls] for it in results] == [["note"]] * 2
+    assert results[0].logprobs[0].logprob != results[1].logprobs[0].logprob

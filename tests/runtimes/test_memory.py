@@ -80,7 +80,7 @@ def test_mlx_wires_memory_while_any_loop_runs(on_mlx, monkeypatch):
     monkeypatch.setattr(mx, "set_wired_limit", lambda limit: limits.append(limit) or limits[-2])
     on_mlx.generate("count", max_tokens=3)
     assert limits == [5, 1 << 33, 5]
-    stream = on_mlx.stream("count", ost.Regex("[a-z]{40}"))
+    stream = on_mlx.stream("count", ost.Regex("[a-z]{40}"), repair=False)
     next(stream)
     on_mlx.generate("count", max_tokens=3)
     assert limits == [5, 1 << 33, 5, 1 << 33]
@@ -98,7 +98,7 @@ def test_mlx_computes_no_head_for_a_prompt_and_leaves_little_in_the_pool(tokeniz
     limit, before = mx.set_cache_limit(2 << 30), mx.get_active_memory()
     try:
         mx.reset_peak_memory()
-        stream = model.stream("~" * 1000, ost.Regex("[a-z]{40}"))
+        stream = model.stream("~" * 1000, ost.Regex("[a-z]{40}"), repair=False)
         next(stream)
         assert mx.get_peak_memory() - before < logits_of_a_chunk / 2
         assert mx.get_cache_memory() < 1 << 20

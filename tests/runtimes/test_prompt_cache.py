@@ -115,7 +115,7 @@ def test_a_cache_that_was_asked_for_is_forgotten_when_the_weights_change(changin
         return model.generate("~" * 40, max_tokens=1).stats.cached_tokens
 
     assert count() == 0 < count()
-    begun = model.stream("~" * 40, ost.Regex("[a-z]{20}"))
+    begun = model.stream("~" * 40, ost.Regex("[a-z]{20}"), repair=False)
     next(begun)
     change()
     model.generate("another", max_tokens=1)
