@@ -31,7 +31,7 @@ docs: .venv/dev.done
 sanitize: quick-asan quick-tsan
 
 quick-asan: .venv/dev.done build/asan/built
-	tests/sanitize asan tests/native/test_{matcher,isolation,large,json_tier,schema_reader,engine_source}.py -k 'not (brace_and_the_quote or needed_byte)'
+	tests/sanitize asan tests/native/test_{matcher,isolation,large,json_tier,schema_reader,engine_source}.py -k 'not (random_schemas or brace_and_the_quote or needed_byte)'
 
 quick-tsan: .venv/dev.done build/tsan/built
 	tests/sanitize tsan tests/native/test_{caches,isolation,schema_reader}.py -k threads

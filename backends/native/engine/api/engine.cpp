@@ -11,6 +11,17 @@ size_t Tables::bytes() const {
          (general_ ? sizeof(General) + general_->automaton.bytes() + general_->completer.bytes() : 0);
 }
 
+Engine::Engine(Vocabulary vocabulary, Limits limits)
+    : vocabulary_(std::move(vocabulary)),
+      limits_(limits),
+      shared_(std::make_shared<ClaimedLexicon>(vocabulary_)) {
+  // About what the first few hundred schemas need, if it is a small part of the budget.
+  constexpr size_t kFirstBitmaps = 512, kBudgetParts = 32;
+  const size_t affordable = limits_.cache_bytes / kBudgetParts / (vocabulary_.mask_words() * sizeof(Id));
+  shared_->token_sets.reserve(std::min(kFirstBitmaps, affordable));
+  shared_bytes_ = shared_->counted_bytes = shared_->bytes();
+}
+
 std::unique_ptr<CompiledGrammar> Engine::compile(Grammar grammar, uint64_t work, Host& host) {
   constexpr Id kManyNodes = 2000;  // Their program is worth letting go of the host's lock.
   const bool may_use_tier = uses_tier;

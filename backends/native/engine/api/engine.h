@@ -75,7 +75,7 @@ class CompiledGrammar;
 
 class Engine : public std::enable_shared_from_this<Engine> {
  public:
-  Engine(Vocabulary vocabulary, Limits limits) : vocabulary_(std::move(vocabulary)), limits_(limits) {}
+  Engine(Vocabulary vocabulary, Limits limits);
 
   // These two never change, and need no lock.
   const Vocabulary& vocabulary() const { return vocabulary_; }

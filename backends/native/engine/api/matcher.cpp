@@ -165,9 +165,11 @@ bool Matcher::fill_on_tier(Id* row, Host& host) {
 }
 
 std::optional<bool> Matcher::accept_on_tier(Token token, Host& host) {
-  const std::optional<bool> accepted = run_on_tier(host, [&](Turn&, tier::Machine& machine) {
+  const auto step = [&](Turn&, tier::Machine& machine) {
     return machine.advance(token) && machine.commit(limits().text_bytes);
-  });
+  };
+  const bool loops = tier_epoch_ == compiled_->epoch() && parse_.add_step_in_loop(token);
+  const std::optional<bool> accepted = loops ? true : run_on_tier(host, step);
   if (accepted == true) add_tier_step(token), ++debt_->tokens;
   return accepted;
 }

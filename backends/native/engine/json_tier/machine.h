@@ -29,6 +29,7 @@ struct Shared {
   RecentSplits splits;
   RecentMasks masks;
   uint64_t tables_made = 0;
+  TokenSet plain_ascii = kNone;  // The tokens that stand for themselves in a string, once they are needed.
   // Scratch, which is here so that neither a grammar nor a text needs its own.
   std::vector<Branch> branches;
   std::vector<Place> ended;

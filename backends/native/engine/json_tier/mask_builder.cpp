@@ -39,6 +39,15 @@ inline void MaskBuilder::add(const Split& split) {
     allowed_.lists.push_back(split.list);
 }
 
+const Id* MaskBuilder::plain_ascii() {
+  if (shared_.plain_ascii == kNone) {
+    ByteSet plain;
+    plain.add(' ', '"' - 1), plain.add('"' + 1, '\\' - 1), plain.add('\\' + 1, 0x7F);
+    shared_.plain_ascii = token_sets_.made_of(plain, kUnbounded);
+  }
+  return form_of(shared_.plain_ascii) == kDense ? token_sets_[shared_.plain_ascii].data() : nullptr;
+}
+
 // The tokens of which the branches take at least the first byte.
 void MaskBuilder::add_branches() {
   const Lexer& lexer = machine_.lexer_;
@@ -46,8 +55,10 @@ void MaskBuilder::add_branches() {
     return branch.state != kNone && lexer.between_chars(branch.state) &&
            lexer.is_any_json_string(branch.state);
   };
-  const bool in_any_string =
-      machine_.branches_.size() > 1 && std::ranges::any_of(machine_.branches_, takes_any_text);
+  const bool in_any_string = std::ranges::any_of(machine_.branches_, takes_any_text);
+  const bool loops =
+      in_any_string && machine_.branches_.size() == 1 && machine_.branches_[0].value_start == 0;
+  allowed_.loop = loops ? plain_ascii() : nullptr;
   for (const Branch& branch : machine_.branches_) {
     if (branch.state == kNone) {
       const bool only_quotes =

@@ -41,6 +41,7 @@ class MaskBuilder {
   };
 
   void add(const Split& split);
+  const Id* plain_ascii();
   void add_branches();
   bool add_from(Leftover leftover, Place place);
   void add_split(const Split& split, Place place);

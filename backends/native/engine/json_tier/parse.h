@@ -45,6 +45,7 @@ class Parse {
     const Id* base = nullptr;
     std::vector<Ids> lists;  // These, like `base`, lie in the tables.
     std::vector<Token> extra;
+    const Id* loop = nullptr;  // A bitmap of tokens that are known to leave the branches as they are.
     bool is_known = false, may_end = false;
     bool depends_on_text = false;  // And not on the branches alone.
 
@@ -71,6 +72,12 @@ class Parse {
   Content content(uint64_t salt);
 
   void add_step(std::span<const Branch> branches);
+  // Adds a step if the token is in the loop of the mask. That needs no machine, and leaves `text` as it is.
+  bool add_step_in_loop(Token token) {
+    if (!allowed.is_known || !allowed.loop || !has_bit(allowed.loop, token)) return false;
+    steps_.push_back(steps_.back());
+    return true;
+  }
   void roll_back_to(size_t step_count);
   void clear() { roll_back_to(0), allowed.is_known = false; }
   // Drops what has been written since the last step.
@@ -85,7 +92,7 @@ class Parse {
   std::vector<Id> records;
   std::vector<Value> values;
   std::string letters;
-  std::vector<char> text;
+  std::vector<char> text;  // It is whole only within a distinct string.
   Allowed allowed;
 
  private:

@@ -94,6 +94,8 @@ class Pool {
     left_ = size;
     bytes_ += size;
   }
+  // The same, with its pages in memory.
+  void touch(size_t bytes) { reserve(bytes), std::memset(next_, 0, left_); }
   size_t bytes() const { return bytes_; }
 
  private:
@@ -268,6 +270,8 @@ class Interner {
     keys_.reserve(keys);
     pool_.reserve(ids * sizeof(Id));
   }
+  // Makes room for keys with so many ids in all, as Pool::touch does.
+  void touch(size_t ids) { pool_.touch(ids * sizeof(Id)); }
   // Adds numbers that have the same key as the last one, and that `intern` never returns.
   void repeat_last(size_t count) {
     for (; count > 0; --count) keys_.push_back(keys_[size() - 1]);

@@ -18,6 +18,9 @@ class TokenSets {
  public:
   explicit TokenSets(const Vocabulary& vocabulary) : vocabulary_(vocabulary) { lists_.intern(Ids{}); }
 
+  // Takes the memory for so many bitmaps now, and touches it. A page fault takes longer than a usual step.
+  void reserve(size_t bitmaps) { dense_.touch(bitmaps * vocabulary_.mask_words()); }
+
   // Reorders `tokens`.
   TokenSet of_tokens(std::vector<Token>& tokens);
   // The same, together with some sets.
