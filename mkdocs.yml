@@ -11,7 +11,12 @@ plugins:
             show_root_full_path: false
             show_source: false
             members_order: source
-            filters: ["!^_"]
+            filters: # The rest of the library calls these members, and users do not.
+              - "!^_"
+              - "!^(source_text|saved_as|expand|with_closed_objects|with_texts|as_list|validators|document_pieces|around)$"
+              - "!^(compile_output|text_matcher|fixed_bytes|step_rows|masked_copy|mask_in_place|inside|below|in_text)$"
+              - "!^(from_model|table|derived|check_width|text_encoder|split_at_special_names|used_ranges|first_texts)$"
+              - "!^(runner|turn|turn_in|sources)$"
 markdown_extensions:
   - pymdownx.superfences
   - tables

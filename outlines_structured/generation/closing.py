@@ -7,8 +7,6 @@ ending from its own place fits. Otherwise it is forbidden and another is drawn, 
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from ..interface import ByteMatcher, Matcher
 from ..interface.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
@@ -32,7 +30,7 @@ class Closer(Enforcer):
         if not isinstance(start, ByteMatcher):
             raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
-        self._spelling = _spelling(vocabulary)
+        self._spelling = vocabulary.derived(_Spelling)
         text = start.completion()
         shortest = self._spelling.fewest_tokens(text)
         if text and drops_next_space(matcher):
@@ -143,9 +141,6 @@ class _Spelling:
             _, id_, at = best[at]
             ids.append(id_)
         return ids
-
-
-_spelling = lru_cache(maxsize=2)(_Spelling)
 
 
 def marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
