@@ -147,7 +147,7 @@ def run(path: Path, name: str, plan: dict[str, str], cases: Sequence[Case], dead
             free = read_answers(path)[name]["free"]
             due = [case for case in due if suits_outlines(case) and case.is_said(free[case.key]["text"])]
         due.sort(key=lambda case: (repr(case.options), case.kind))
-        size = BATCH if method == "Outlines" else 3 * BATCH
+        size = BATCH if method == "Outlines" else 6 * BATCH
         for alike in (list(group) for _, group in groupby(due, lambda case: case.options)):
             for batch in (alike[at : at + size] for at in range(0, len(alike), size)):
                 if time.monotonic() > deadline:

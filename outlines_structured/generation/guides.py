@@ -106,10 +106,11 @@ class Enforcer(Guide):
     def allows(self, token: int) -> bool:
         return bool(int(self.allowed()[0, token >> 5]) >> (token & 31) & 1)
 
-    def avoid(self, token: int) -> None:
-        """Forbid a token for the next choice, unless it is the only one."""
+    def avoid(self, *tokens: int) -> None:
+        """Forbid tokens for the next choice, unless there are no others."""
         others = self.allowed().copy()
-        forbid(others, token)
+        for token in tokens:
+            forbid(others, token)
         self._mask = others if others.any() else self._mask
 
     def likeliest(self, logits: Logits) -> int:

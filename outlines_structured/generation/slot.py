@@ -16,6 +16,7 @@ _BARE = re.compile(r"-?\d[\d.eE+-]*|true|false|null")
 NONSENSE = " zqx xzq qxz"
 """Only a free text can go on with this."""
 
+_TRUTHS = (("true", "false"), ("yes", "no"), ("Yes", "No"))
 _WORDS = ("qzx", "Qzx", "QZX")
 
 
@@ -65,6 +66,10 @@ class Slot:
             ways = [text.encode(), _quoted(text)] if _BARE.fullmatch(text) else [_quoted(text)]
         return next(filter(self.is_whole, ways), None)
 
+    def is_last_word(self, data: bytes) -> bool:
+        """Whether these bytes are a whole value, to which no word could be added."""
+        return self.is_whole(data) and not self.takes_more_words(data.decode(errors="replace"))
+
     def takes_more_words(self, after: str) -> bool:
         return self.fits(_quoted(f"{after} ")[:-1] if self.is_json else f"{after} ".encode())
 
@@ -75,6 +80,10 @@ class Slot:
     def takes_prose(self) -> bool:
         """Then the model can say in the value itself whatever it has to say."""
         return any(self.begins(word + NONSENSE) for word in _WORDS)
+
+    @property
+    def takes_truths(self) -> bool:
+        return any(self.spell(yes) and self.spell(no) for yes, no in _TRUTHS) and not self.takes_any_word()
 
     @property
     def takes_container(self) -> bool:

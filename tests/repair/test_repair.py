@@ -44,6 +44,9 @@ def call(arguments):
         ("The capital is called Oslo.", ost.Regex("[A-Z][a-z]+"), "Oslo"),
         ("Please ring (555) 123-4567 today.", ost.Regex(r"\d{3}-\d{3}-\d{4}"), "555-123-4567"),
         ("Like so:\n```sql\nSELECT a FROM b\n```", ost.Regex(r"SELECT \w+ FROM \w+"), "SELECT a FROM b"),
+        ("The first four primes are 2, 3, 5, and 7.", list[int], [2, 3, 5, 7]),
+        ("There are 2 of them:\n\n1. Red\n2. White", list[Literal["blue", "red", "white"]], ["red", "white"]),
+        ("The cities are Bern, New York, and Split.", list[str], ["Bern", "New York", "Split"]),
         ("No, never.", record(answer=bool), {"answer": False}),
     ],
 )
@@ -269,3 +272,9 @@ def test_a_value_in_a_call_in_pythons_notation_is_named(scripted):
         "150",
         "15",
     )
+
+
+def test_whitespace_does_not_go_on_for_ever(scripted):
+    scripts = ["Here.", "{" + " \t" * 60]
+    plain, repaired = (scripted.generate(scripts, ost.JsonObject(), repair=it).text for it in (False, True))
+    assert repaired.count("\t") == 2 < plain.count("\t")

@@ -33,10 +33,10 @@ from ..runtimes.base import Logits, Runtime
 from ..slot import NONSENSE, Slot
 from .escapes import mend, undecided_from
 from .healing import heal, open_tails
-from .loops import Loops
-from .thinking import CUE, SURE, as_aside, take_answer, think
+from .loops import Loops, blank_tokens, is_idling
+from .thinking import CUE, LONGEST_THOUGHT, SURE, as_aside, put, take_answer, think
 from .thoughts import ThoughtReader, is_lead_in, is_refusal, opens_code
-from .values import respell_token, respell_value
+from .values import respell_token, respell_truth, respell_value
 
 _LONGEST_PREAMBLE = 2048  # bytes
 _OWN_WORDS = 3  # after so many that fit, the model is writing the answer itself
@@ -58,6 +58,7 @@ class Repairer(Rewriter):
         self._given = prompt
         self._answer = answer
         self._is_greedy = not self.options.sampling_temperature
+        self._is_off_course = False  # whether the mask has overruled the model yet
         self._loops = Loops(self.cursor)
         self._tries: Counter[int] = Counter()  # by the offset of the value
         self._prose: tuple[int, int, float] | None = None
@@ -73,10 +74,19 @@ class Repairer(Rewriter):
             return (yield from heal(self, tails))
         own = yield from self.look()
         favourite = self.refused_favourite(own)
+        self._is_off_course = self._is_off_course or favourite is not None
+        if (
+            self._is_greedy
+            and self._is_off_course
+            and isinstance(self.guide, Enforcer)
+            and is_idling(self.cursor)
+        ):
+            self.guide.avoid(*self.vocabulary.derived(blank_tokens))
+            return self.write_choice(own, notes=False)
         if favourite is None or not (yield from self._repair(own, favourite)):
             self.write_choice(own)
-            if self._prose:
-                yield from self._check_first_value(own)
+        if self._prose:
+            yield from self._check_first_value(own)
         if self._is_greedy and self.finish_reason != "stop":
             yield from self._end_loop()
         return None
@@ -145,36 +155,42 @@ class Repairer(Rewriter):
         if conflict is None or (slot := conflict.slot) is None or not self.can_go_back_to(conflict.start):
             return False
         if conflict.is_structural:
-            return (
-                self._is_greedy and slot.takes_container and (yield from self._open(own, conflict, favourite))
-            )
+            return self._is_greedy and (yield from self._open(own, conflict, slot, favourite))
         if not self._is_greedy:
             return (yield from respell_token(self, conflict, slot, self.penalties.apply(own)))
         if self._prose and (yield from self._think_of_first_value(conflict)):
             return True
         self._tries[conflict.start] += 1
         tries, written = self._tries[conflict.start], bytes(self.cursor.text[conflict.start :])
-        is_whole = slot.is_root and bool(written) and slot.is_whole(written)
-        if is_whole and (tries > 2 or conflict.wanted[len(written) :].startswith(b"\n")):
+        is_at_line_end = conflict.wanted[len(written) :].startswith(b"\n") and slot.is_whole(written)
+        if slot.is_root and written and (is_at_line_end or (tries > 2 and slot.is_last_word(written))):
             self.finish_reason = "stop"  # any more would be the mask's choice alone
             return True
         is_quoted = slot.is_json and conflict.wanted.startswith(b'"')
         if slot.is_root and tries == 1 and not (is_quoted or slot.takes_prose):
             yield from self._answer_by_thought(own, conflict, slot, favourite)
+        elif slot.is_root and (yield from respell_truth(self, conflict, slot, own)):
+            pass
         elif tries <= 1 + slot.is_root:
             yield from respell_value(self, conflict, slot, favourite, self._question)
         else:
             return False
         return True
 
-    def _open(self, own: Logits, conflict: Conflict, favourite: int) -> Steps[bool]:
-        """The model has not said that the container is empty, so a token such as `[]` must not say it."""
-        assert isinstance(self.guide, Enforcer) and conflict.slot
-        if conflict.slot.is_root and not self._tries and not is_lead_in(conflict.words()):
+    def _open(self, own: Logits, conflict: Conflict, slot: Slot, favourite: int) -> Steps[bool]:
+        """The model has something to say, so a token such as `[]` or `null` must not say that it has not."""
+        assert isinstance(self.guide, Enforcer)
+        if slot.is_root and slot.takes_container and not self._tries and not is_lead_in(conflict.words()):
             self._tries[conflict.start] += 1
             self._prose = conflict.start, favourite, self.allowed_share(own)
         best = self.vocabulary.tokens[self.guide.likeliest(self.penalties.apply(own))].strip()
-        return best[:2] in (b"[]", b"{}") and (yield from self.replace(self.cursor.place.size, best[:1]))
+        opener = next(filter(slot.fits, (b'"', b"[", b"{")), None)
+        is_empty = best.startswith((b"[]", b"{}", b'""', b"]", b"null"))
+        return (
+            is_empty
+            and opener is not None
+            and (yield from put(self, conflict.start, slot, opener, is_whole=False))
+        )
 
     def _answer_by_thought(self, own: Logits, conflict: Conflict, slot: Slot, favourite: int) -> Steps[None]:
         reader, start, allowed = ThoughtReader(slot, self._question), conflict.start, self.allowed_share(own)
@@ -189,7 +205,7 @@ class Repairer(Rewriter):
         else:
             aside = as_aside(self, self.history[first:], thought, CUE)
             yield from self._begin_anew(start, aside)
-        if not opens_code(thought):
+        if not (opens_code(thought) or is_refusal(thought)):  # after those, only the value itself can tell
             self.note_overruled(conflict, allowed, thought)
 
     def _answer_after_preamble(self, own: Logits, favourite: int) -> Steps[bool]:
@@ -227,34 +243,39 @@ class Repairer(Rewriter):
         if scanner is None or start is None:
             self._prose = self._prose if cursor.place.size - self._prose[0] <= 2 * REACH else None
             return
+        pointer = first.pointer if first else scanner.pointer
+        is_empty_list = cursor.text.startswith(b"[", start)
+        if is_empty_list:
+            pointer, start = f"{pointer}/0", start + 1
         slot = self.conflicts.slot_at(self.guide, start, b"", _AFTER_A_VALUE, is_json=True)
         is_in_value = first is None or first.end > cursor.places[-2].size
         has_content = is_in_value and re.search(rb"\w", self.vocabulary.tokens[token])
-        if slot and has_content and self.runtime.arrays.log_softmax(own)[token] < SURE:
-            pointer = first.pointer if first else scanner.pointer
+        if slot and (is_empty_list or (has_content and self.runtime.arrays.log_softmax(own)[token] < SURE)):
             yield from self._think_of_first_value(Conflict(pointer, start, b"", slot))
-        elif first or not slot or slot.takes_prose:
+        elif first or not slot or (slot.takes_prose and (has_content or not pointer.endswith("/0"))):
             self._prose = None
 
     def _think_of_first_value(self, conflict: Conflict) -> Steps[bool]:
         assert self._prose and conflict.slot
         (opener, token, allowed), self._prose, slot = self._prose, None, conflict.slot
-        if (
-            slot.takes_prose
-            or slot.takes_container
-            or any(it.start < conflict.start for it in self.cursor.values)
-        ):
+        is_item = conflict.pointer.endswith("/0")
+        is_later = any(it.end <= conflict.start for it in self.cursor.values)
+        if is_later or slot.takes_container or (slot.takes_prose and not is_item):
             return False
         reader, first = ThoughtReader(slot, self._question), self.view_before(opener)
-        is_item = conflict.pointer.endswith("/0")
         self.see(self.history[:first])
         thought = yield from think(self, b"", token, None if is_item else reader)
-        if is_refusal(thought):
+        tokens = self.history[first:]
+        if is_item:
+            items = reader.enumeration(thought) if len(tokens) < LONGEST_THOUGHT else []
+            is_taken = bool(items) and (yield from put(self, conflict.start, slot, b", ".join(items) + b"]"))
+        else:
+            is_its_value = self._has_one_field or reader.says_one_value(thought)
+            is_taken = is_its_value and (yield from take_answer(self, conflict, reader, thought, allowed))
+        if is_refusal(thought) or (slot.takes_prose and not is_taken):
             self.see_answer()
-            return True
-        aside = as_aside(self, self.history[first:], thought)
-        is_its_value = not is_item and (self._has_one_field or reader.says_one_value(thought))
-        if not (is_its_value and (yield from take_answer(self, conflict, reader, thought, allowed))):
+        elif not is_taken:
+            aside = as_aside(self, tokens, thought)
             self.go_back(conflict.start)
             self.put_in_view(self.cursor.tokens_before(opener), aside)
         return True

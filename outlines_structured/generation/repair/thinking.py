@@ -19,7 +19,7 @@ SURE = math.log(0.75)
 CUE = "Answer:"
 """Follows a thought, where the model is asked again."""
 
-_LONGEST_THOUGHT = 160  # tokens
+LONGEST_THOUGHT = 160  # tokens
 _ECHO_REACH = 512  # tokens
 _SPARE_CONTEXT = 8  # tokens
 
@@ -55,11 +55,15 @@ def think(job: Rewriter, said: bytes, token: int, reader: ThoughtReader | None) 
         return is_cut_short or (reader is not None and reader.is_over(text, following))
 
     def guess() -> list[int]:
+        """A thought tends to repeat its question, with "is" for the question mark, and then to end."""
         tokens = job.vocabulary.tokens
-        return list(takewhile(tokens.__getitem__, echo(job.history, tokens, _ECHO_REACH))) or job.encode(b".")
+        echoed = echo(job.history, tokens, _ECHO_REACH)
+        kept = list(takewhile(lambda it: tokens[it] and b"?" not in tokens[it], echoed))
+        is_asked = any(b"?" in tokens[it] for it in echoed[len(kept) : len(kept) + 1])
+        return kept + job.encode(b" is " if is_asked else b"" if kept else b".")
 
     job.guess = guess
-    text, following = yield from write_freely(job, said, token, is_over, _LONGEST_THOUGHT)
+    text, following = yield from write_freely(job, said, token, is_over, LONGEST_THOUGHT)
     whole = (text + following).decode(errors="replace")
     return whole if is_refusal(whole) else text.decode(errors="replace")
 
@@ -80,13 +84,15 @@ def take_answer(
     return True
 
 
-def put(job: Rewriter, start: int, slot: Slot, value: bytes, rest: bytes = b"") -> Steps[bool]:
-    """Writes a whole value. `rest` is how the model went on after its own, which keeps its layout."""
+def put(
+    job: Rewriter, start: int, slot: Slot, value: bytes, rest: bytes = b"", *, is_whole: bool = True
+) -> Steps[bool]:
+    """Writes a value, or its start. `rest` is how the model went on after its own, which keeps its layout."""
     size = job.cursor.place.size
     lead = slot.lead[size - start :] if start > size else b""
     for data in dict.fromkeys([value + rest, value]):
         if (yield from job.replace(min(start, size), lead + data)):
-            job.finish_reason = "stop" if slot.is_root else job.finish_reason
+            job.finish_reason = "stop" if slot.is_root and is_whole else job.finish_reason
             return True
     return False
 

@@ -16,6 +16,10 @@ _LEAD_IN = re.compile(r"[^\w]|(Here|Sure|Certainly|Below|Of)$|$")
 _OPEN_FENCE = re.compile(r"[^`]*(`[^`]+`[^`]*)*```[^`\n]*\n")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')*]*(?=\s)|[。！？]|(?<![:\s])(?=\n))")
 _NUMBER = re.compile(r"[0-9][0-9,.]*")
+_BETWEEN_ITEMS = re.compile(r"[\s,;*\"']*(?:and |[-\u2022] |[0-9]+[.)] )?[*\"']*")
+_LISTED = re.compile(r"^ *(?:[-*\u2022]|[0-9]+[.)]) +(.+)$", re.MULTILINE)
+_SERIES = re.compile(r"(?:: | are:? )([^.:\n]+(?:, | and )[^.:\n]+)(?:\.|\n|$)")
+_LONGEST_ITEM = 3  # words
 _FEWEST_WORDS = 3  # of a sentence that says something, and of a passage that is no chance match
 _MOST_IDLE_SENTENCES = 2
 _LONGEST_DRAFT = 8
@@ -52,7 +56,7 @@ class ThoughtReader:
         found = mentions(text, self._slot) if sentences else []
         if self._operands:  # a sum may take several steps, and only the last gives the answer
             return sentences == 1 and self._operands <= 2 and any(map(self._is_new, found))
-        return bool(found) or sentences >= _MOST_IDLE_SENTENCES
+        return bool(found) or sentences >= (1 if self._slot.takes_truths else _MOST_IDLE_SENTENCES)
 
     def answers(self, text: str) -> Answers:
         found = [] if is_refusal(text) or opens_code(text) else mentions(text, self._slot)
@@ -69,6 +73,21 @@ class ThoughtReader:
         if new and self._is_numeric and new[-1] != found[-1]:
             new = found
         return Answers(list({it.value: it for it in new or found}.values()))
+
+    def enumeration(self, text: str) -> list[bytes]:
+        """The longest run of values with only commas, "and" or the marks of a list between them."""
+        if self._slot.takes_prose:
+            values = [self._slot.spell(item) for item in _short_items(text)]
+            return [value for value in values if value] if all(values) else []
+        text = in_digits(text) if self._is_numeric else text
+        runs: list[list[Mention]] = []
+        for mention in {it.start: it for it in reversed(mentions(text, self._slot))}.values():
+            if runs and _BETWEEN_ITEMS.fullmatch(text, mention.end, runs[-1][0].start):
+                runs[-1].insert(0, mention)
+            else:
+                runs.append([mention])
+        longest = max(runs, key=len, default=[])  # of equals, the last in the text
+        return [it.value for it in longest if it.value] if len(longest) > 1 else []
 
     def says_one_value(self, text: str) -> bool:
         return len({it.value for it in mentions(text, self._slot)}) == 1
@@ -108,6 +127,15 @@ def echo(history: Sequence[int], tokens: Sequence[bytes], reach: int) -> list[in
     places = [at for at in range(max(1, last - reach), last - 1) if plain(at) == plain(last) != b""]
     best = max(places, key=lambda at: (plain(at - 1) == plain(last - 1), at), default=None)
     return [] if best is None else list(history[best + 1 : best + 1 + _LONGEST_DRAFT])
+
+
+def _short_items(text: str) -> list[str]:
+    """Of a list with an item on each line, or else of "a, b and c". Longer items may be explanations."""
+    items = _LISTED.findall(text)
+    if not items and len(found := _SERIES.findall(text)) == 1:
+        items = re.split(r",? and |, ", found[0])
+    items = [item.strip(" .*\"'`") for item in items]
+    return items if len(items) > 1 and all(0 < len(item.split()) <= _LONGEST_ITEM for item in items) else []
 
 
 def _comparable(text: str) -> str:

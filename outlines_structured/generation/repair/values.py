@@ -6,14 +6,16 @@ import re
 
 from ..conflicts import Conflict
 from ..guides import Enforcer
+from ..probabilities import likeliest
 from ..rewriting import Rewriter, Steps
 from ..runtimes.base import Logits
 from ..slot import Slot
 from .mentions import twin
 from .thinking import put, write_freely
-from .thoughts import ThoughtReader
+from .thoughts import ThoughtReader, is_refusal
 
 _LONGEST_VALUE = 48  # tokens
+_MOST_RIVALS = 32
 _JSON_VALUE = re.compile(
     rb""""(?:[^"\\]|\\.)*" | '[^']*'(?!\w)
        | (?!["']) (?:[^,}\])\n] | (?<=\d),(?=\d))*+ (?=[}\])\n] | ,. | (?<!\d),)""",
@@ -44,11 +46,11 @@ def respell_value(
         return
     job.see_answer()
     content = written.removeprefix(b'"') if slot.is_json else written
-    if slot.is_root and written and slot.is_whole(written):  # any more would be the mask's choice alone
+    if slot.is_root and written and slot.is_last_word(written):  # any more would be the mask's choice alone
         job.finish_reason = "stop"
     elif content.isalnum() and wanted[len(written) :].startswith(b" ") and not slot.is_whole(written):
         yield from _begin_otherwise(job, job.cursor.place.size - len(content))
-    else:
+    elif not (yield from respell_truth(job, conflict, slot, own)):
         job.write_choice(own, notes=False)
     if is_new or not (slot.is_root or conflict.is_doubtful):
         job.note_overruled(conflict, allowed, words)
@@ -72,6 +74,16 @@ def respell_token(job: Rewriter, conflict: Conflict, slot: Slot, logits: Logits)
     return value is not None and (yield from put(job, conflict.start, slot, value))
 
 
+def respell_truth(job: Rewriter, conflict: Conflict, slot: Slot, own: Logits) -> Steps[bool]:
+    """Where a truth is due, the likeliest word for one counts: "No" may be far likelier than `false`."""
+    if conflict.start < job.cursor.place.size or not slot.takes_truths:
+        return False
+    ranked = likeliest(job.runtime.arrays.log_softmax(job.penalties.apply(own)), _MOST_RIVALS)
+    words = (job.vocabulary.tokens[token].decode(errors="replace").strip() for token in ranked)
+    value = next(filter(None, (twin(word, slot) for word in words if word.isalpha())), None)
+    return value is not None and (yield from put(job, conflict.start, slot, value))
+
+
 def _literal(wanted: bytes, slot: Slot) -> bytes | None:
     """JSON's word for one of Python's, even where a string would do."""
     word = _LITERALS.get(wanted.strip())
@@ -84,7 +96,8 @@ def _finish(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> St
     skip = max(0, conflict.start - len(text))
 
     def is_over(said: bytes, following: bytes) -> bool:
-        return end.match((said + following)[skip:]) is not None
+        data = (said + following)[skip:]
+        return end.match(data) is not None or is_refusal(data.decode(errors="replace"))
 
     said, following = yield from write_freely(
         job, bytes(text[conflict.start :]), favourite, is_over, _LONGEST_VALUE
