@@ -205,6 +205,8 @@ class Rule:
     name: str
     body: Node | Members = field(repr=False)
     scope: Scope = Scope.INHERITED
+    converted: list[object] | None = field(default=None, init=False, repr=False)
+    """A reader makes this a list if many grammars will share the rule. The engine keeps its copy there."""
 
 
 Node: TypeAlias = (

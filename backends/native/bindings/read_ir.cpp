@@ -28,6 +28,7 @@ struct Ir {
            *others = name("others"), *key = name("key"), *value = name("value"), *required = name("required"),
            *ordered = name("ordered"), *supply = name("supply"), *scope = name("scope"),
            *runs_on = name("runs_on"), *max_tokens = name("max_tokens");
+  PyObject* converted = name("converted");
   std::array<PyObject*, 5> punctuation{name("empty"), name("open"), name("colon"), name("comma"),
                                        name("close")};
 };
@@ -134,6 +135,19 @@ void IrReader::list_children(nb::handle object, Grammar::Kind kind) {
   }
 }
 
+// See ir.Rule.converted.
+Node IrReader::copy_converted(nb::handle rule, nb::list converted) {
+  if (converted.size() == 0) {
+    auto piece = std::make_unique<Piece>();
+    read_piece(nb::make_tuple(rule), *piece);
+    converted.append(
+        nb::capsule(piece.release(), [](void* kept) noexcept { delete static_cast<Piece*>(kept); }));
+  }
+  key_.clear();
+  static_cast<const Piece*>(nb::cast<nb::capsule>(converted[0]).data())->copy_into(grammar_, key_);
+  return Node(key_[0]);
+}
+
 // Either finishes the object at once, or opens a frame for it.
 void IrReader::enter(PyObject* object) {
   const auto type = std::ranges::find(ir().types, reinterpret_cast<PyObject*>(Py_TYPE(object)));
@@ -143,6 +157,11 @@ void IrReader::enter(PyObject* object) {
   if (kind > Grammar::kMembers) return done_.push_back(known_.put(address(object), intern_token_ids(object)));
   if (kind == Grammar::kText || kind == Grammar::kChars || kind == Grammar::kMultiple) {
     return done_.push_back(known_.put(address(object), intern_leaf(object, kind)));
+  }
+  if (kind == Grammar::kRule && !is_piece_) {
+    if (const nb::handle converted = field(object, ir().converted); !converted.is_none())
+      return done_.push_back(
+          known_.put(address(object), copy_converted(object, nb::cast<nb::list>(converted))));
   }
   if (kind == Grammar::kRule)
     known_.put(address(object), grammar_.add_rule(Scope(PyLong_AsLong(field(object, ir().scope).ptr()))));
@@ -224,7 +243,7 @@ void IrReader::read_grammar(nb::handle grammar) {
 }
 
 void read_piece(nb::handle roots, Piece& piece) {
-  IrReader reader(piece.grammar);
+  IrReader reader(piece.grammar, true);
   for (PyObject* root : elements(roots)) piece.roots.push_back(reader.read(root));
 }
 

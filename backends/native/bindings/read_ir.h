@@ -9,7 +9,7 @@ namespace ost {
 
 class IrReader {
  public:
-  explicit IrReader(Grammar& grammar) : grammar_(grammar) {}
+  explicit IrReader(Grammar& grammar, bool is_piece = false) : grammar_(grammar), is_piece_(is_piece) {}
 
   // The objects must stay alive as long as the reader does, since it remembers them by address.
   Node read(nanobind::handle root);
@@ -28,9 +28,11 @@ class IrReader {
   Node build(const Frame& frame);
   Node intern_leaf(nanobind::handle object, Grammar::Kind kind);
   Node intern_token_ids(nanobind::handle object);
+  Node copy_converted(nanobind::handle rule, nanobind::list converted);
   Node named(Node node, nanobind::handle object);
 
   Grammar& grammar_;
+  const bool is_piece_;
   IdMap known_;
   std::vector<Frame> frames_;
   std::vector<PyObject*> children_;

@@ -54,7 +54,9 @@ class _Reader:
             case OneOf(parts):
                 return alt([inner(one, index) for index, one in enumerate(parts)])
             case Repeat(item, least, most, separator):
-                return separated(inner(item, "part"), inner(separator, "separator"), least, most)
+                nodes = inner(item, "part"), inner(separator, "separator")
+                # The calls of a turn are never plain, and finding that out would slow every start.
+                return separated(*nodes, least, most, may_fuse=not is_expanded)
         try:
             if not isinstance(part, Shorthand) or type(part) is Recurring:
                 return self._leaf(part, path)
@@ -81,9 +83,16 @@ class _Reader:
         return node
 
 
-def separated(item: ir.Node, separator: ir.Node, least: int, most: int | None) -> ir.Node:
+def separated(
+    item: ir.Node, separator: ir.Node, least: int, most: int | None, *, may_fuse: bool = True
+) -> ir.Node:
     """From `least` to `most` items, with the separator between them."""
-    if (most is None or most > 1) and is_plain(item, _LARGEST_FUSED) and is_plain(separator, _LARGEST_FUSED):
+    if (
+        may_fuse
+        and (most is None or most > 1)
+        and is_plain(item, _LARGEST_FUSED)
+        and is_plain(separator, _LARGEST_FUSED)
+    ):
         first = as_pattern(item)  # one terminal, which costs what the same regex does
         pattern = _joined(first, seq([as_pattern(separator), first]), least, most)
         return ir.Terminal(pattern, name="an item", runs_on=True)

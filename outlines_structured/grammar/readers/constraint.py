@@ -146,10 +146,8 @@ class _Reading(Reading):
         node: ir.Node
         if isinstance(constraint, JsonSchema | JsonObject):
             node = json_part(grammar)
-        elif isinstance(
-            constraint, Recurring
-        ):  # no rule of its own, so that calls which begin alike share that
-            node = body_of(grammar.start)
+        elif isinstance(constraint, Recurring):
+            node = body_of(grammar.start)  # no rule of its own, so that calls share how they begin
         elif grammar.start.scope == ir.Scope.INHERITED or grammar.ignore:
             node = text_part(grammar, self.meter)
         else:

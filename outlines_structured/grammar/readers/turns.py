@@ -60,4 +60,5 @@ def read_tool_input(tool: ToolInput, reading: Reading) -> ir.Grammar:
         raise error.inside(f"the tool {tool.name!r}") from None
     node = with_loose_escapes(node, reading.meter) if tool.loose_escapes else node
     rule = ir.Rule(tool.name[: ir.LONGEST_NAME], ir.Seq([node]), ir.Scope.NONE)
+    rule.converted = []
     return ir.Grammar(rule, notes=prefixed(f"the tool {tool.name!r}: ", notes))
