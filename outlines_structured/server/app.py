@@ -146,7 +146,9 @@ class _Exchange(Response):
 
         async def send_in_time(message: Message) -> None:
             try:
-                await asyncio.wait_for(send(message), settings.client_seconds)
+                # Not `wait_for`: in Python 3.11 it loses a cancellation that comes as the send ends.
+                async with asyncio.timeout(settings.client_seconds):
+                    await send(message)
             except TimeoutError:  # it has stopped reading
                 raise ClientDisconnect from None
 
