@@ -23,6 +23,7 @@ REACH = 64
 
 _LITERAL = re.compile(rb"null|None|True|False")
 _MARKS = (b",", b")", b"}")  # what may follow an argument that has no closing tag
+_FIRST_WORD = re.compile(rb"[\w.-]*")
 _BLANKS = b" \t\r\n"
 
 
@@ -38,7 +39,7 @@ class Conflict:
     closer: bytes | None = None
     """What ends a value that is not JSON: a tag, or nothing for the whole answer."""
     is_doubtful: bool = False
-    """The token is a comma, which ends the number or parts its thousands."""
+    """The token is a comma or whitespace, which may well be no part of the value."""
 
     @property
     def is_structural(self) -> bool:
@@ -75,6 +76,13 @@ class Conflicts:
     def find(self, guide: Enforcer, token: int, place: Place | None = None) -> Conflict | None:
         """`place` stands for the cursor's own, which does not know an answer before its first token."""
         place, data = place or self._cursor.place, self._vocabulary.tokens[token]
+        if (
+            data.isspace()
+            and place.part == "answer"
+            and self._turn.answer
+            and (found := self._blank(guide, place, data))
+        ):
+            return found
         if place.scanner:
             return self._in_json(guide, place, place.scanner, data)
         if place.part == "arguments" and self._turn.format.style:
@@ -119,6 +127,13 @@ class Conflicts:
             slot,
             None if is_json else b"".join(closers[-1:]).strip(),
         )
+
+    def _blank(self, guide: Enforcer, place: Place, data: bytes) -> Conflict | None:
+        """Before or after the first word of an answer, whitespace may be the sign of a sentence."""
+        if place.size - place.start > REACH or not _FIRST_WORD.fullmatch(self._cursor.text, place.start):
+            return None
+        found = self._conflict(guide, "", place.start, data, (), is_json=place.scanner is not None)
+        return replace(found, is_doubtful=True)
 
     def _in_json(self, guide: Enforcer, place: Place, scanner: JsonScanner, data: bytes) -> Conflict | None:
         text, values = self._cursor.text, self._cursor.values

@@ -15,8 +15,11 @@ import outlines_structured as ost
 from .scripted import Scripted
 from .test_repair import DATE, DOCUMENT, tool
 
-SCRAPS = """The No Yes is 1 2 0 15 May 2023 , . " ": ", "} { } [ ] [] \\ \\\\ d None null true red Red and ``` -
-<tool_call> a b Rent due é""".split()  # noqa: SIM905
+SCRAPS = [
+    *("The", "No", "Yes", "is", "1", "2", "0", "15", "May", "2023", "None", "null", "true", "red", "Red"),
+    *("and", "a", "b", "d", "Rent", "due", "é", "```", "<tool_call>", "\\", "\\\\", '":', '",', '"}', "[]"),
+    *',."{}[]-',
+]
 ITEM = {
     "type": "object",
     "properties": {"a": {"enum": ["red", 2]}},

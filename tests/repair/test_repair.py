@@ -34,6 +34,8 @@ def call(arguments):
     [
         ("9 plus 6 is 15.", int, 15),
         ("A hexagon has six sides. Bees like it.", int, 6),
+        ("9 6 add up to 15.", int, 15),
+        ("\nIt is 15.", int, 15),
         ("There are 1,000 of them.", int, 1000),
         ("It comes to -$12.50 in all.", float, -12.5),
         ("No, it is not.", bool, False),

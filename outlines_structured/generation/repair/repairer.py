@@ -154,6 +154,8 @@ class Repairer(Rewriter):
         conflict = self.conflict(own, favourite)
         if conflict is None or (slot := conflict.slot) is None or not self.can_go_back_to(conflict.start):
             return False
+        if not slot.is_json and self.cursor.text.startswith((b"{", b"[", b"<"), conflict.start):
+            return False  # the model is writing the grammar's own notation, and no sentence
         if conflict.is_structural:
             return self._is_greedy and (yield from self._open(own, conflict, slot, favourite))
         if not self._is_greedy:
