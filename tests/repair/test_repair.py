@@ -34,6 +34,7 @@ def call(arguments):
     [
         ("9 plus 6 is 15.", int, 15),
         ("A hexagon has six sides. Bees like it.", int, 6),
+        ("Begin with 9 at once. Then 6 more give 15.", int, 15),
         ("9 6 add up to 15.", int, 15),
         ("\nIt is 15.", int, 15),
         ("There are 1,000 of them.", int, 1000),
@@ -65,7 +66,8 @@ def test_without_repair_the_first_word_is_the_answer_and_is_named(scripted):
 
 
 def test_the_model_chooses_among_several_values(scripted):
-    thought = "It sank on April 15, 1912."
+    assert scripted.generate("It sank on April 15, 1912.", int).value == 1912
+    thought = "It had 15 decks and 1912 beds."
     assert scripted.generate([thought, f"{thought}\n\nAnswer: 1912"], int).value == 1912
     assert scripted.generate([thought, f"{thought}\n\nAnswer: 15."], int).value == 15
 
@@ -80,6 +82,10 @@ def test_a_thought_without_a_value_stays_in_view(scripted):
 def test_a_quote_is_the_passage_that_the_model_cites(scripted):
     said = "The text states that rent is due on Fridays."
     assert scripted.generate(said, ost.Quote(DOCUMENT)).value == "Rent is due on Fridays."
+    assert (
+        scripted.generate("Copyright The Regents say it is on Fridays.", ost.Quote(DOCUMENT)).value
+        == "on Fridays."
+    )
     evidence = record(evidence=Annotated[str, ost.Quote(DOCUMENT)])
     assert (
         scripted.generate(json.dumps({"evidence": said}), evidence).value.evidence
@@ -280,3 +286,8 @@ def test_whitespace_does_not_go_on_for_ever(scripted):
     scripts = ["Here.", "{" + " \t" * 60]
     plain, repaired = (scripted.generate(scripts, ost.JsonObject(), repair=it).text for it in (False, True))
     assert repaired.count("\t") == 2 < plain.count("\t")
+
+
+def test_a_value_is_repaired_after_a_first_wish_of_another_kind(scripted):
+    scripts = ['{"d": true}', '{"d": "27 August 2018"}', '{"d": "2018-08-27"}']
+    assert scripted.generate(scripts, record(d=datetime.date)).text == scripts[-1]

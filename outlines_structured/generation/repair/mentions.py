@@ -63,7 +63,11 @@ class Mention(NamedTuple):
 def mentions(text: str, slot: Slot) -> list[Mention]:
     """In the order of the text. One that lies inside another, or that follows a "not", is left out."""
     text = in_digits(text) if slot.takes_only_numbers else text
-    steps = [found.span() for found in _STEP_NUMBER.finditer(text)]
+    asides = [found.span() for found in _STEP_NUMBER.finditer(text)]
+    if slot.takes_only_numbers:  # of a date, the year is the number that is asked for
+        asides += [
+            (it.start(), it.end() - 3) for it in _MOMENT.finditer(text) if it["date"] and it[0][-4:].isdigit()
+        ]
     found = [
         *_runs_of_words(text, slot),
         *_numbers(text, slot),
@@ -80,7 +84,7 @@ def mentions(text: str, slot: Slot) -> list[Mention]:
         for it in outermost
         if it.value is not None
         and not _DENIAL.search(text, max(0, it.start - 20), it.start)
-        and not any(start <= it.start and it.end < end for start, end in steps)
+        and not any(start <= it.start and it.end < end for start, end in asides)
     ]
 
 

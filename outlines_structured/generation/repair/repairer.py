@@ -63,6 +63,7 @@ class Repairer(Rewriter):
         self._tries: Counter[int] = Counter()  # by the offset of the value
         self._prose: tuple[int, int, float] | None = None
         """Where the mask opened a container, the token that would have begun prose, and the share left."""
+        self._preamble: str | None = None  # that led to no call
         self._tails = open_tails(self.history, self.vocabulary) if prompt.is_open else []
         if self._tails:
             self.known = self.history[-self._tails[0].count :]
@@ -85,7 +86,7 @@ class Repairer(Rewriter):
             return self.write_choice(own, notes=False)
         if favourite is None or not (yield from self._repair(own, favourite)):
             self.write_choice(own)
-        if self._prose:
+        if self._prose and self.cursor.place.size > self._prose[0]:
             yield from self._check_first_value(own)
         if self._is_greedy and self.finish_reason != "stop":
             yield from self._end_loop()
@@ -174,6 +175,9 @@ class Repairer(Rewriter):
         elif slot.is_root and (yield from respell_truth(self, conflict, slot, own)):
             pass
         elif tries <= 1 + slot.is_root:
+            self._tries[conflict.start] -= not (
+                written or slot.is_root
+            )  # what it begins instead gets a try too
             yield from respell_value(self, conflict, slot, favourite, self._question)
         else:
             return False
@@ -229,6 +233,8 @@ class Repairer(Rewriter):
                 return True
             view = list(self.history)
             self.note_overruled(conflict, allowed, thought)
+        elif slot and self._is_greedy and slot.takes_container and self._has_one_field:
+            self._prose, self._preamble = (start, favourite, allowed), thought
         self.put_in_view(len(self.tokens), as_aside(self, view[first:], thought))
         return True
 
@@ -265,6 +271,9 @@ class Repairer(Rewriter):
         if is_later or slot.takes_container or (slot.takes_prose and not is_item):
             return False
         reader, first = ThoughtReader(slot, self._question), self.view_before(opener)
+        if self._preamble is not None:  # the model has had its thought, and has it in view
+            is_clear = len(reader.answers(self._preamble).mentions) == 1
+            return is_clear and (yield from take_answer(self, conflict, reader, self._preamble, allowed))
         self.see(self.history[:first])
         thought = yield from think(self, b"", token, None if is_item else reader)
         tokens = self.history[first:]

@@ -20,6 +20,7 @@ CUE = "Answer:"
 """Follows a thought, where the model is asked again."""
 
 LONGEST_THOUGHT = 160  # tokens
+_MEANT = math.log(0.1)
 _ECHO_REACH = 512  # tokens
 _SPARE_CONTEXT = 8  # tokens
 
@@ -122,6 +123,8 @@ def _choose_among(job: Rewriter, mentions: list[Mention]) -> Steps[tuple[Mention
         if len(choices) > 1:
             scores = job.runtime.arrays.log_softmax((yield from job.look()))[choices]
             is_sure = is_sure and bool(scores.max() - np.logaddexp.reduce(scores) > SURE)
+            if scores.max() < _MEANT:  # it would write none of them, and a thought ends with its answer
+                return left[-1][0], False
             choices = [choices[int(scores.argmax())]]
         left = [it for it in left if it[1][at : at + 1] == choices]
         job.show(choices)

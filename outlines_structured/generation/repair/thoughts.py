@@ -15,11 +15,11 @@ _REFUSAL = re.compile(
 _LEAD_IN = re.compile(r"[^\w]|(Here|Sure|Certainly|Below|Of)$|$")
 _OPEN_FENCE = re.compile(r"[^`]*(`[^`]+`[^`]*)*```[^`\n]*\n")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')*]*(?=\s)|[。！？]|(?<![:\s])(?=\n))")
-_NUMBER = re.compile(r"[0-9][0-9,.]*")
 _BETWEEN_ITEMS = re.compile(r"[\s,;*\"']*(?:and |[-\u2022] |[0-9]+[.)] )?[*\"']*")
 _LISTED = re.compile(r"^ *(?:[-*\u2022]|[0-9]+[.)]) +(.+)$", re.MULTILINE)
 _SERIES = re.compile(r"(?:: | are:? )([^.:\n]+(?:, | and )[^.:\n]+)(?:\.|\n|$)")
 _LONGEST_ITEM = 3  # words
+_LAST_WORDS = re.compile(r".?[.!?](?:\s|$)|.$")
 _FEWEST_WORDS = 3  # of a sentence that says something, and of a passage that is no chance match
 _MOST_IDLE_SENTENCES = 2
 _LONGEST_DRAFT = 8
@@ -39,7 +39,7 @@ class ThoughtReader:
         self._slot = slot
         self._is_numeric = slot.takes_only_numbers
         self._question = _comparable(in_digits(question) if self._is_numeric else question)
-        self._operands = len(_NUMBER.findall(self._question)) if self._is_numeric else 0
+        self._has_operands = self._is_numeric and any(map(str.isdigit, self._question))
 
     def is_over(self, text: str, following: str) -> bool:
         """Whether to stop before the token that the model would write next."""
@@ -54,18 +54,14 @@ class ThoughtReader:
             len(text[a:b].split()) >= _FEWEST_WORDS for a, b in zip([0, *ends], ends, strict=False)
         )
         found = mentions(text, self._slot) if sentences else []
-        if self._operands:  # a sum may take several steps, and only the last gives the answer
-            return sentences == 1 and self._operands <= 2 and any(map(self._is_new, found))
+        if self._has_operands or any(self._slot.takes_more_words(it.words) for it in found):
+            return False  # a sum may take several steps, and a passage may come after others
         return bool(found) or sentences >= (1 if self._slot.takes_truths else _MOST_IDLE_SENTENCES)
 
     def answers(self, text: str) -> Answers:
         found = [] if is_refusal(text) or opens_code(text) else mentions(text, self._slot)
-        passages = [it for it in found if it.is_exact and self._slot.takes_more_words(it.words)]
-        longest = max(found, key=lambda it: len(it.words), default=None)
-        if longest and len(longest.words.split()) >= _FEWEST_WORDS and not self._is_rivalled(longest, found):
-            return Answers([longest], is_passage=len(found) > 1)
-        if passages:
-            return Answers([])
+        if any(it.is_exact and self._slot.takes_more_words(it.words) for it in found):
+            return Answers(_best_passage(text, found), is_passage=len(found) > 1)
         if self._slot.takes_any_word():  # then nearly every word can be respelled to fit
             found = [it for it in found if it.is_exact] or found
             found = [it for it in found if re.search(r"[^\s.!?]\s*$", text[: it.start])] or found
@@ -91,11 +87,6 @@ class ThoughtReader:
 
     def says_one_value(self, text: str) -> bool:
         return len({it.value for it in mentions(text, self._slot)}) == 1
-
-    def _is_rivalled(self, longest: Mention, found: Sequence[Mention]) -> bool:
-        """Two labels or dates are two answers, whatever their lengths. Of passages the longest counts."""
-        is_passage = any(self._slot.takes_more_words(it.words) for it in found)
-        return not is_passage and any(it.value != longest.value for it in found)
 
     def _is_new(self, mention: Mention) -> bool:
         """An answer is seldom a word of its question."""
@@ -127,6 +118,15 @@ def echo(history: Sequence[int], tokens: Sequence[bytes], reach: int) -> list[in
     places = [at for at in range(max(1, last - reach), last - 1) if plain(at) == plain(last) != b""]
     best = max(places, key=lambda at: (plain(at - 1) == plain(last - 1), at), default=None)
     return [] if best is None else list(history[best + 1 : best + 1 + _LONGEST_DRAFT])
+
+
+def _best_passage(text: str, found: Sequence[Mention]) -> list[Mention]:
+    """One in quotation marks, or else the last that ends a sentence, or else the longest."""
+    phrases = [it for it in found if len(it.words.split()) > 1]
+    cited = [it for it in phrases if text[it.start - 1 : it.start] in ('"', "\u201c")]
+    final = [it for it in phrases if _LAST_WORDS.match(text, it.end - 1)]
+    long = [it for it in phrases if len(it.words.split()) >= _FEWEST_WORDS]
+    return cited[:1] or final[-1:] or sorted(long, key=lambda it: len(it.words))[-1:]
 
 
 def _short_items(text: str) -> list[str]:
