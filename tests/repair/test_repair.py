@@ -291,3 +291,9 @@ def test_whitespace_does_not_go_on_for_ever(scripted):
 def test_a_value_is_repaired_after_a_first_wish_of_another_kind(scripted):
     scripts = ['{"d": true}', '{"d": "27 August 2018"}', '{"d": "2018-08-27"}']
     assert scripted.generate(scripts, record(d=datetime.date)).text == scripts[-1]
+
+
+def test_an_overruled_string_does_not_go_on_in_escapes(scripted):
+    scripts, kind = ['{"w": "fo!"}', '{"w": "fo\\u0072"}'], record(w=Literal["for"])
+    plain, repaired = (scripted.generate(scripts, kind, repair=it).text for it in (False, True))
+    assert "\\u0072" in plain and '"for"' in repaired

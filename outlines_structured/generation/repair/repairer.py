@@ -31,7 +31,7 @@ from ..result import Logprob
 from ..rewriting import Rewriter, Steps
 from ..runtimes.base import Logits, Runtime
 from ..slot import NONSENSE, Slot
-from .escapes import mend, undecided_from
+from .escapes import avoid_needless_escapes, mend, undecided_from
 from .healing import heal, open_tails
 from .loops import Loops, blank_tokens, is_idling
 from .thinking import CUE, LONGEST_THOUGHT, SURE, as_aside, put, take_answer, think
@@ -91,6 +91,11 @@ class Repairer(Rewriter):
         if self._is_greedy and self.finish_reason != "stop":
             yield from self._end_loop()
         return None
+
+    def write_choice(self, own: Logits, *, notes: bool = True) -> None:
+        if self._is_greedy and self.refused_favourite(own) is not None:
+            avoid_needless_escapes(self)
+        super().write_choice(own, notes=notes)
 
     def go_back(self, offset: int) -> bytes:
         lead = super().go_back(offset)

@@ -51,8 +51,6 @@ def respell_value(
     elif content.isalnum() and wanted[len(written) :].startswith(b" ") and not slot.is_whole(written):
         yield from _begin_otherwise(job, job.cursor.place.size - len(content))
     elif not (yield from respell_truth(job, conflict, slot, own)):
-        if slot.is_json and not slot.takes_any_word() and isinstance(job.guide, Enforcer):
-            job.guide.avoid(*job.encode(b"\\"))  # to spell a digit as an escape is never what the model means
         job.write_choice(own, notes=False)
     if is_new or not (slot.is_root or conflict.is_doubtful):
         job.note_overruled(conflict, allowed, words)
