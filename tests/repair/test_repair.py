@@ -294,6 +294,6 @@ def test_a_value_is_repaired_after_a_first_wish_of_another_kind(scripted):
 
 
 def test_an_overruled_string_does_not_go_on_in_escapes(scripted):
-    scripts, kind = ['{"w": "fo!"}', '{"w": "fo\\u0072"}'], record(w=Literal["for"])
+    scripts, kind = ['{"d": "27!"}', '{"d": "27\\u0030'], record(d=datetime.date)
     plain, repaired = (scripted.generate(scripts, kind, repair=it).text for it in (False, True))
-    assert "\\u0072" in plain and '"for"' in repaired
+    assert "27\\u0030" in plain and "\\" not in repaired
