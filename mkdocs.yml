@@ -23,7 +23,7 @@ markdown_extensions:
 nav:
   - index.md
   - Constraints: [json-schema.md, python-types.md, regex.md, grammars.md, composition.md, tools.md, structural-tags.md, quotes.md]
-  - Generating: [generation.md, models.md, conversations.md, images.md, repair.md, right-answers.md, processors.md, cli.md, server.md]
+  - Generating: [generation.md, models.md, conversations.md, images.md, repair.md, extraction.md, right-answers.md, processors.md, cli.md, server.md]
   - Hosts: [hosts/transformers.md, hosts/mlx-lm.md, hosts/mlx-vlm.md, hosts/llama-cpp.md, hosts/vllm.md, hosts/sglang.md, from-outlines.md]
   - Backends: [backends.md, engine.md, writing-a-backend.md]
   - Reference: [limits.md, saved-grammars.md, api.md, benchmarks.md, architecture.md]

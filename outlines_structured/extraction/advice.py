@@ -22,7 +22,7 @@ from .tagger import LEAST_PROBABILITY, Labelled, Span, Tagger
 _STRENGTH = 1.5
 _IN_THE_TEXT = 0.9  # of a field's values, for the tagger to learn that field
 _FEWEST_VALUES = 5
-_MOST_CHARACTERS = 250_000  # of examples to learn from, which takes a few seconds
+_MOST_CHARACTERS = 200_000  # of examples to learn from, which takes a few seconds
 _TRIAL_SIZE = 500
 _LEAST_F1 = 0.6
 _LONGEST_TOKEN = 32  # bytes; a longer one gets no bonus

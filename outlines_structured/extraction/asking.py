@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import is_
 from typing import Any, TypeVar
 
 from ..chat.messages import as_parts, normal_messages
@@ -36,14 +37,19 @@ class ExampleCache:
 
     def __init__(self) -> None:
         self._sets: list[ExampleSet] = []
+        self._latest: list[Any] = []  # the pairs of the first set, if they cannot change
 
     def find(self, examples: Any) -> ExampleSet:
+        sets, latest = self._sets, self._latest
+        if type(examples) is list and len(examples) == len(latest) > 0 and all(map(is_, examples, latest)):
+            return sets[0]
         texts, values = read_pairs(examples)
         found = next((it for it in self._sets if it.has(texts, values)), None)
         if found is None:
             alike = next((it for it in self._sets if it.texts == texts), None)
             found = alike.with_values(texts, values) if alike else ExampleSet(texts, values)
         self._sets = [found, *(it for it in self._sets if it is not found)][:_KEPT_SETS]
+        self._latest = list(examples) if type(examples) is list and {*map(type, examples)} == {tuple} else []
         return found
 
 

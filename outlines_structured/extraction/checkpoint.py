@@ -21,7 +21,12 @@ VERSION = 1
 
 def digest(data: Any) -> str:
     """Of JSON data, in which the order of keys does not count."""
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=_as_text).encode()).hexdigest()[:32]
+
+
+def _as_text(value: Any) -> str:
+    """An image is known by its pixels, since its own text has its address."""
+    return hashlib.sha256(value.tobytes()).hexdigest() if hasattr(value, "tobytes") else str(value)
 
 
 class Checkpoint:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from ..chat import Tools
+from ..chat.options import is_encodable
 from ..constraints import Concat, Constraint, JsonSchema, OneOf, Repeat
-from ..constraints.composition import parts_of
 from ..constraints.quote import QUOTED
 from ..constraints.schema_keywords import IN_STRING
+from ..errors import RequestError
 
 # A quotation mark inside a JSON string is escaped, so this finds only keys.
 _KEYWORD = re.compile(rf'"{IN_STRING}"\s*:\s*\{{\s*"{QUOTED}"\s*:\s*true\s*\}}')
@@ -22,11 +23,9 @@ _Part = TypeVar("_Part", bound=Constraint | str | None)
 
 
 def has_quoted(constraint: Constraint | str | None) -> bool:
-    if isinstance(constraint, JsonSchema):
-        return _KEYWORD.search(constraint.source_text()) is not None
-    if isinstance(constraint, Tools):
-        return has_quoted(constraint.answer)
-    return isinstance(constraint, Concat | OneOf | Repeat) and any(map(has_quoted, parts_of(constraint)))
+    constraint = constraint.answer if isinstance(constraint, Tools) else constraint
+    may_have = isinstance(constraint, JsonSchema | Concat | OneOf | Repeat)
+    return may_have and _KEYWORD.search(cast(Constraint, constraint).source_text()) is not None
 
 
 def is_quoted(schema: dict[str, Any]) -> bool:
@@ -36,6 +35,8 @@ def is_quoted(schema: dict[str, Any]) -> bool:
 
 def quoting(constraint: _Part, text: str) -> _Part:
     """A text without a word has no quotes, so then no string fits."""
+    if not is_encodable(text):
+        raise RequestError("the text to quote has a lone surrogate, which is not a character", "prompt")
     value = {"quote": text} if re.search(r"\w", text) else {"regex": _NO_STRING}
     return _replaced(constraint, f'"{IN_STRING}": {json.dumps(value, ensure_ascii=False)}')
 
