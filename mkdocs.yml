@@ -22,6 +22,8 @@ markdown_extensions:
   - tables
 nav:
   - index.md
+  - tutorial.md
+  - Recipes: [recipes/long-document.md, recipes/table.md, recipes/sql.md, recipes/mcp-agent.md, recipes/odd-answer.md]
   - Constraints: [json-schema.md, python-types.md, regex.md, grammars.md, composition.md, tools.md, structural-tags.md, quotes.md]
   - Generating: [generation.md, models.md, conversations.md, images.md, repair.md, extraction.md, right-answers.md, processors.md, cli.md, server.md]
   - Hosts: [hosts/transformers.md, hosts/mlx-lm.md, hosts/mlx-vlm.md, hosts/llama-cpp.md, hosts/vllm.md, hosts/sglang.md, from-outlines.md]

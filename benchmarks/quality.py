@@ -22,7 +22,11 @@ import transformers
 
 import outlines_structured as ost
 from outlines_structured.extraction.checkpoint import digest
+from outlines_structured.extraction.examples import SHOTS
 from outlines_structured.extraction.retrieval import Index
+from outlines_structured.extraction.tagger import Tagger
+from outlines_structured.extraction.votes import Votes
+from outlines_structured.generation.probabilities import likeliest
 
 from .report import Row, new_parser, publish
 
@@ -46,6 +50,14 @@ class Task:
         """The labels, or the fields."""
         values = [value for _, value in self.examples]
         return sorted({*values}) if self.has_labels else list(dict.fromkeys(k for it in values for k in it))
+
+    @cached_property
+    def index(self) -> Index:
+        return Index([text for text, _ in self.examples])
+
+    @cached_property
+    def tagger(self) -> Tagger:
+        return Tagger(self.examples, self.names)
 
     def record(self, kind: Any) -> Any:
         return pydantic.create_model("Record", **dict.fromkeys(self.names, (kind | None, None)))
@@ -90,28 +102,46 @@ class Methods:
         return ost.from_transformers(self.inner, tokenizer, prompt_cache_bytes=1 << 27)
 
     def plan(self, task: Task) -> dict[str, Callable[[Task, list[str]], list[Answer]]]:
-        nearest = {"nearest example": self.nearest_example} if task.has_labels else {}
+        alone = {"nearest example": self.nearest_example, "votes alone": self.votes_alone}
         return {
             "examples": self.examples,
-            **nearest,
+            "shots alone": self.shots_alone,
+            **(alone if task.has_labels else {"tagger alone": self.tagger_alone}),
             "no examples": self.no_examples,
             "Outlines": self.outlines,
         }
 
-    def examples(self, task: Task, texts: list[str]) -> list[Answer]:
+    def examples(self, task: Task, texts: list[str], examples: Any = None) -> list[Answer]:
+        examples = examples or task.examples
         if not task.has_labels:
-            return self._generate(texts, task.record(ost.Quoted), examples=task.examples)
-        found = self.model.classify(texts, task.names, examples=task.examples, batch_size=BATCH)
+            return self._generate(texts, task.record(ost.Quoted), examples=examples)
+        found = self.model.classify(texts, task.names, examples=examples, batch_size=BATCH)
         return [(max(it, key=it.__getitem__), {"": max(it.values())}) for it in found]
 
+    def shots_alone(self, task: Task, texts: list[str]) -> list[Answer]:
+        """The same four examples are shown, but a function gives them, so the others cannot advise."""
+
+        def nearest(text: str) -> list[tuple[str, Any]]:
+            index = task.index
+            found = likeliest(index.scores(text), SHOTS) if task.has_labels else index.covering(text, SHOTS)
+            return [task.examples[at] for at in reversed(found)]
+
+        return self.examples(task, texts, nearest)
+
+    def votes_alone(self, task: Task, texts: list[str]) -> list[Answer]:
+        votes = Votes(task.index, [task.names.index(label) for _, label in task.examples], len(task.names))
+        return [(max(zip(votes.weights(text), task.names, strict=True))[1], None) for text in texts]
+
+    def tagger_alone(self, task: Task, texts: list[str]) -> list[Answer]:
+        return [(task.tagger.guess(text), None) for text in texts]
+
     def no_examples(self, task: Task, texts: list[str]) -> list[Answer]:
-        """Plain strings, since `Quoted` would quote the question too."""
+        """Plain strings, as for Outlines."""
         constraint = ost.Choice(task.names) if task.has_labels else task.record(str)
         return self._generate(list(map(task.question, texts)), constraint)
 
     def nearest_example(self, task: Task, texts: list[str]) -> list[Answer]:
-        index = Index([text for text, _ in task.examples])
-        return [(task.examples[index.scores(text).argmax()][1], None) for text in texts]
+        return [(task.examples[task.index.scores(text).argmax()][1], None) for text in texts]
 
     def outlines(self, task: Task, texts: list[str]) -> list[Answer]:
         """It applies the chat template itself."""

@@ -104,35 +104,44 @@ class RecordAdviser:
         self, text: str, spans: Mapping[str, list[Span]], written: Mapping[str, Any]
     ) -> Iterator[tuple[str, float]]:
         """The end of the object, and each next member with the mark after it, in any order of the keys."""
-        places = [_place_of(value, text, spans) for value in written.values() if isinstance(value, str)]
-        left = {
-            key: [it for it in found if not any(it.start < end and start < it.end for start, end in places)]
-            for key, found in spans.items()
-            if key not in written
-        }
-        absent = {key: max(0.0, 1 - sum(it.probability for it in found)) for key, found in left.items()}
-        members = {
-            key: [(self._encode(text[it.start : it.end]), it.probability) for it in found]
-            + [("null", absent[key])] * (key in self._shown_as_null)
-            for key, found in left.items()
-        }
+        left = {key: found for key, found in spans.items() if key not in written}
+        for value in written.values():
+            left = _apart_from(left, *_place_of(value, text, spans)) if isinstance(value, str) else left
         untagged = [key for key in self._keys if key not in spans and key not in written]
         lead = self._comma if written else self._opener
-
-        def ending(but: str | None = None) -> float:
-            """Where the examples would spell out a null, they do not end before it."""
-            others = (key for key in left if key != but)
-            return math.prod(LEAST_PROBABILITY if it in self._shown_as_null else absent[it] for it in others)
-
-        yield self._closer if written else "{}", ending()
+        yield self._closer if written else "{}", self._ending(left)
         yield from ((lead + self._encode(key)[:-1], 1.0) for key in untagged)
-        for key, values in members.items():
-            others = (weight for other in members if other != key for _, weight in members[other])
-            going_on = 1.0 if untagged else max(others, default=0.0)
-            for value, weight in values:
-                member = f"{lead}{self._encode(key)}{self._colon}{value}"
-                yield f'{member}{self._comma}"', weight * going_on
-                yield f"{member}{self._closer}", weight * ending(key)
+        for key, found in left.items():
+            others = {other: it for other, it in left.items() if other != key}
+            for weight, start, end in [*found, Span(self._null(key, found), 0, 0)]:
+                member = f"{lead}{self._encode(key)}{self._colon}{self._encode(text[start:end] or None)}"
+                rest = _apart_from(others, start, end)
+                yield f'{member}{self._comma}"', weight * (1.0 if untagged else self._going_on(rest))
+                yield f"{member}{self._closer}", weight * self._ending(rest)
+
+    def _null(self, key: str, found: list[Span]) -> float:
+        """Unless the examples spell out such nulls, it is only a way out after a needless comma."""
+        return _absence(found) * (1.0 if key in self._shown_as_null else LEAST_PROBABILITY**2)
+
+    def _going_on(self, left: Mapping[str, list[Span]]) -> float:
+        nulls = [self._null(*it) for it in left.items()]
+        return max([0.0, *nulls, *(it.probability for found in left.values() for it in found)])
+
+    def _ending(self, left: Mapping[str, list[Span]]) -> float:
+        """Where the examples would spell out a null, they do not end before it."""
+        return math.prod(
+            LEAST_PROBABILITY if key in self._shown_as_null else _absence(found)
+            for key, found in left.items()
+        )
+
+
+def _absence(found: list[Span]) -> float:
+    return max(LEAST_PROBABILITY, 1 - sum(it.probability for it in found))
+
+
+def _apart_from(spans: Mapping[str, list[Span]], start: int, end: int) -> dict[str, list[Span]]:
+    """Words that one field has taken are no other's."""
+    return {key: [it for it in found if it.end <= start or end <= it.start] for key, found in spans.items()}
 
 
 def _place_of(value: str, text: str, spans: Mapping[str, list[Span]]) -> tuple[int, int]:
@@ -144,10 +153,9 @@ def _place_of(value: str, text: str, spans: Mapping[str, list[Span]]) -> tuple[i
 def _trial_f1(examples: Sequence[Labelled], fields: Sequence[str]) -> float:
     """Of a tagger that has learnt from three quarters of the examples, on the others."""
     tagger = Tagger([it for at, it in enumerate(examples) if at % 4], fields)
-    right = count = 0
-    for text, values in examples[::4]:
-        for key, spans in tagger.spans(text).items():
-            found = text[spans[0].start : spans[0].end] if spans and spans[0].probability > 0.5 else None
-            right += 2 * (found is not None and found == values.get(key))
-            count += (found is not None) + (key in values)
-    return right / max(count, 1)
+    pairs = [
+        (tagger.guess(text).items(), {it for it in values.items() if it[0] in fields})
+        for text, values in examples[::4]
+    ]
+    right = sum(len(found & wanted) for found, wanted in pairs)
+    return 2 * right / max(1, sum(len(found) + len(wanted) for found, wanted in pairs))

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 from ..chat.description import describe
 from ..chat.prompts import TooLongError
@@ -40,6 +40,16 @@ _TASK = (
     "Take their values from the text. If there is none, answer []."
 )
 _ITEM_START = re.compile(r"\s*[\[,]\s*")
+
+
+class _Question(NamedTuple):
+    piece: range
+    """Of the sentences."""
+    located: frozenset[str] = frozenset()
+    """For sentences that the model passed over: the fields whose values it took from the text around them.
+
+    To ask again invites it to invent, so a record counts only if these values stand in the text too.
+    """
 
 
 class Extraction:
@@ -72,8 +82,8 @@ class Extraction:
         self._options = replace(options, system=system, confidence=True, show_constraint=False)
         self._length = piece_length or self._usual_length()
         self._sentences = sentences(document, self._length // 2)
-        self._waiting = deque(pieces(self._sentences, self._length))
-        self._asked: dict[Generation, range] = {}
+        self._waiting = deque(map(_Question, pieces(self._sentences, self._length)))
+        self._asked: dict[Generation, _Question] = {}
 
     def run(self, batch_size: int, progress: bool | None) -> Hits:
         runner, answers = self._asker.runner, []
@@ -93,20 +103,20 @@ class Extraction:
 
     def _next_job(self) -> Generation | None:
         while self._waiting:
-            piece = self._waiting.popleft()
-            start, end = self._span(piece)
+            question = self._waiting.popleft()
+            start, end = self._span(question.piece)
             text = self._document[start:end].strip()
             try:
                 job = self._job(text, start) if re.search(r"\w", text) else None
             except NoQuoteError:
                 continue
             except TooLongError:
-                if len(piece) == 1:
+                if len(question.piece) == 1:
                     raise
-                self._halve(piece)
+                self._halve(question)
                 continue
             if job:
-                self._asked[job] = piece
+                self._asked[job] = question
                 return job
         return None
 
@@ -120,32 +130,37 @@ class Extraction:
         )
         return asker.job_after(shots, text, records, samples(self._options, None, start)[0])
 
-    def _read(self, piece: range, result: Result) -> list[Record]:
+    def _read(self, question: _Question, result: Result) -> list[Record]:
         """Also asks what is left to ask."""
+        piece = question.piece
         span, found = self._span(piece), self._sentences[piece.start : piece.stop]
         records = [
             Record(text, _below(f"/{number}", result.confidence or {}), span)
             for number, text in enumerate(_finished_items(result.text))
         ]
         records = locate([it for it in records if not is_blank(it.data)], self._document, found)
+        records = [it for it in records if it.unlocated_fields().isdisjoint(question.located)]
         is_cut = result.finish_reason == "length"
         is_read = [
             any(it.start < end and start < it.end for it in records if it.spans) for start, end, _ in found
         ]
         if any(is_read) and (is_cut or all(it.spans for it in records)):
-            for was_read, run in groupby(piece, lambda at: is_read[at - piece.start]):
-                numbers = list(run)
-                self._waiting.extendleft([] if was_read else [range(numbers[0], numbers[-1] + 1)])
+            located = {name for it in records for name in it.spans_by_field()}
+            located = located.difference(*(it.unlocated_fields() for it in records))
+            runs = groupby(piece, lambda at: is_read[at - piece.start])
+            for run in [list(run) for was_read, run in runs if not was_read]:
+                self._waiting.appendleft(_Question(range(run[0], run[-1] + 1), frozenset(located)))
         elif is_cut and len(piece) > 1:
-            self._halve(piece)
+            self._halve(question)
             return []
         if is_cut and len(piece) == 1 and not _only_repeats(result.text):
             _warn(f"the answer for the text at {span} was cut off; raise max_tokens")
         return records
 
-    def _halve(self, piece: range) -> None:
-        middle = len(piece) // 2
-        self._waiting.extendleft([piece[middle:], piece[: middle + (len(piece) > 2)]])
+    def _halve(self, question: _Question) -> None:
+        piece, middle = question.piece, len(question.piece) // 2
+        for half in (piece[middle:], piece[: middle + (len(piece) > 2)]):
+            self._waiting.appendleft(question._replace(piece=half))
 
     def _span(self, piece: range) -> tuple[int, int]:
         return self._sentences[piece[0]].start, self._sentences[piece[-1]].end

@@ -17,6 +17,7 @@ from .pieces import Border, Sentence
 
 Span: TypeAlias = tuple[int, int]
 
+_MOST_ANCHORS = 32  # places to try for one record
 _INDEX = re.compile(r"/\d+(?=/|\Z)")
 
 
@@ -38,6 +39,17 @@ class Record:
     @property
     def end(self) -> int:
         return max((end for _, end in self.spans.values()), default=self.start)
+
+    def spans_by_field(self) -> dict[str, list[Span]]:
+        """The items of a list are one field, since a piece may lack the first of them."""
+        fields: dict[str, list[Span]] = {}
+        for pointer, span in self.spans.items():
+            fields.setdefault(_INDEX.sub("/", pointer), []).append(span)
+        return fields
+
+    def unlocated_fields(self) -> set[str]:
+        """Those with a string or a number that the piece does not have."""
+        return {_INDEX.sub("/", pointer) for pointer, _ in _words_of(self.text) if pointer not in self.spans}
 
 
 def locate(records: list[Record], document: str, sentences: Sequence[Sentence]) -> list[Record]:
@@ -86,7 +98,8 @@ def locate(records: list[Record], document: str, sentences: Sequence[Sentence]) 
         used = anchors.setdefault(json.dumps(record.data, sort_keys=True), set())
         lists, options = list(places.values()), []
         first = min(range(len(lists)), key=lambda at: len(lists[at]), default=0)
-        for anchor in (it for it in (lists[first] if lists else ()) if it not in used):
+        free = [it for it in (lists[first] if lists else ()) if it not in used]
+        for anchor in sorted(free, key=lambda it: it[0] < position)[:_MOST_ANCHORS]:
             spans, disorder = around(first, anchor, lists)
             spread = sum(distance(it, anchor) for it in spans)
             options.append((spread, anchor in taken, anchor[0] < position, disorder, anchor, spans))
@@ -146,21 +159,13 @@ def _likeness(one: Record, other: Record) -> float:
         return float(one.data == other.data)
     if one.end <= other.start or other.end <= one.start:
         return 0
-    fields, other_fields = _by_field(one), _by_field(other)
+    fields, other_fields = one.spans_by_field(), other.spans_by_field()
     verdicts = [
         any(_overlaps_any(it, other_fields[name]) for it in fields[name])
         for name in fields.keys() & other_fields.keys()
     ]
     agreed, differing = verdicts.count(True), verdicts.count(False)
     return agreed + 1 / (1 + differing) if agreed >= max(1, differing) else 0
-
-
-def _by_field(record: Record) -> dict[str, list[Span]]:
-    """The items of a list are one field, since a piece may lack the first of them."""
-    fields: dict[str, list[Span]] = {}
-    for pointer, span in record.spans.items():
-        fields.setdefault(_INDEX.sub("/", pointer), []).append(span)
-    return fields
 
 
 def _worth(record: Record) -> tuple[int, int]:

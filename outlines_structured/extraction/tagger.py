@@ -22,7 +22,7 @@ Labelled: TypeAlias = tuple[str, Mapping[str, str]]
 
 LEAST_PROBABILITY = 0.01
 _MOST_SPANS = 4  # for one field
-_TRAINING = {"c2": 0.1, "max_iterations": 40}
+_TRAINING = {"c2": 0.02, "max_iterations": 40}
 _OUTSIDE = "O"
 
 
@@ -54,6 +54,11 @@ class Tagger:
         with self._lock:
             self._tagger.set(_features(text, words))
             return {field: self._spans(number, words) for number, field in enumerate(self._fields)}
+
+    def guess(self, text: str) -> dict[str, str]:
+        """The words of each field, where they are more likely than not."""
+        best = {field: spans[0] for field, spans in self.spans(text).items() if spans}
+        return {field: text[it.start : it.end] for field, it in best.items() if it.probability > 0.5}
 
     def _spans(self, number: int, words: list[tuple[int, int]]) -> list[Span]:
         """A span is taken to be as likely as the least likely of its tags, and of its end."""

@@ -67,6 +67,14 @@ def test_repeats_and_empty_records_are_left_out_and_other_values_get_spans_too(r
     assert "Find the counts." in replier.conversations[0][0][1]
 
 
+def test_asking_again_adds_no_record_whose_values_are_invented(replier):
+    def reply(turns):
+        return '[{"payer": "Ann", "sum": 120}]' if "Ann" in turns[-1][1] else '[{"payer": "Café", "sum": 10}]'
+
+    hits = replier.replying(reply).extract("Café:\nAnn paid 120.", {"type": "object"})
+    assert [it.value for it in hits] == [{"payer": "Ann", "sum": 120}] and replier.shown == ["Café:"]
+
+
 def test_examples_are_a_record_a_list_or_none(replier):
     examples = [
         ("Al called.", {"name": "Al"}),

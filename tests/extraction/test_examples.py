@@ -237,5 +237,12 @@ def test_many_examples_teach_which_words_are_which_field(replier, absent, option
     model = replier.replying(scripts)
     assert model.generate("It is for Zoe", Booking, examples=examples, **options).value == Booking(name="Zoe")
     assert model.generate("It is for Zoe", Booking, examples=examples[:9]).value == Booking(date="Zoe")
+    twice = replier.replying(
+        [
+            json.dumps({"name": "Zoe", "date": "Zoe"}),
+            json.dumps({"name": "Zoe"} | {"date": None} if absent else {"name": "Zoe"}),
+        ]
+    )
+    assert twice.generate("It is for Zoe", Booking, examples=examples, **options).value == Booking(name="Zoe")
     sure = replier.replying(scripts[0])
     assert sure.generate("It is for Zoe", Booking, examples=examples, **options).value.date == "Zoe"
