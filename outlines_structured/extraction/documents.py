@@ -35,9 +35,10 @@ from .spelling import RecordsSpeller, is_blank
 
 _PIECE_LENGTH = 1000
 _SHORTEST_PIECE = 200
+# It does not mention the empty array: a small model that is told of that gives nothing else.
 _TASK = (
     "List the records in the user's text as a JSON array, in the order of the text. "
-    "Take their values from the text. If there is none, answer []."
+    "Take their values from the text."
 )
 _ITEM_START = re.compile(r"\s*[\[,]\s*")
 
