@@ -1,7 +1,8 @@
 """What a case is, and how an answer to it is judged.
 
 A free answer is prose or JSON of the model's own shape, so it is right if it *says* every right value, in any
-usual spelling. A constrained answer is right if its value equals the right one, but for case and final dots.
+usual spelling: in JSON each as a value of its own, the items of a list in their order, and a call as a call.
+A constrained answer is right if its value equals the right one, but for case and final dots.
 """
 
 import datetime
@@ -32,8 +33,6 @@ class Case:
     prompt: Any
     constraint: Any
     right: Any
-    spellings: Sequence[str] = ()
-    """Other ways in which a free answer may say a text of `right`."""
     rivals: Sequence[str] = ()
     """The wrong labels. A free answer must name the right one before any of these."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +50,10 @@ class Case:
         if isinstance(self.right, Holding) and self.kind == "prompt boundary":
             return _is_equal(text, self.right)
         values = [value for _, value in leaves(self.right) if value is not None]
+        if self.has_tools and "arguments" in self.right and not re.search(r'"arguments":.*}\s*}', text):
+            return False
+        if isinstance(self.right, list) and not _is_in_order(values, text):
+            return False
         return all(self._says(text, value, is_alone=len(values) == 1) for value in values)
 
     def wrong_values(self, value: Any) -> list[str]:
@@ -70,7 +73,10 @@ class Case:
             return value in new[:1] + new[-1:]
         if isinstance(value, Holding):
             return _plain(value.words) in _plain(text)
-        at = min(_find(text, spelling) for spelling in (*_spellings(value), *self.spellings))
+        if '":' in text and isinstance(self.right, dict | list) and not self.rivals:
+            strings = {_plain(it) for it in re.findall(r'"((?:[^"\\]|\\.)*)"', text)}
+            return any(_plain(spelling) in strings for spelling in _spellings(value))
+        at = min(_find(text, spelling) for spelling in _spellings(value))
         return at < min((_find(text, rival) for rival in self.rivals), default=len(text))
 
 
@@ -136,6 +142,14 @@ def _is_equal(value: Any, right: Any) -> bool:
     return bool(value == right) and isinstance(value, bool) == isinstance(right, bool)
 
 
+def _is_in_order(values: Sequence[Any], text: str) -> bool:
+    text = re.sub(r"(?m)^\d+\. ", "", text)
+    if all(isinstance(value, int) for value in values):
+        numbers = iter(_numbers(text))
+        return all(value in numbers for value in values)
+    return re.search(".*".join(re.escape(str(value)) for value in values), text, re.I | re.S) is not None
+
+
 def _numbers(text: str) -> list[float]:
     found = (it.lower() for it in _NUMBER.findall(text))
     return [_WORDS.index(it) if it in _WORDS else float(it.replace(",", "")) for it in found]
@@ -150,7 +164,7 @@ def _spellings(text: str) -> list[str]:
 
 def _plain(text: str) -> str:
     """Without the difference that JSON's escapes make."""
-    return text.replace("\\", "").lower()
+    return text.replace("\\\\", "\\").replace('\\"', '"').lower()
 
 
 def _find(text: str, words: str) -> int:

@@ -45,6 +45,7 @@ def call(arguments):
         ("The task is In Progress now.", Literal["The end", "in_progress"], "in_progress"),
         ("It is due on 11 November 2023.", datetime.date, datetime.date(2023, 11, 11)),
         ("The capital is called Oslo.", ost.Regex("[A-Z][a-z]+"), "Oslo"),
+        ("It is a play by Ben Jonson.", ost.Regex("[A-Z][a-z]+ [A-Z][a-z]+"), "Ben Jonson"),
         ("Please ring (555) 123-4567 today.", ost.Regex(r"\d{3}-\d{3}-\d{4}"), "555-123-4567"),
         ("Like so:\n```sql\nSELECT a FROM b\n```", ost.Regex(r"SELECT \w+ FROM \w+"), "SELECT a FROM b"),
         ("The first four primes are 2, 3, 5, and 7.", list[int], [2, 3, 5, 7]),
@@ -297,3 +298,7 @@ def test_an_overruled_string_does_not_go_on_in_escapes(scripted):
     scripts, kind = ['{"d": "27!"}', '{"d": "27\\u0030'], record(d=datetime.date)
     plain, repaired = (scripted.generate(scripts, kind, repair=it).text for it in (False, True))
     assert "27\\u0030" in plain and "\\" not in repaired
+
+
+def test_a_word_after_a_string_does_not_open_it_again(scripted):
+    assert scripted.generate(['["Go" and "C"]', '["Go", "C"]'], list[str]).value == ["Go", "C"]

@@ -34,6 +34,8 @@ def mend(job: Rewriter, favourite: int) -> Steps[bool]:
         is_string = b"\\" in tail and job.guide.takes(b"\\\\"[place.size - at :])
     else:
         is_string = at < place.size or (scanner.in_string and scanner.start is not None)
+    if scanner and at < place.size and not scanner.in_string and data.startswith(b" "):
+        is_string = text.count(b'\\"', job.cursor.values[-1].start) % 2 == 1  # it closes an inner quotation
     return is_string and escaped(tail) != tail and (yield from job.replace(at, escaped(tail)))
 
 

@@ -129,7 +129,7 @@ def _runs_of_words(text: str, slot: Slot) -> Iterator[Mention]:
                     longest = Mention(start, ends[at], words, value, spelling == words)
                     break
         if longest:
-            reached = longest.end
+            reached = longest.end if longest.is_exact else reached
             yield longest
 
 

@@ -83,7 +83,8 @@ class ThoughtReader:
             else:
                 runs.append([mention])
         longest = max(runs, key=len, default=[])  # of equals, the last in the text
-        return [it.value for it in longest if it.value] if len(longest) > 1 else []
+        is_most = len(longest) > 1 and 2 * len(longest) >= sum(map(len, runs))
+        return [it.value for it in longest if it.value] if is_most else []
 
     def says_one_value(self, text: str) -> bool:
         return len({it.value for it in mentions(text, self._slot)}) == 1
