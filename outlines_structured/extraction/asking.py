@@ -15,7 +15,7 @@ from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError, RequestError
 from ..generation.classify import Classification, read_labels
 from ..generation.options import Options
-from ..generation.runner import Generation, Runner, as_prompt, compile_once, read_constraint
+from ..generation.runner import Generation, Runner, as_prompt, compile_once, optional_constraint
 from ..interface import CompiledGrammar
 from .examples import SHOTS, Examples, ExampleSet, Lesson, Shot, read_pairs
 from .quoted import has_quoted, quoting, quoting_anything
@@ -72,7 +72,7 @@ class Asker:
         self.shots = SHOTS if shots is None and not self.finder else shots
 
     def job(self, given: Conversation, wanted: Any, options: Options) -> Generation:
-        given, constraint = as_prompt(given), read_constraint(wanted)
+        given, constraint = as_prompt(given), optional_constraint(wanted, enforce=options.enforce)
         if not (self.examples or self.finder or has_quoted(constraint)):
             return self.runner.job(given, constraint, options, self.compile, make_steered_job)
         text = text_at_hand(given)

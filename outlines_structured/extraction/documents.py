@@ -24,7 +24,7 @@ from ..errors import GenerationError, RequestError
 from ..generation.options import Options
 from ..generation.progress import progress_bar
 from ..generation.result import Result
-from ..generation.runner import Generation, read_constraint, samples
+from ..generation.runner import Generation, optional_constraint, samples
 from ..interface.values import parse
 from .asking import Asker, NoQuoteError
 from .hits import Hit, Hits
@@ -177,7 +177,7 @@ class Extraction:
 def _read_record(wanted: Any) -> JsonSchema:
     """`list[Booking]` asks for just what `Booking` does."""
     is_list = get_origin(wanted) in (list, set, frozenset)
-    record = read_constraint(get_args(wanted)[0] if is_list else wanted)
+    record = optional_constraint(get_args(wanted)[0] if is_list else wanted)
     record = JsonSchema({"type": "object"}) if isinstance(record, JsonObject) else record
     if not isinstance(record, JsonSchema):
         raise RequestError(

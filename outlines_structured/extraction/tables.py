@@ -17,7 +17,7 @@ from ..constraints.notes import warn_of
 from ..errors import RequestError
 from ..generation.options import Options
 from ..generation.result import Logprob, Overruled, Result, Stats, failed_result, result_with
-from ..generation.runner import Generation, as_prompt, read_constraint, samples
+from ..generation.runner import Generation, as_prompt, optional_constraint, samples
 from .asking import Asker, text_at_hand
 from .checkpoint import Checkpoint, digest
 from .quoted import has_quoted, quoting, quoting_anything
@@ -42,7 +42,7 @@ def map_rows(
         raise RequestError(
             f"a template is a text that names a field as {{name}}, not {template!r:.60}", "template"
         )
-    constraint = read_constraint(wanted)
+    constraint = optional_constraint(wanted)
     if constraint is not None:
         warn_of(asker.runner.notes(quoting_anything(constraint), options, asker.compile))
     asker.lesson(constraint)

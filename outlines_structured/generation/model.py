@@ -24,7 +24,7 @@ from ..vocabulary import Vocabulary
 from .options import PROMPT_OPTIONS, Keywords, Options, UnknownOptionError, read_options
 from .outlines_calls import as_outlines_reads, texts_of
 from .result import Result
-from .runner import BATCH_SIZE, Generation, Runner, checked_batch_size, read_constraint, samples
+from .runner import BATCH_SIZE, Generation, Runner, checked_batch_size, optional_constraint, samples
 from .runtimes.base import Runtime
 from .scheduler import Scheduler
 from .streams import AsyncStream, Stream
@@ -234,7 +234,11 @@ class Model:
         asker, checked = self._read(options, "n", *others)
         prompts, is_batch = _read_prompts(prompt)
         is_list = is_batch and isinstance(constraint, list | tuple)
-        constraints = constraint if is_list else [read_constraint(constraint)] * len(prompts)
+        constraints = (
+            constraint
+            if is_list
+            else [optional_constraint(constraint, enforce=checked.enforce)] * len(prompts)
+        )
         if len(constraints) != len(prompts):
             raise RequestError(f"there are {len(prompts)} prompts and {len(constraints)} constraints")
         jobs = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -168,7 +169,7 @@ class Runner:
     def _prepare(
         self, given: Conversation, wanted: Any, options: Options, compile_: Compile
     ) -> tuple[Prompt, CompiledGrammar | None]:
-        wanted = read_constraint(wanted)
+        wanted = optional_constraint(wanted)
         prompt = self.runtime.prompter.make_prompt(as_prompt(given), wanted, options)
         constraint, is_native = constraint_to_compile(prompt.turn, options)
         if constraint is None:
@@ -189,9 +190,12 @@ def as_prompt(prompt: Any) -> Any:
     return prompt.messages if outlines_class(prompt) == "Chat" else prompt
 
 
-def read_constraint(wanted: Any) -> Constraint | None:
+def optional_constraint(wanted: Any, *, enforce: bool = True) -> Constraint | None:
+    """None for free text. That is also what a bad constraint leaves if it is not to be enforced."""
     if isinstance(wanted, list | tuple):
         raise RequestError(
             "a list of constraints needs a list of prompts; for one of several texts, use Choice"
         )
-    return None if wanted is None else as_constraint(wanted)
+    with nullcontext() if enforce else suppress(ConstraintError):
+        return None if wanted is None else as_constraint(wanted)
+    return None

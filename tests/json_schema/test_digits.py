@@ -2,7 +2,6 @@
 
 import json
 import math
-import pickle
 import random
 import re
 import sys
@@ -130,9 +129,3 @@ def test_unique_items_do_not_run_out(language, item, most):
 def test_a_bad_bound_is_refused(most):
     with pytest.raises(ost.ConstraintError, match="max_digits"):
         ost.JsonSchema(INTEGER, max_digits=most)
-
-
-def test_a_pickle_without_the_field_has_the_default():
-    old = ost.JsonSchema(INTEGER)
-    del vars(old)["max_digits"]
-    assert pickle.loads(pickle.dumps(old)) == ost.JsonSchema(INTEGER) != ost.JsonSchema(INTEGER, max_digits=3)

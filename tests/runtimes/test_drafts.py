@@ -90,7 +90,7 @@ def test_the_guess_keeps_to_the_style_so_far(byte_vocabulary, spacing):
         matcher.accept_bytes(text[at:end])
         style.read(text[at:end])
         at = end
-        assert guess(matcher, matcher._vocabulary, style) == text[at : unknown and text.index(unknown)]
+        assert guess(matcher, byte_vocabulary, style) == text[at : unknown and text.index(unknown)]
 
 
 def test_unenforced_drafts_find_their_place_in_a_code_fence(tiny):

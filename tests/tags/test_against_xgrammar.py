@@ -46,6 +46,14 @@ def test_random_formats(seed):
     assert verdicts == {True, False}
 
 
+def test_an_excluded_text_may_not_end_in_a_trigger():
+    rules = [["ab", {"type": "const_string", "value": "1"}]]
+    tag = {"type": "structural_tag", "format": {"type": "dispatch", "rules": rules, "excludes": ["1a"]}}
+    compiled, oracle = backend().compile(ost.StructuralTag(tag)), oracle_for(tag)
+    texts = ["bab1", "1ab1", "1bab1"]
+    assert [accepts(compiled, text) for text in texts] == list(map(oracle, texts)) == [True, False, True]
+
+
 def token(name):
     return {"type": "token", "token": name}
 

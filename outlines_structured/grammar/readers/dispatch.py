@@ -15,16 +15,16 @@ def text_dispatch(
     calls: Mapping[str, ir.Node], excludes: Sequence[str], markers: Markers, *, loop: bool
 ) -> ir.Node:
     """`calls` has what each trigger starts, the trigger included. Free text holds no trigger."""
-    triggers = list(calls)
-    markers.meter.charge(sum(len(trigger) * (4 + len(trigger) // 16) for trigger in triggers))
-    endings = {trigger[cut:] for trigger in triggers for cut in range(1, len(trigger))}
-    free = markers.free_text([*excludes, *triggers])
+    stops = [*excludes, *calls]
+    markers.meter.charge(sum(len(stop) * (4 + len(stop) // 16) for stop in stops))
+    endings = {stop[cut:] for stop in stops for cut in range(1, len(stop))}
+    free = markers.free_text(stops)
     plain, overlapping = [], []
     for trigger, call in calls.items():
         if any(trigger[:size] in endings for size in range(1, len(trigger) + 1)):
-            # Another trigger could begin in the text and end in this one.
-            markers.meter.charge(NODE_COST * len(triggers))
-            overlapping.append(seq([markers.free_text(excludes, before=trigger, stops=triggers), call]))
+            # Another trigger, or an excluded text, could begin in the free text and end in this trigger.
+            markers.meter.charge(NODE_COST * len(stops))
+            overlapping.append(seq([markers.free_text(before=trigger, stops=stops), call]))
         else:
             plain.append(call)
     return _dispatch(free, alt([seq([free, alt(plain)]), *overlapping]), loop)
