@@ -212,7 +212,7 @@ def test_a_model_that_cannot_see_says_why(tiny_torch, seeing):
 
 def test_the_manuals_example_for_mlx_vlms_own_loop(folder_of, tmp_path, monkeypatch, capsys):
     pytest.importorskip("mlx_vlm")
-    (example,) = examples(ROOT / "docs/hosts/mlx-vlm.md")
+    ((example, _),) = examples(ROOT / "docs/hosts/mlx-vlm.md")
     monkeypatch.chdir(tmp_path)
     noise(0).save("receipt.png")
     exec(example.replace("HuggingFaceTB/SmolVLM-256M-Instruct", folder_of("idefics3")), {})
