@@ -87,7 +87,7 @@ class KeyValues:
             self.held[row, width - count :] = True
             end = width
             for part in filter(None, reversed(parts)):
-                start = max(width - count, end - tokens_in(part))
+                start = max(width - count, end - token_count(part))
                 for slot, states in part.items() if start < end else ():
                     self._reserve(slot, states, *self.held.shape)[row, :, start:end] = states[
                         :, start - end :
@@ -142,7 +142,7 @@ class KeyValues:
         return self._arrays.zeros((rows, like.shape[-3], columns + _spare(columns), like.shape[-1]), like)
 
 
-def tokens_in(states: States) -> int:
+def token_count(states: States) -> int:
     return int(next(iter(states.values())).shape[1])
 
 

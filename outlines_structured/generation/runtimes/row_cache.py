@@ -24,7 +24,7 @@ from outlines_structured.errors import GenerationError
 from .arrays import Arrays, States
 from .cache import Cache, Logits
 from .image_tokens import images_in
-from .key_values import KeyValues, tokens_in
+from .key_values import KeyValues, token_count
 from .recurrent import RecurrentStates
 
 _MOST_UNSETTLED = 256  # how many tokens a sliding window keeps beyond its size, for a row that may go back
@@ -188,7 +188,7 @@ class RowCache(Cache):
             ]
             if window is None or not any(parts):
                 return len(prefix.tokens), parts
-            return min(sum(map(tokens_in, parts)), window + _MOST_UNSETTLED), parts
+            return min(sum(map(token_count, parts)), window + _MOST_UNSETTLED), parts
 
         with self._writing():
             for window, key_values in self.by_window.items():
