@@ -1,4 +1,4 @@
-"""Tiny models of any architecture, with random weights."""
+"""Tiny models of any architecture, with random weights. transformers runs them on a GPU if there is one."""
 
 import pytest
 import torch
@@ -64,7 +64,7 @@ def transformers_model(kind, tokenizer, settings):
     auto = (
         transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     )
-    return auto.from_config(config).eval()
+    return auto.from_config(config).eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def mlx_model(kind, tokenizer, settings):

@@ -18,6 +18,7 @@ from outlines_structured.generation.job import Job
 from outlines_structured.generation.loop import Loop
 from outlines_structured.generation.options import Options
 
+from .oracle import as_batch
 from .random_models import ARGUMENTS, HYBRIDS, MAMBA, SIZES, WINDOWS, mlx_model, transformers_model
 
 STEPS = 8
@@ -91,13 +92,13 @@ def test_transformers(tokenizer, kind, monkeypatch):
     answers = []
     for prompt in PROMPTS:
         output = model.generate(
-            torch.tensor([prompt]),
+            as_batch(model, prompt),
             min_new_tokens=STEPS,
             max_new_tokens=STEPS,
             output_logits=True,
             return_dict_in_generate=True,
         )
-        answers.append((output.sequences[0, -STEPS:].tolist(), torch.cat(output.logits).numpy()))
+        answers.append((output.sequences[0, -STEPS:].tolist(), torch.cat(output.logits).cpu().numpy()))
     runtime = ost.from_transformers(model, tokenizer, prompt_cache_bytes=1 << 20)._runtime
     assert kind not in HYBRIDS or (runtime.can_drop and runtime.can_batch and runtime.prompt_cache)
     check(runtime, answers, monkeypatch)

@@ -4,12 +4,12 @@ import random
 
 import numpy as np
 import pytest
-import torch
 
 import outlines_structured as ost
 from outlines_structured.generation.runtimes import key_values, recurrent
 from outlines_structured.generation.runtimes.row_cache import Prefix
 
+from .oracle import plain_logits
 from .random_models import ARGUMENTS, HYBRIDS, SIZES, WINDOWS, mlx_model, transformers_model
 
 # The model type, its settings, and whether its cache can drop tokens and be shared.
@@ -94,7 +94,7 @@ def test_transformers(tokenizer, kind, settings, can_drop, can_batch):
     model = transformers_model(kind, tokenizer, settings)
     runtime = ost.from_transformers(model, tokenizer)._runtime
     assert (runtime.can_drop, runtime.can_batch) == (can_drop, can_batch)
-    exercise(runtime, lambda text: model(torch.tensor([text])).logits[0].detach().numpy())
+    exercise(runtime, lambda text: plain_logits(model, text).numpy())
 
 
 @pytest.mark.parametrize("kind", MLX)

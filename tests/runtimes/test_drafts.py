@@ -2,12 +2,12 @@ import json
 from collections import Counter
 
 import pytest
-import torch
 
 import outlines_structured as ost
 from outlines_structured.generation.drafts import Style, guess
 
 from ..tiny_model import ANSWERS, RECORD
+from .oracle import plain_logits
 from .records import Person
 
 
@@ -55,7 +55,7 @@ def exact_distribution(model, prompt, options, temperature):
             for id_, token in enumerate(tokens)
             if token and any(option.encode().startswith(text + token) for option in options)
         ]
-        logits = runtime.model(torch.tensor([ids])).logits[0, -1, allowed]
+        logits = plain_logits(runtime.model, ids)[-1, allowed]
         for id_, share in zip(allowed, (logits / temperature).softmax(0).tolist(), strict=True):
             pending.append(([*ids, id_], text + tokens[id_], chance * share))
     return chances

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 
 import outlines_structured as ost
 from outlines_structured.generation.job import Job
@@ -14,6 +13,7 @@ from outlines_structured.generation.options import Options
 from outlines_structured.generation.row import Row
 from outlines_structured.generation.runtimes.row_cache import RowCache
 
+from .oracle import plain_logits
 from .random_models import HYBRIDS, SIZES, WINDOWS, mlx_model, transformers_model
 
 MODELS = {
@@ -90,9 +90,8 @@ def test_a_row_that_rewrites_its_text_gets_the_logits_of_the_new_one(tokenizer, 
     model = transformers_model(kind, tokenizer, MODELS[kind])
     runtime = ost.from_transformers(model, tokenizer)._runtime
 
-    @torch.inference_mode()
     def whole_pass(text):
-        return model(torch.tensor([text])).logits[0].numpy()
+        return plain_logits(model, text).numpy()
 
     seeds = range(4 if runtime.can_drop else 1)
     rows = [Scribbler(runtime, whole_pass, seed, may_rewrite_prompt=seed % 2) for seed in seeds]

@@ -75,7 +75,7 @@ def hosts_answer(model, runtime, messages):
         return ids.size, [(token, scores[token].item()) for token, scores in steps]
     inputs = model._runtime.images.processor(
         text=[text], images=[pixels] if pixels else None, return_tensors="pt"
-    )
+    ).to(inner.device)
     output = inner.generate(**inputs, max_new_tokens=STEPS, output_logits=True, return_dict_in_generate=True)
     best = torch.cat(output.logits).log_softmax(-1).max(-1)
     return inputs["input_ids"].numel(), list(zip(best.indices.tolist(), best.values.tolist(), strict=True))

@@ -12,7 +12,7 @@ from outlines_structured.generation.loop import Loop
 from outlines_structured.generation.options import Options
 
 from ..tiny_model import ANSWERS
-from .oracle import chat_ids, logprobs
+from .oracle import as_batch, chat_ids, logprobs
 
 
 def ids_of(result):
@@ -26,7 +26,7 @@ def test_the_repetition_penalty_and_biases_are_those_of_transformers(tiny, tiny_
         ({"repetition_penalty": 5.0}, {"repetition_penalty": 5.0}),
         ({"logit_bias": {str(eos): -100, 40: 7.0}}, {"sequence_bias": [[[eos], -100.0], [[40], 7.0]]}),
     ]:
-        expected = model.generate(torch.tensor([prompt]), max_new_tokens=16, **theirs)[0, len(prompt) :]
+        expected = model.generate(as_batch(model, prompt), max_new_tokens=16, **theirs)[0, len(prompt) :]
         result = tiny.generate("count", max_new_tokens=16, logprobs=0, **ours)
         assert ids_of(result) == expected.tolist() and result.text != ANSWERS["count"]
 
