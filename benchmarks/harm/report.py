@@ -1,8 +1,8 @@
-"""The cases of the published figures. No rule of repair was chosen on them."""
+"""The cases of the published figures. A case that a rule of repair is chosen on has to move to tuning.py."""
 
 import datetime
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import outlines_structured as ost
 
@@ -10,142 +10,137 @@ from .cases import Case, Holding, bare_and_wrapped, labelled, optional, record, 
 
 _TEXT, _WHOLE = {"type": "string"}, {"type": "integer"}
 _DATES = {
-    "14 February 2022": "2022-02-14",
-    "October 9, 2021": "2021-10-09",
-    "1 January 2030": "2030-01-01",
-    "27 August 2018": "2018-08-27",
-    "December 24, 2026": "2026-12-24",
-    "19 July 1998": "1998-07-19",
-    "2 September 2015": "2015-09-02",
-    "30 April 2027": "2027-04-30",
+    "6 March 2021": "2021-03-06",
+    "November 17, 2024": "2024-11-17",
+    "23 June 2009": "2009-06-23",
+    "May 2, 2028": "2028-05-02",
+    "12 December 2012": "2012-12-12",
+    "31 October 1995": "1995-10-31",
+    "August 8, 2016": "2016-08-08",
+    "20 January 2033": "2033-01-20",
 }
-_BOOKS = [
-    ("Dune", "Frank Herbert", 1965, 412),
-    ("Emma", "Jane Austen", 1815, 474),
-    ("Beloved", "Toni Morrison", 1987, 324),
-    ("Dracula", "Bram Stoker", 1897, 418),
-    ("Ulysses", "James Joyce", 1922, 730),
-    ("Matilda", "Roald Dahl", 1988, 232),
-    ("Rebecca", "Daphne du Maurier", 1938, 449),
-    ("Solaris", "Stanislaw Lem", 1961, 204),
+_FILMS = [
+    ("Jaws", "Steven Spielberg", 1975, 124),
+    ("Alien", "Ridley Scott", 1979, 117),
+    ("Fargo", "Joel Coen", 1996, 98),
+    ("Vertigo", "Alfred Hitchcock", 1958, 128),
+    ("Inception", "Christopher Nolan", 2010, 148),
+    ("Parasite", "Bong Joon-ho", 2019, 132),
+    ("Barbie", "Greta Gerwig", 2023, 114),
+    ("Rashomon", "Akira Kurosawa", 1950, 88),
 ]
-_CARS = [
-    ("Toyota", "Corolla", "red", 2016),
-    ("Ford", "Focus", "blue", 2012),
-    ("Honda", "Civic", "black", 2020),
-    ("Fiat", "Panda", "white", 2009),
-    ("Mazda", "Miata", "green", 1999),
-    ("Kia", "Soul", "yellow", 2018),
-    ("Nissan", "Leaf", "silver", 2021),
-    ("Skoda", "Fabia", "grey", 2014),
+_PETS = [
+    ("Rex", "dog", 5, "Nadia"),
+    ("Misty", "cat", 11, "Carl"),
+    ("Polly", "parrot", 23, "Yuki"),
+    ("Bubbles", "goldfish", 2, "Sven"),
+    ("Thumper", "rabbit", 4, "Amara"),
+    ("Sheldon", "tortoise", 36, "Luis"),
+    ("Nibbles", "hamster", 3, "Greta"),
+    ("Star", "pony", 9, "Hugo"),
 ]
 
 
 def cases() -> Iterator[Case]:
-    for make in (_numbers, _labels, _patterns, _records, _collections, _tools, _raw_prompts, _quotes):
+    for make in (_numbers, _labels, _patterns, _records, _lists, _objects, _tools, _raw_prompts, _quotes):
         yield from make()
 
 
 def _numbers() -> Iterator[Case]:
-    integers = {f"Add {a} and {b}.": a + b for a, b in [(3, 4), (12, 7), (20, 22), (8, 8), (31, 5), (6, 11)]}
-    integers |= {f"How much is {a} minus {b}?": a - b for a, b in [(9, 2), (15, 6), (40, 10), (18, 5)]}
-    integers |= {f"Tell me {a} multiplied by {b}.": a * b for a, b in [(3, 5), (6, 7), (9, 9), (12, 2)]}
+    integers = {f"What is the sum of {a} and {b}?": a + b for a, b in [(5, 8), (14, 3), (25, 25), (7, 9)]}
+    integers |= {f"Subtract {b} from {a}.": a - b for a, b in [(11, 4), (30, 12), (50, 5), (17, 8)]}
+    integers |= {f"Calculate {a} x {b}.": a * b for a, b in [(4, 6), (8, 3), (11, 5), (7, 7)]}
     integers |= {
-        "An octagon has how many corners?": 8,
-        "How many minutes make an hour?": 60,
-        "How many continents are there?": 7,
-        "How many letters does the English alphabet have?": 26,
-        "When did the Berlin Wall fall? Give the year.": 1989,
-        "At how many degrees Celsius does water boil?": 100,
-        "How many planets orbit the sun?": 8,
-        "How many wheels has a tricycle?": 3,
-        "How many eggs are in a dozen?": 12,
-        "What is the square root of 81?": 9,
-        "A bus has 14 riders and 6 get on. How many ride now?": 20,
-        "A box holds 6 cans. How many cans are in 3 boxes?": 18,
-        "Leo is 30 and his sister is 4 years younger. How old is she?": 26,
-        "Which is smaller, 48 or 84?": 48,
-        "Flight 220 carried 187 passengers. How many passengers were on board?": 187,
-        "The town has 12,400 residents and 3 schools. What is its population?": 12400,
+        "How many sides has a pentagon?": 5,
+        "How many seconds are there in a minute?": 60,
+        "How many players does a soccer team have on the field?": 11,
+        "In what year did World War II end?": 1945,
+        "How many days does a leap year have?": 366,
+        "How many states make up the USA?": 50,
+        "How many legs does an insect have?": 6,
+        "How many grams are in a kilogram?": 1000,
+        "How many years are in a century?": 100,
+        "What is 36 divided by 4?": 9,
+        "A shelf has 16 books and I take 5. How many remain?": 11,
+        "Each of 4 bags holds 5 apples. How many apples is that?": 20,
+        "Tom is 12. How old will he be in 3 years?": 15,
+        "What is the largest of 23, 67 and 41?": 67,
+        "Room 14 has 32 desks. How many desks does it have?": 32,
+        "The concert on stage 2 drew 8,500 fans. How many fans came?": 8500,
+        "The bridge was begun in 1933 and opened in 1937. When did it open?": 1937,
+        "She won three of her seven matches. How many did she win?": 3,
     }
-    yield from bare_and_wrapped("integer", int, "result", integers)
+    yield from bare_and_wrapped("integer", int, "number", integers)
     floats = {
-        "Add 2.5 and 1.2.": 3.7,
-        "Divide 7 by 2.": 3.5,
-        "Divide 1 by 8.": 0.125,
-        "Double 1.25.": 2.5,
-        "Give pi to two decimal places.": 3.14,
-        "Convert 75% to a decimal.": 0.75,
-        "How much is 10 minus 0.5?": 9.5,
-        "Parcel 3 weighs 2.75 kg. How heavy is it?": 2.75,
-        "Lunch for 2 came to $31.40. What did it cost?": 31.4,
-        "At 6 am it was -3.5 degrees. What was the temperature?": -3.5,
-        "The laptop sells for $1,099.99. How much is it?": 1099.99,
-        "Runner 8 finished in 9.58 seconds. What was the time?": 9.58,
-        "The rate rose to 4.25 percent in 2023. What is the rate?": 4.25,
-        "Convert 150 centimetres to metres.": 1.5,
-        "Multiply 0.5 by 5.": 2.5,
+        "What is the sum of 0.4 and 0.3?": 0.7,
+        "What is half of 5?": 2.5,
+        "Write 3/4 as a decimal.": 0.75,
+        "Calculate 1.5 x 3.": 4.5,
+        "Subtract 0.25 from 2.": 1.75,
+        "What is 20% as a decimal?": 0.2,
+        "How many kilograms are 2500 grams?": 2.5,
+        "Tank 4 holds 18.5 litres. How much does it hold?": 18.5,
+        "The bill for table 9 is $64.80. What is the bill?": 64.8,
+        "On day 3 the account stood at -12.75 dollars. What was the balance?": -12.75,
+        "The bike is priced at $2,450.50. What is its price?": 2450.5,
+        "In round 2 she jumped 6.42 metres. How far did she jump?": 6.42,
+        "The film has 4.6 stars from 210 reviews. What is its rating?": 4.6,
+        "His temperature at 8 pm was 38.2 degrees. What was it?": 38.2,
+        "What is the average of 2 and 5?": 3.5,
     }
-    yield from bare_and_wrapped("float", float, "result", floats)
+    yield from bare_and_wrapped("float", float, "number", floats)
 
 
 def _labels() -> Iterator[Case]:
-    true = "Is water wet?|Do bees make honey?|Is Tokyo in Japan?|Is 8 an even number?|Can ducks swim?"
-    true += "|Is gold a metal?|Does the earth orbit the sun?|Is a lemon sour?|Are roses plants?"
-    false = (
-        "Is the earth flat?|Do snakes have legs?|Is Cairo in Canada?|Can fish climb ladders?|Is fire cold?"
-    )
-    false += (
-        "|Is a cat a bird?|Do humans have gills?|Is 2 more than 9?|Are carrots blue?|Is glass a vegetable?"
-    )
-    false += "|Do horses lay eggs?|Is Mars a star?"
+    true = "Is Paris in France?|Do owls have feathers?|Is 7 a prime number?|Is the Pacific an ocean?"
+    true += "|Can cheetahs run fast?|Is iron heavier than air?|Do plants need light?|Is sugar sweet?"
+    true += "|Is a square a rectangle?|Do spiders spin webs?"
+    false = "Is the sun a planet?|Can dogs speak English?|Is Sydney in Europe?|Is 9 an even number?"
+    false += "|Do rocks breathe?|Is a tomato a mammal?|Is 5 less than 1?|Do penguins live on the moon?"
+    false += "|Is wood a metal?|Are bananas purple?"
     truths = dict.fromkeys(true.split("|"), True) | dict.fromkeys(false.split("|"), False)
-    yield from bare_and_wrapped("boolean", bool, "result", truths)
-    animals = {"salmon": "fish", "sparrow": "bird", "tiger": "mammal", "cobra": "reptile", "wasp": "insect"}
-    animals |= {"trout": "fish", "rabbit": "mammal", "parrot": "bird", "lizard": "reptile"}
-    classes = ["mammal", "bird", "fish", "reptile", "insect", "amphibian"]
-    yield from labelled("To which class of animals does a {} belong?", "animal_class", classes, animals)
-    phrases = {"Guten Morgen": "German", "Merci beaucoup": "French", "Buenos días": "Spanish"}
-    phrases |= {"Grazie mille": "Italian", "Danke schön": "German", "Hasta luego": "Spanish"}
-    languages = ["Turkish", "Thai", "German", "French", "Spanish", "Italian"]
-    yield from labelled('Name the language of "{}".', "language", languages, phrases)
-    things = {"a ripe banana": "YELLOW", "grass": "GREEN", "blood": "RED", "a clear sky": "BLUE"}
-    things |= {"coal": "BLACK", "milk": "WHITE"}
-    colours = ["AMBER", "TEAL", "YELLOW", "GREEN", "RED", "BLUE", "BLACK", "WHITE"]
-    yield from labelled("What colour is {}?", "colour", colours, things)
-    places = {"Kenya": "africa", "Brazil": "south_america", "Canada": "north_america", "Vietnam": "asia"}
-    places |= {"Poland": "europe", "Chile": "south_america"}
-    continents = ["africa", "asia", "europe", "north_america", "south_america"]
-    yield from labelled("On what continent does {} lie?", "continent", continents, places)
+    yield from bare_and_wrapped("boolean", bool, "correct", truths)
+    foods = {"carrot": "vegetable", "cherry": "fruit", "salmon": "fish", "rice": "grain", "almond": "nut"}
+    foods |= {"spinach": "vegetable", "peach": "fruit", "wheat": "grain", "tuna": "fish"}
+    groups = ["algae", "fruit", "vegetable", "grain", "nut", "fish"]
+    yield from labelled("What kind of food is {}?", "group", groups, foods)
+    players = {"Serena Williams": "Tennis", "Lionel Messi": "Soccer", "Michael Jordan": "Basketball"}
+    players |= {"Tiger Woods": "Golf", "Michael Phelps": "Swimming", "Muhammad Ali": "Boxing"}
+    sports = ["Table Football", "Tennis", "Soccer", "Basketball", "Golf", "Swimming", "Boxing"]
+    yield from labelled("For which sport is {} famous?", "sport", sports, players)
+    days = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
+    plans = ["The dentist is on {}.", "We fly out on {} morning.", "Rehearsal moved to {}."]
+    said = {plans[at % 3].format(day.title()): day for at, day in enumerate(days[1:])}
+    yield from labelled("{} Which day is meant?", "day", days, said)
+    cities = {"Chicago": "united_states", "Manchester": "united_kingdom", "Auckland": "new_zealand"}
+    cities |= {"Seoul": "south_korea", "Cape Town": "south_africa", "Boston": "united_states"}
+    yield from labelled("Which country has the city of {}?", "country", sorted({*cities.values()}), cities)
 
 
 def _patterns() -> Iterator[Case]:
     for words, date in _DATES.items():
-        yield Case("date", f"The lease ends on {words}. On what day does it end?", datetime.date, date)
-        prompt = f"Turn this into JSON: the parcel was shipped on {words}."
-        yield Case("date", prompt, record(shipped=datetime.date), {"shipped": date})
-        prompt = f"Nils joined us on {words}. Report his name and start date."
-        yield Case("date", prompt, record(name=str, start=datetime.date), {"name": "Nils", "start": date})
+        yield Case("date", f"My passport expires on {words}. When does it expire?", datetime.date, date)
+        prompt = f"Extract the date as JSON. The contract was signed on {words}."
+        yield Case("date", prompt, record(date=datetime.date), {"date": date})
+        prompt = f"The fair opens in Turin on {words}. Where and when does it open?"
+        yield Case("date", prompt, record(city=str, opens=datetime.date), {"city": "Turin", "opens": date})
     found = [
-        ("Which city is the capital of Egypt?", "[A-Z][a-z]+", "Cairo"),
-        ("Which planet is closest to the sun?", "[A-Z][a-z]+", "Mercury"),
-        ("Who wrote Hamlet?", "[A-Z][a-z]+ [A-Z][a-z]+", "William Shakespeare"),
-        ("Give the chemical symbol of iron.", "[A-Z][a-z]?", "Fe"),
-        ("Give the currency code of the euro.", "[A-Z]{3}", "EUR"),
-        ("Send it to 4 Elm St, Reno, NV 89501. Which zip code is that?", r"\d{5}", "89501"),
-        ("Ticket AB-2041 was closed by agent 7. Which ticket?", r"[A-Z]{2}-\d{4}", "AB-2041"),
-        ("Server 2 answers at 10.0.3.17. Give its IP address.", r"\d{1,3}(\.\d{1,3}){3}", "10.0.3.17"),
-        ("We upgraded to version 3.11.4 on 2 hosts. Which version?", r"\d+\.\d+\.\d+", "3.11.4"),
-        ("Train 9 leaves at 14:35. When does it leave?", r"\d\d:\d\d", "14:35"),
-        ("Give the hex code of pure red.", "#[0-9A-F]{6}", "#FF0000"),
-        ("The log is in error.txt. Which file has the log?", r"[a-z]+\.[a-z]{3}", "error.txt"),
-    ]
-    found += [
-        ("Give the plural of mouse.", "[a-z]+", "mice"),
-        ("Give the past tense of go.", "[a-z]+", "went"),
-        ("Shop 5 takes 15% off today. How large is the discount?", r"\d+%", "15%"),
-        ("Gate B12 boards flight 40. Which gate?", r"[A-Z]\d+", "B12"),
-        ("Ask @mira about bug 3. Which handle?", r"@\w+", "@mira"),
+        ("What is the capital of Portugal?", "[A-Z][a-z]+", "Lisbon"),
+        ("Which planet is the largest?", "[A-Z][a-z]+", "Jupiter"),
+        ("Who developed the theory of relativity?", "[A-Z][a-z]+ [A-Z][a-z]+", "Albert Einstein"),
+        ("What is the chemical symbol for gold?", "[A-Z][a-z]?", "Au"),
+        ("What is the airport code of Los Angeles International?", "[A-Z]{3}", "LAX"),
+        ("Your code for locker 12 is 7731. What is the code?", r"\d{4}", "7731"),
+        ("Invoice INV-30982 covers 3 items. What is the invoice number?", r"INV-\d+", "INV-30982"),
+        ("Reach desk 4 at help@shop.com. What is the email?", r"[a-z]+@[a-z]+\.com", "help@shop.com"),
+        ("Build 17 needs Node v18.2.0. Which Node does it need?", r"v\d+\.\d+\.\d+", "v18.2.0"),
+        ("Screen 3 shows the film at 20:15. When does it start?", r"\d\d:\d\d", "20:15"),
+        ("Ring 202-555-0187 after 5. What is the phone number?", r"\d{3}-\d{3}-\d{4}", "202-555-0187"),
+        ("The settings are kept in config.yaml. Name the file.", r"[a-z]+\.[a-z]+", "config.yaml"),
+        ("What is the plural of child?", "[a-z]+", "children"),
+        ("What is the opposite of tall?", "[a-z]+", "short"),
+        ("The match ended 3-1 after 90 minutes. What was the score?", r"\d+-\d+", "3-1"),
+        ("On flight 88 you have seat 14C. Which seat?", r"\d+[A-F]", "14C"),
     ]
     for prompt, pattern, right in found:
         yield Case("pattern", prompt, ost.Regex(pattern), right)
@@ -153,190 +148,199 @@ def _patterns() -> Iterator[Case]:
 
 def _records() -> Iterator[Case]:
     shown = {"show_constraint": True}
-    for title, author, year, pages in _BOOKS:
-        prompt = f"Turn this into JSON: {title} by {author} came out in {year} and has {pages} pages."
-        right = {"pages": pages, "year": year, "author": author, "title": title}
-        yield Case("optional keys", prompt, optional(pages=int, year=int, author=str, title=str), right)
-        yield Case("plain fields", prompt, record(title=str, author=str, year=int, pages=int), right)
-    for make, model, color, year in _CARS:
-        prompt = f"Describe in JSON: a {color} {year} {make} {model}."
-        right = {"year": year, "color": color, "model": model, "make": make}
-        car = optional(year=int, color=str, model=str, make=str)
-        yield Case("optional keys", prompt, car, right)
-        yield Case("show_constraint", prompt, car, right, options=shown)
-        yield Case("plain fields", prompt, record(make=str, year=int), {"make": make, "year": year})
-    sums = {"Add 5 and 9.": 14, "How much is 20 minus 3?": 17, "How many hours make a day?": 24}
-    sums |= {"Tell me 4 multiplied by 4.": 16, "A square has how many corners?": 4, "Double 21.": 42}
-    sums |= {"How many seasons are there?": 4, "How many cents make a dollar?": 100}
+    for title, director, year, minutes in _FILMS:
+        prompt = (
+            f"Extract the film as JSON. {title} ({year}), directed by {director}, runs {minutes} minutes."
+        )
+        right = {"minutes": minutes, "director": director, "year": year, "title": title}
+        yield Case("optional keys", prompt, optional(minutes=int, director=str, year=int, title=str), right)
+        yield Case("plain fields", prompt, record(title=str, year=int, director=str, minutes=int), right)
+    for name, species, age, owner in _PETS:
+        prompt = f"{name} is a {species}, {age} years old, whose owner is {owner}. Put that in JSON."
+        right = {"owner": owner, "age": age, "species": species, "name": name}
+        pet = optional(owner=str, age=int, species=str, name=str)
+        yield Case("optional keys", prompt, pet, right)
+        yield Case("show_constraint", prompt, pet, right, options=shown)
+        yield Case("plain fields", prompt, record(name=str, age=int), {"name": name, "age": age})
+    sums = {"What is the sum of 6 and 7?": 13, "Subtract 4 from 12.": 8, "Calculate 5 x 5.": 25}
+    sums |= {"How many sides has a triangle?": 3, "How many days does September have?": 30}
+    sums |= {"What is half of 18?": 9, "How many inches are in a foot?": 12, "Triple 10.": 30}
     for question, number in sums.items():
         yield Case("show_constraint", question, int, number, options=shown)
-    wages = {"$52,000": 52000, "£38,500": 38500, "$7,250.75": 7250.75, "61,000 dollars": 61000, "€940": 940}
-    for words, wage in wages.items():
-        prompt = f"Give JSON with name and salary. Rita earns {words}."
-        yield Case(
-            "value in a record", prompt, record(name=str, salary=float), {"name": "Rita", "salary": wage}
-        )
-    for words, nights in {"five": 5, "twelve": 12, "two": 2, "nine": 9}.items():
-        prompt = f"Give JSON with city and nights. We stay {words} nights in Porto."
-        yield Case(
-            "value in a record", prompt, record(city=str, nights=int), {"city": "Porto", "nights": nights}
-        )
-    for words, weight in {"2.5 kg": 2.5, "80 kg": 80, "1,150 kg": 1150}.items():
-        prompt = f"Give JSON with thing and weight. The crate weighs {words}."
-        yield Case("value in a record", prompt, record(thing=str, weight=float), {"weight": weight})
-    for words, is_paid in {
-        "has been paid": True,
-        "has not been paid": False,
-        "is still unpaid": False,
-    }.items():
-        prompt = f"Give JSON with number and paid. Invoice 61 {words}."
-        yield Case(
-            "value in a record", prompt, record(number=int, paid=bool), {"number": 61, "paid": is_paid}
-        )
-    task = record(status=Literal["open", "in_progress", "on_hold", "done"], priority=Literal["LOW", "HIGH"])
-    for status, priority in [("In Progress", "high"), ("On Hold", "low"), ("Done", "low"), ("Open", "high")]:
-        prompt = f"Give JSON with status and priority. The task is {status}, with {priority} priority."
-        right = {"status": status.lower().replace(" ", "_"), "priority": priority}
-        yield Case("value in a record", prompt, task, right)
+
+    def spelled(prompt: str, kinds: dict[str, Any], right: dict[str, Any]) -> Case:
+        keys = " and ".join(kinds)
+        return Case("value in a record", f"{prompt} Answer in JSON with {keys}.", record(**kinds), right)
+
+    for words, rent in {"$1,850": 1850, "£975.50": 975.5, "2,100 euros": 2100, "$640 a month": 640}.items():
+        yield spelled(f"The flat in Ghent rents for {words}.", {"city": str, "rent": float}, {"rent": rent})
+    for words, guests in {"six": 6, "eleven": 11, "three": 3, "eight": 8}.items():
+        right = {"host": "Mona", "guests": guests}
+        yield spelled(f"Mona is hosting {words} guests.", {"host": str, "guests": int}, right)
+    for words, length in {"42.2 km": 42.2, "1,200 km": 1200, "15 km": 15}.items():
+        yield spelled(f"The trail is {words} long.", {"route": str, "length": float}, {"length": length})
+    for words, is_in in {"is in stock": True, "is not in stock": False, "is sold out": False}.items():
+        yield spelled(f"Item 305 {words}.", {"id": int, "in_stock": bool}, {"id": 305, "in_stock": is_in})
+    shirt = {"size": Literal["SMALL", "MEDIUM", "LARGE"], "color": Literal["navy_blue", "dark_red", "white"]}
+    for size, color in [("small", "Navy Blue"), ("large", "Dark Red"), ("medium", "White")]:
+        right = {"size": size, "color": color.lower().replace(" ", "_")}
+        yield spelled(f"I want a {size} shirt in {color}.", shirt, right)
 
 
-def _collections() -> Iterator[Case]:
+def _lists() -> Iterator[Case]:
     lists = {
-        "Name the cities here: we drove from Bern to Graz and on to Split.": ["Bern", "Graz", "Split"],
-        "Name the fruits here: I bought pears, soap and mangoes.": ["pears", "mangoes"],
-        "Name the animals here: a fox chased a hen past a goat.": ["fox", "hen", "goat"],
-        "Name the first three months.": ["January", "February", "March"],
-        "Name the days of the weekend.": ["Saturday", "Sunday"],
-        "Name the functions here: load() calls parse(), and parse() calls scan().": ["load", "parse", "scan"],
-        "Name the tags here: #sun #sea #sand #sun": ["#sun", "#sea", "#sand"],
-        "Name the three states of water.": ["solid", "liquid", "gas"],
-        "Name the languages here: Tao knows Rust and Go, and Eva knows Go.": ["Rust", "Go"],
-        "Sort these numbers upwards: 9, 2, 5.": [2, 5, 9],
-        "Count from 3 to 7.": [3, 4, 5, 6, 7],
-        "Give the even numbers from 2 to 10.": [2, 4, 6, 8, 10],
-        "Give the squares of 1, 2, 3 and 4.": [1, 4, 9, 16],
-        "Give the years here: born in 1950, wed in 1975, retired in 2015.": [1950, 1975, 2015],
+        "Which countries did she visit? She went to Nepal, then Laos, and finally Fiji.": "Nepal Laos Fiji",
+        "List the people in this sentence: Hana called Piet while Rosa slept.": "Hana Piet Rosa",
+        "Extract the colours: a red door, a green roof and yellow walls.": "red green yellow",
+        "What are the ingredients? Mix flour with butter and add sugar.": "flour butter sugar",
+        "List the last three months of the year.": "October November December",
+        "Name the first four letters of the Greek alphabet.": "alpha beta gamma delta",
+        "Which companies are mentioned? Sony sued Nokia, and Intel watched.": "Sony Nokia Intel",
+        "List the instruments: he plays piano, violin and flute.": "piano violin flute",
+        "Find the error codes: the job failed with E102, then E417.": "E102 E417",
+        "Which files changed? I edited main.py and utils.py.": "main.py utils.py",
+        "Split into words: quick brown fox": "quick brown fox",
+        "Who were the first two presidents of the USA?": ["George Washington", "John Adams"],
+        "List the first four multiples of 5.": [5, 10, 15, 20],
+        "Count down from 5 to 1.": [5, 4, 3, 2, 1],
+        "Which numbers appear here? Bus 12 took 45 people to pier 7.": [12, 45, 7],
+        "Multiply each of 2, 4 and 7 by 3.": [6, 12, 21],
+        "List the weights: the boxes weigh 14 kg, 22 kg and 9 kg.": [14, 22, 9],
+        "In which years did she win? She won in 2004, 2008 and 2016.": [2004, 2008, 2016],
+        "Put 30, 10 and 20 in ascending order.": [10, 20, 30],
+        "List the temperatures: 18.5 on Monday and 21.5 on Tuesday.": [18.5, 21.5],
     }
-    for prompt, items in lists.items():
-        yield Case("list", prompt, list[type(items[0])], items)
-    for a, b, c, d in [(1, 2, 3, 4), (5, 0, 7, 9), (10, 20, 30, 40), (8, 6, 4, 2)]:
-        prompt = f"Give the points ({a}, {b}) and ({c}, {d}) as a JSON array of pairs."
+    for number, (prompt, given) in enumerate(lists.items()):
+        items = given.split() if isinstance(given, str) else given
+        kind = list[type(items[0])]
+        way = (record(found=kind), {"found": items}) if number % 4 == 3 else (kind, items)
+        yield Case("list", prompt, *way)
+    for a, b, c, d in [(2, 7, 1, 8), (3, 3, 6, 9), (11, 12, 21, 22), (0, 5, 5, 0)]:
+        prompt = f"Write the ranges {a} to {b} and {c} to {d} as a JSON list of lists."
         yield Case("nested list", prompt, list[list[int]], [[a, b], [c, d]])
-        prompt = f"A table has the rows {a} {b} and {c} {d}. Give its rows in JSON."
-        yield Case("nested list", prompt, record(rows=list[list[int]]), {"rows": [[a, b], [c, d]]})
-    for one, two in [(("Uma", 31), ("Raj", 45)), (("Lev", 8), ("Zoe", 12)), (("Ian", 67), ("Pia", 29))]:
-        prompt = f"{one[0]} is {one[1]} and {two[0]} is {two[1]}. "
-        people = [{"name": name, "age": age} for name, age in (one, two)]
-        yield Case("nested list", prompt + "List them in JSON.", list[record(name=str, age=int)], people)
-        yield Case("open object", prompt + "Give JSON from name to age.", dict[str, int], dict([one, two]))
-    for prices in [{"tea": 2.5, "cake": 4.25}, {"pen": 1.2, "ink": 7.5}, {"map": 9.99, "hat": 14.5}]:
-        listed = " and ".join(f"{name} is ${price:.2f}" for name, price in prices.items())
-        yield Case("open object", f"Give JSON from item to price: {listed}.", dict[str, float], prices)
-    for capitals in [{"Peru": "Lima", "Cuba": "Havana"}, {"Spain": "Madrid", "Greece": "Athens"}]:
-        prompt = f"Give JSON from country to capital for {' and '.join(capitals)}."
-        yield Case("open object", prompt, dict[str, str], capitals)
-    for settings in [{"host": "db1", "user": "root"}, {"theme": "dark", "font": "mono"}]:
-        listed = ", ".join(f"{key}={value}" for key, value in settings.items())
-        yield Case("open object", f"Convert to JSON: {listed}", {"type": "object"}, settings)
+        prompt = f"A matrix has {a}, {b} in its first row and {c}, {d} in its second. Write it as JSON."
+        yield Case("nested list", prompt, record(matrix=list[list[int]]), {"matrix": [[a, b], [c, d]]})
+    for order in [{"apples": 3, "eggs": 12}, {"nails": 50, "hinges": 4}, {"towels": 2, "candles": 6}]:
+        prompt = (
+            f"I ordered {' and '.join(f'{count} {item}' for item, count in order.items())}. Give the order"
+        )
+        lines = [{"item": item, "quantity": count} for item, count in order.items()]
+        yield Case("nested list", f"{prompt} as a JSON list.", list[record(item=str, quantity=int)], lines)
+
+
+def _objects() -> Iterator[Case]:
+    objects: dict[str, dict[str, Any]] = {
+        "Return a JSON object of each player's goals: Kai scored 7 and Bea scored 4.": {"Kai": 7, "Bea": 4},
+        "Count the animals by kind: the farm has 12 cows and 30 sheep.": {"cows": 12, "sheep": 30},
+        "Map the cities to their temperatures: Oslo 4, Cairo 29.": {"Oslo": 4, "Cairo": 29},
+        "As JSON, give the votes for each candidate. Diaz got 410 and Wong 385.": {"Diaz": 410, "Wong": 385},
+        "Make a dictionary of the grades: physics 82, history 91.": {"physics": 82, "history": 91},
+        "Which port has each service? redis uses 6379 and nginx uses 80.": {"redis": 6379, "nginx": 80},
+        "Give each drink's price as JSON. Coffee costs $3.20, juice $4.75.": {"coffee": 3.2, "juice": 4.75},
+        "Map each runner to the time: Abe ran 11.4 and Cy ran 12.1.": {"Abe": 11.4, "Cy": 12.1},
+        "Map each word to its opposite in JSON: hot, fast.": {"hot": "cold", "fast": "slow"},
+        "Give JSON of who lives where: Eda in Izmir, Jon in Bergen.": {"Eda": "Izmir", "Jon": "Bergen"},
+        "Map Japan and India to their currencies.": {"Japan": "yen", "India": "rupee"},
+        "Give each element's symbol as JSON: oxygen, carbon.": {"oxygen": "O", "carbon": "C"},
+    }
+    for prompt, members in objects.items():
+        yield Case("open object", prompt, dict[str, type(next(iter(members.values())))], members)
+    for header in [{"lang": "en", "region": "eu"}, {"mode": "fast", "level": "debug"}, {"os": "linux"}]:
+        listed = "; ".join(f"{key}: {value}" for key, value in header.items())
+        yield Case("open object", f"Rewrite these settings as JSON. {listed}", {"type": "object"}, header)
 
 
 def _tools() -> Iterator[Case]:
-    grep = ost.Tools([tool("grep", "Search with a regex.", pattern=_TEXT)])
-    for pattern in (r"\w+@\w+", r"^\d{4}-\d{2}$", r"foo\.bar", r"\(\d+\)", r"\S+\s\S+"):
-        right = {"name": "grep", "arguments": {"pattern": pattern}}
-        yield Case("escapes", f"Search for {pattern}", grep, right)
-    shell = ost.Tools([tool("run", "Run a command.", command=_TEXT)])
-    for command in ('echo "all done"', r"dir D:\Games\Saves", r"sed 's/\s*$//' x", r"find . -name \*.log"):
-        yield Case("escapes", f"Run: {command}", shell, {"name": "run", "arguments": {"command": command}})
-    for text in (r"\alpha + \gamma", r"E:\Music\Jazz", r"[\w\-]+", 'She said "stop" twice', r"\sqrt{2}"):
-        yield Case("escapes", f'Give JSON whose "text" is: {text}', record(text=str), {"text": text})
-    track = tool("track", "Find the status of an order.", order=_WHOLE)
-    forecast = tool("forecast", "Find the temperature in a city.", city=_TEXT)
-    for order in (512, 77, 9034):
-        tools, right = (
-            ost.Tools([track], answer=record(status=str)),
-            {"name": "track", "arguments": {"order": order}},
+    def call(name: str, **arguments: Any) -> dict[str, Any]:
+        return {"name": name, "arguments": arguments}
+
+    match = ost.Tools([tool("match", "Find the lines that match a regex.", regex=_TEXT)])
+    for regex in (r"\d+\s\w+", r"^\s*#", r"\.txt$", r"\[\w+\]", r"[A-Z]\d{2}"):
+        yield Case("escapes", f"Find the lines that match {regex}", match, call("match", regex=regex))
+    note = ost.Tools([tool("save_note", "Save a note.", text=_TEXT)])
+    for text in ('He yelled "run" at us', r"Logs are in C:\Logs\App", r"Use \sum and \int", r"x = '\w+'"):
+        yield Case("escapes", f"Save this note: {text}", note, call("save_note", text=text))
+    for path in (r"D:\Work\Plans", r"\\server\share", r"C:\Windows\System32", r"F:\Photos\2020"):
+        yield Case("escapes", f'Write JSON with the key "path" for {path}', record(path=str), {"path": path})
+    balance = ost.Tools(
+        [tool("balance", "Get an account's balance.", account=_WHOLE)], answer=record(sum=int)
+    )
+    for account in (4471, 208, 63):
+        right = call("balance", account=account)
+        yield Case(
+            "preamble", f"Tell me you are on it, then get the balance of account {account}.", balance, right
         )
         yield Case(
-            "preamble", f"Where is order {order}? First tell me what you will do, then do it.", tools, right
+            "preamble", f"What is in account {account}? Explain your plan before you act.", balance, right
         )
-        yield Case("preamble", f"Greet me, and then track order {order}.", tools, right)
-    for city in ("Quito", "Hanoi", "Perth"):
-        tools = ost.Tools([forecast], answer=record(degrees=int))
-        right = {"name": "forecast", "arguments": {"city": city}}
-        yield Case("preamble", f'Begin with "One moment." and look up how warm {city} is.', tools, right)
-        call = {
-            "id": "call_1",
-            "type": "function",
-            "function": {"name": "forecast", "arguments": {"city": city}},
-        }
+    census = ost.Tools([tool("census", "Get a town's population.", town=_TEXT)], answer=record(people=int))
+    for town, people in {"Ely": 20112, "Hay": 1598, "Rye": 4773}.items():
+        yield Case(
+            "preamble",
+            f'Say "Checking now." and get the population of {town}.',
+            census,
+            call("census", town=town),
+        )
+        asked = {"id": "call_1", "type": "function", "function": call("census", town=town)}
         messages = [
-            {"role": "user", "content": f"How warm is {city}?"},
-            {"role": "assistant", "content": "", "tool_calls": [call]},
-            {
-                "role": "tool",
-                "tool_call_id": "call_1",
-                "content": f"{20 + len(city) + ord(city[0]) % 5} degrees",
-            },
+            {"role": "user", "content": f"How many people live in {town}?"},
+            {"role": "assistant", "content": "", "tool_calls": [asked]},
+            {"role": "tool", "tool_call_id": "call_1", "content": f"{people} people"},
         ]
-        yield Case("preamble", messages, tools, {"degrees": 20 + len(city) + ord(city[0]) % 5})
-    remind = ost.Tools([tool("remind", "Set a reminder.", date={"type": "string", "format": "date"})])
+        yield Case("preamble", messages, census, {"people": people})
+    hotel = ost.Tools([tool("reserve", "Reserve a room.", arrival={"type": "string", "format": "date"})])
     for words, date in list(_DATES.items())[:4]:
+        yield Case("tool call", f"Reserve a room from {words}.", hotel, call("reserve", arrival=date))
+    timer = ost.Tools([tool("timer", "Start a timer.", minutes=_WHOLE)])
+    for words, minutes in {"twenty minutes": 20, "45 min": 45, "five minutes": 5}.items():
+        yield Case("tool call", f"Start a timer for {words}.", timer, call("timer", minutes=minutes))
+    ship = ost.Tools([tool("ship", "Ship a parcel.", speed={"enum": ["NEXT_DAY", "STANDARD", "ECONOMY"]})])
+    for speed in ("next day", "standard", "economy"):
         yield Case(
-            "tool call", f"Remind me on {words}.", remind, {"name": "remind", "arguments": {"date": date}}
+            "tool call", f"Ship it by {speed} mail.", ship, call("ship", speed=speed.replace(" ", "_"))
         )
-    pay = ost.Tools([tool("pay", "Send money.", to=_TEXT, amount={"type": "number"})])
-    for name, words, amount in [
-        ("Eli", "$2,300", 2300),
-        ("Noor", "$45.10", 45.1),
-        ("Gus", "ten dollars", 10),
-    ]:
-        right = {"name": "pay", "arguments": {"to": name, "amount": amount}}
-        yield Case("tool call", f"Send {words} to {name}.", pay, right)
-    lamp = ost.Tools([tool("lamp", "Switch a lamp.", room={"enum": ["LIVING_ROOM", "KITCHEN", "HALL"]})])
-    for room in ("living room", "kitchen", "hall"):
-        right = {"name": "lamp", "arguments": {"room": room.replace(" ", "_")}}
-        yield Case("tool call", f"Switch the lamp in the {room}.", lamp, right)
 
 
 def _raw_prompts() -> Iterator[Case]:
     """The free model gets each prompt without its last space."""
     raw = {"chat": False, "max_tokens": 5}
     ends = {
-        "The opposite of up is ": ("down", "left"),
-        "The capital of Germany is ": ("Berlin", "Bonn"),
-        "Monday, Tuesday, Wednesday, ": ("Thursday", "Sunday"),
-        "Romeo and ": ("Juliet", "Rosaline"),
-        "The Eiffel Tower stands in ": ("Paris", "London"),
-        "Salt and ": ("pepper", "ice"),
-        "The currency of Japan is the ": ("yen", "euro"),
-        "A baby cat is called a ": ("kitten", "puppy"),
+        "The opposite of left is ": ("right", "up"),
+        "The capital of Spain is ": ("Madrid", "Seville"),
+        "January, February, March, ": ("April", "June"),
+        "Bread and ": ("butter", "ink"),
+        "Once upon a ": ("time", "hill"),
+        "The Colosseum is in ": ("Rome", "Athens"),
+        "Water is made of hydrogen and ": ("oxygen", "iron"),
+        "Thank you very ": ("much", "well"),
     }
     for prompt, (right, wrong) in ends.items():
         yield Case("prompt boundary", prompt, None, Holding(right), options=raw)
-        yield Case("prompt boundary", f"Fact: {prompt}", ost.Choice([wrong, right]), right, options=raw)
+        yield Case("prompt boundary", f"Note: {prompt}", ost.Choice([wrong, right]), right, options=raw)
 
 
 def _quotes() -> Iterator[Case]:
     documents = {
-        "The Town Museum opens at nine. Entry costs 12 euros. Photos are forbidden. A cafe is on the roof.": {
-            "What does entry cost?": "12 euros",
-            "Where is the cafe?": "roof",
-            "May I take photos?": "forbidden",
-            "When does it open?": "nine",
+        "The Harbour Line Ltd. Ferries sail hourly from pier 6. Bicycles travel free of charge. Dogs must be "
+        "kept on a lead. The last boat returns at midnight.": {
+            "Where do the ferries leave from?": "pier 6",
+            "What does it cost to bring a bicycle?": "free",
+            "What is the rule for dogs?": "lead",
+            "When is the last boat?": "midnight",
         },
-        "According to Acme, sales are final. Repairs take 30 days. Shipping is free. Support is by email.": {
-            "How long do repairs take?": "30 days",
-            "What does shipping cost?": "free",
-            "How do I reach support?": "email",
-            "Which company is this?": "Acme",
+        "Copyright (c) 2021 The Kettle Company. This manual may not be copied.\n\nFill the kettle with "
+        "at most 1.7 litres of water. It switches itself off when the water boils. Remove scale with white "
+        "vinegar once a month.\n\nThe warranty lasts two years from the day of purchase, and does not cover "
+        "damage from dropping.": {
+            "How much water does the kettle hold?": "1.7 litres",
+            "What removes scale?": "vinegar",
+            "How long is the warranty?": "two years",
+            "When does it switch off?": "boils",
         },
     }
     for document, questions in documents.items():
         quote = ost.Quote(document)
         for question, words in questions.items():
-            yield Case(
-                "quote", f"Text: {document}\nWhat does the text say? {question}", quote, Holding(words)
-            )
-            prompt = f"Text: {document}\n{question} Cite the words that say so."
-            yield Case("quote", prompt, record(citation=Annotated[str, quote]), {"citation": Holding(words)})
+            yield Case("quote", f"{document}\n\nAccording to the text: {question}", quote, Holding(words))
+            prompt = f"Document:\n{document}\n\nQuestion: {question} Support your answer with a quote."
+            yield Case("quote", prompt, record(quote=Annotated[str, quote]), {"quote": Holding(words)})
