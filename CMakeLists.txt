@@ -19,11 +19,12 @@ function(ost_extension name folder)
   install(TARGETS ${name} LIBRARY DESTINATION outlines_structured/${folder})
 endfunction()
 
-ost_extension(_kernel tensors outlines_structured/tensors/kernel/mask.cpp outlines_structured/tensors/kernel/module.cpp)
+set(kernel outlines_structured/tensors/kernel)
+ost_extension(_kernel tensors ${kernel}/bitmask.cpp ${kernel}/mask.cpp ${kernel}/module.cpp)
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS backends/native/*.cpp)
-ost_extension(_engine backends/native ${engine_sources})
-target_include_directories(_engine PRIVATE backends/native/engine)
+ost_extension(_engine backends/native ${engine_sources} ${kernel}/bitmask.cpp)
+target_include_directories(_engine PRIVATE backends/native/engine ${kernel})
 # A few large units build several times faster than many small ones, and inline more.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source ${engine_sources})

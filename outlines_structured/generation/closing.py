@@ -8,6 +8,7 @@ ending from its own place fits. Otherwise it is forbidden and another is drawn, 
 from __future__ import annotations
 
 from ..interface import ByteMatcher, Matcher
+from ..interface.lead_in import LeadInMatcher
 from ..interface.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import split_references
@@ -23,10 +24,7 @@ _PREFIX = -1
 
 class Closer(Enforcer):
     def __init__(self, matcher: Matcher, vocabulary: Vocabulary, room: int) -> None:
-        start: object = grammar_matcher(matcher)
-        marker = ""
-        if isinstance(matcher, StartAfterMatcher):  # any other has the reasoning in its own grammar
-            start, marker = matcher.answer_matcher(), matcher.marker
+        start = matcher.inner if isinstance(matcher, LeadInMatcher) else matcher
         if not isinstance(start, ByteMatcher):
             raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
@@ -43,11 +41,12 @@ class Closer(Enforcer):
                 "close_by_limit found no way to write this constraint with the model's tokens",
                 "close_by_limit",
             )
-        self._after_reasoning = marker_tokens(marker, vocabulary) + shortest
-        self._endings: list[list[int] | None] = [self._after_reasoning]  # at the start, and after each token
-        if len(self._after_reasoning) > room:
+        self._shortest = shortest
+        first = self._after_reasoning(matcher)
+        self._endings: list[list[int] | None] = [first]  # at the start, and after each token
+        if len(first) > room:
             raise RequestError(
-                f"close_by_limit needs {len(self._after_reasoning)} tokens for the shortest text that fits, "
+                f"close_by_limit needs {len(first)} tokens for the shortest text that fits, "
                 f"and max_tokens or the context leaves {room}",
                 "max_tokens",
             )
@@ -94,8 +93,18 @@ class Closer(Enforcer):
         if matcher.is_complete:
             return []
         inner = grammar_matcher(matcher)
-        ending = self._spell(inner.completion()) if isinstance(inner, ByteMatcher) else self._after_reasoning
+        ending = (
+            self._spell(inner.completion())
+            if isinstance(inner, ByteMatcher)
+            else self._after_reasoning(matcher)
+        )
         return ending if ending is not None and len(ending) <= room and _finishes(matcher, ending) else None
+
+    def _after_reasoning(self, matcher: Matcher) -> list[int]:
+        """The shortest answer, after the marker of `start_after`. Any other reasoning is in the grammar."""
+        if not isinstance(matcher, StartAfterMatcher):
+            return self._shortest
+        return matcher.marker.closing_tokens(matcher.progress) + self._shortest
 
     def _spell(self, completion: bytes) -> list[int] | None:
         if completion != self._last_completion[0]:  # it stays the same all through a string
@@ -141,14 +150,3 @@ class _Spelling:
             _, id_, at = best[at]
             ids.append(id_)
         return ids
-
-
-def marker_tokens(marker: str, vocabulary: Vocabulary) -> list[int]:
-    return [
-        id_
-        for text, special in vocabulary.split_at_special_names(marker)
-        for id_ in (
-            vocabulary.encode(text.encode()) if special in (None, *vocabulary.eos_token_ids) else [special]
-        )
-        if id_ is not None
-    ]

@@ -7,9 +7,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from ..chat.reader import ReplyReader
 from ..errors import GenerationError, MatcherError
 from ..interface import Bitmask, ByteMatcher, Matcher
 from ..interface.first_token import FirstTokenMatcher
+from ..interface.lead_in import LeadInMatcher
+from ..interface.marker import Marker, Progress
+from ..interface.matcher import allow_only
 from ..interface.start_after import StartAfterMatcher
 from ..interface.text import can_continue
 from ..tensors import adapter_for
@@ -22,16 +26,41 @@ from .sampling import Sampler
 _FENCED = re.compile(rb"```[^`\n]*\n(.*?)```", re.DOTALL)
 
 
+class Budget:
+    """Holds reasoning that no grammar bounds to the rule of its marker."""
+
+    def __init__(self, marker: Marker, max_tokens: int, reader: ReplyReader) -> None:
+        self._marker, self._max_tokens = marker, max_tokens
+        self._progress: Progress | bytes | None = Progress(max_tokens) if reader.part == "reasoning" else None
+
+    def read(self, token: int, reader: ReplyReader) -> None:
+        """`reader` has read the token."""
+        if reader.part != "reasoning":
+            self._progress = None
+        elif self._progress is None:  # it may have taken a first word to tell that reasoning has begun
+            self._progress = Progress(self._max_tokens - bool(reader.reasoning))
+        elif isinstance(self._progress, Progress):
+            self._progress = self._marker.after(self._progress, token)
+
+    def allowed(self) -> Bitmask | None:
+        if not isinstance(self._progress, Progress) or self._progress.tokens_left > 0:
+            return None
+        mask = np.empty((1, (self._marker.vocabulary.vocab_size + 31) // 32), np.int32)
+        allow_only(mask[0], self._marker.closing_tokens(self._progress)[:1])
+        return mask
+
+
 class Guide:
     """Leaves the model free. For each token `choose` is called, and then `read`."""
 
     is_over = False
     """Only the end of the sequence can come next, so the model need not be asked."""
     closed_early = False
+    budget: Budget | None = None
 
     def choose(self, logits: Logits, sample: Sampler, room: int) -> int:
         """The next token. After it, there is room for `room` more."""
-        return sample(logits)
+        return sample(self._masked(logits))
 
     def follow(self, tokens: list[int], room: int) -> bool:
         """In place of `choose`, take these tokens. False, and nothing changes, if they cannot be taken."""
@@ -43,7 +72,7 @@ class Guide:
 
     def allowed(self) -> Bitmask | None:
         """The tokens that may come next; None if all may."""
-        return None
+        return self.budget.allowed() if self.budget else None
 
     def read(self, data: bytes) -> None:
         """Take note of the bytes that the chosen token adds to the answer."""
@@ -54,6 +83,10 @@ class Guide:
     def sentence(self, text: bytes, *, cut_off: bool) -> bytes | None:
         """What of the finished text is known to fit the constraint."""
         return None
+
+    def _masked(self, logits: Logits) -> Logits:
+        mask = self.allowed()
+        return logits if mask is None else adapter_for(logits).apply_bitmask(logits[None], mask)[0]
 
 
 class Enforcer(Guide):
@@ -128,9 +161,6 @@ class Enforcer(Guide):
         matcher = self._matcher.fork()
         matcher.rollback(back)
         return matcher
-
-    def _masked(self, logits: Logits) -> Logits:
-        return adapter_for(logits).apply_bitmask(logits[None], self.allowed())[0]
 
     def _note_move(self, count: int) -> None:
         self._mask, self.is_over = None, False
@@ -221,11 +251,13 @@ def is_sentence(start: ByteMatcher, vocabulary: Vocabulary, text: bytes) -> bool
 
 def grammar_matcher(matcher: Matcher) -> Matcher | None:
     """The matcher of the constraint itself; None while the model is still reasoning."""
-    return matcher.inner if isinstance(matcher, StartAfterMatcher | FirstTokenMatcher) else matcher
+    if isinstance(matcher, StartAfterMatcher) and not matcher.lead_in:
+        return None
+    return matcher.inner if isinstance(matcher, LeadInMatcher) else matcher
 
 
 def drops_next_space(matcher: Matcher) -> bool:
-    return isinstance(matcher, FirstTokenMatcher) and not matcher.has_started
+    return isinstance(matcher, FirstTokenMatcher) and not matcher.lead_in
 
 
 def allowed_ids(mask: Bitmask, vocab_size: int) -> NDArray[np.intp]:

@@ -14,15 +14,16 @@ from ..chat.turn import Turn
 from ..constraints import Constraint, JsonObject, JsonSchema
 from ..errors import GenerationError, MatcherError
 from ..interface import ByteMatcher, CompiledGrammar, Matcher
+from ..interface.marker import Marker
 from ..interface.start_after import after_reasoning
 from ..interface.text import accept_text
 from ..interface.values import has_parts, parse
 from ..vocabulary import Vocabulary
 from ..vocabulary.decoding import spelled, text_of
-from .closing import Closer, marker_tokens
+from .closing import Closer
 from .conflicts import Conflict, Conflicts
 from .cursor import Cursor
-from .guides import Enforcer, Follower, Guide, allowed_ids, is_sentence
+from .guides import Budget, Enforcer, Follower, Guide, allowed_ids, is_sentence
 from .options import Options, RequestError
 from .probabilities import RIVALS, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
@@ -81,10 +82,12 @@ class Job(Row):
             enforced=isinstance(self.guide, Enforcer),
         )
         self.cursor = Cursor(self._reader)
+        if turn.budget is not None and turn.end_of_reasoning and not isinstance(self.guide, Enforcer):
+            marker = self.vocabulary.derived(Marker, turn.end_of_reasoning)
+            self.guide.budget = Budget(marker, turn.budget, self._reader)
         self.conflicts = Conflicts(self.cursor, runtime.vocabulary)
         self.notes_logprobs = options.logprobs is not None or options.confidence
         self.notes = compiled.notes if compiled and options.enforce else ()
-        self._closing: list[int] = []  # what is left to write of the end of the reasoning
         self.sample = runtime.sampler(options)
         self._compiled = compiled
         self._drafts = options.drafts and runtime.can_drop
@@ -305,12 +308,6 @@ class Job(Row):
         return self._scored[1:]
 
     def _choose(self, logits: Logits, own: Logits) -> int:
-        budget = None if isinstance(self.guide, Enforcer) else self.turn.budget  # a mask keeps to it itself
-        is_spent = budget is not None and len(self.tokens) >= budget
-        if is_spent and self.cursor.place.part == "reasoning" and not self._closing:
-            self._closing = marker_tokens(self.turn.end_of_reasoning, self.vocabulary)
-        if self._closing:
-            return self._closing.pop(0)
         favourite, room = self._score(own)[1], self.max_tokens - len(self.tokens) - 1
         is_greedy = isinstance(self.guide, Enforcer) and not self.options.sampling_temperature
         if is_greedy and self.refused_favourite(own) is None and self.guide.follow([favourite], room):
@@ -337,6 +334,8 @@ class Job(Row):
         self._scored = None
         data = self.cursor.read(token, skip)
         self.guide.read(data)
+        if self.guide.budget:
+            self.guide.budget.read(token, self.cursor.reader)
         if logprob:
             self._logprobs.append(logprob)
             self._pieces.append(spelled(self.vocabulary, data))

@@ -8,12 +8,9 @@ passes calls on. So one compiled grammar serves both a new text and a continuati
 
 from __future__ import annotations
 
-import copy
 import operator
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 
@@ -21,22 +18,17 @@ from ..errors import MatcherError
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to
 from .byte_matcher import ByteMatcher
-from .matcher import NO_TOKEN, Bitmask, Matcher, step_rows
+from .lead_in import LeadInMatcher
+from .matcher import Bitmask, Matcher
 from .text import Beginnings, accept_text, allowed_tokens, as_mask, can_begin, names_a_token
 
 
-class FirstTokenMatcher(Matcher):
+class FirstTokenMatcher(LeadInMatcher):
     def __init__(self, literal: Matcher, vocabulary: Vocabulary, first_mask: list[Bitmask]) -> None:
         """`first_mask` is shared by the matchers of a grammar, and is empty until one has worked it out."""
-        self.inner = literal
+        super().__init__(literal)
         self._vocabulary = vocabulary
         self._first_mask = first_mask
-        self.accepted = 0
-        """How many tokens."""
-
-    @property
-    def has_started(self) -> bool:
-        return self.accepted > 0
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
         if self.accepted:
@@ -54,40 +46,12 @@ class FirstTokenMatcher(Matcher):
         else:
             accepted = accept_text(self.inner, self._vocabulary, text)
         self.accepted += accepted
+        self.lead_in |= accepted
         return accepted
-
-    def validate_tokens(self, token_ids: Iterable[int]) -> int:
-        return self.inner.validate_tokens(token_ids) if self.accepted else super().validate_tokens(token_ids)
-
-    def fill_draft_bitmasks(self, bitmask: Bitmask, token_ids: Iterable[int], parents: Iterable[int]) -> None:
-        fill = self.inner.fill_draft_bitmasks if self.accepted else super().fill_draft_bitmasks
-        fill(bitmask, token_ids, parents)
-
-    def rollback(self, count: int) -> None:
-        count = operator.index(count)
-        if not 0 <= count <= self.accepted:
-            raise ValueError(f"cannot roll back {count} tokens; {self.accepted} were accepted")
-        if count == self.accepted:  # the first token may have been any number of steps
-            self.inner.reset()
-        else:
-            self.inner.rollback(count)
-        self.accepted -= count
-
-    def fork(self) -> FirstTokenMatcher:
-        fork = copy.copy(self)
-        fork.inner = self.inner.fork()
-        return fork
-
-    def reset(self) -> None:
-        self.rollback(self.accepted)
 
     @property
     def is_complete(self) -> bool:
         return self.inner.is_complete
-
-    @property
-    def is_terminated(self) -> bool:
-        return self.inner.is_terminated
 
     def forced_tokens(self) -> list[int]:
         forced = self.inner.forced_tokens()
@@ -101,18 +65,6 @@ class FirstTokenMatcher(Matcher):
         # Some decoders take more than the one space out of the first token, or leave a byte token's in.
         is_as_meant = forced and vocabulary.first_texts.get(forced[0]) == vocabulary.tokens[forced[0]][1:]
         return forced if is_as_meant else []
-
-    @staticmethod
-    def step_rows(
-        matchers: Sequence[Any], token_ids: Sequence[int], bitmask: Bitmask, rows: Sequence[int]
-    ) -> list[bool]:
-        inners = [matcher.inner for matcher in matchers if matcher.accepted]
-        if len(inners) < len(matchers):
-            return Matcher.step_rows(matchers, token_ids, bitmask, rows)
-        accepted = step_rows(inners, token_ids, bitmask, rows)
-        for matcher, token_id, moved in zip(matchers, token_ids, accepted, strict=True):
-            matcher.accepted += moved and token_id != NO_TOKEN
-        return accepted
 
     def _is_named(self, token_id: int) -> bool:
         """Whether the grammar can begin with this very token, which is then no text with a space to drop."""

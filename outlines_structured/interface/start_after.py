@@ -1,24 +1,23 @@
 """`start_after`: the text is free up to a marker, such as `</think>`, and constrained from there.
 
-Before the marker any token may be written but one that ends the sequence, and a special token counts as its
-name. So the marker may be a special token, ordinary text, or a mix. A token may run past the end of the
-marker if the constraint takes the rest of it.
-
-`StartAfter` wraps a compiled grammar of any backend, so another marker or budget compiles nothing anew.
+marker.py has the rule for the free text. `StartAfter` puts that before a compiled grammar of any backend, so
+another marker or budget compiles nothing anew, and a schema still runs on the JSON tier.
 """
 
 from __future__ import annotations
 
-import copy
 import operator
+import sys
 from typing import Any, NamedTuple
 
 from ..constraints.base import require_count
 from ..errors import ConstraintError
+from ..tensors._kernel import FixedMask
 from ..vocabulary import Vocabulary
 from .compiled import CompiledGrammar
+from .lead_in import LeadInMatcher
 from .marker import Marker, Progress
-from .matcher import Bitmask, Matcher, as_bitmask
+from .matcher import Bitmask, Matcher
 from .text import accept_text
 
 
@@ -40,24 +39,15 @@ def after_reasoning(
     return grammar if isinstance(grammar, StartAfter) else StartAfter(grammar, vocabulary, marker, max_tokens)
 
 
-class _Place(NamedTuple):
-    """A place before the marker. Forks share the chain."""
-
-    progress: Progress
-    tokens: int = 0
-    previous: _Place | None = None
-
-
 class StartAfter(CompiledGrammar):
     def __init__(
         self, answer: CompiledGrammar, vocabulary: Vocabulary, marker: str, max_tokens: int | None = None
     ) -> None:
-        check_reasoning(marker or "", max_tokens)
         self.notes = answer.notes
         self.answer = answer
         self.marker = vocabulary.derived(Marker, marker)
-        self._max_tokens = max_tokens
-        self._masks: dict[Progress, Bitmask] = {}
+        self.max_tokens = max_tokens
+        self._masks: dict[Progress, FixedMask] = {}
 
     def matcher(self) -> StartAfterMatcher:
         return StartAfterMatcher(self)
@@ -66,86 +56,83 @@ class StartAfter(CompiledGrammar):
         return self.matcher()  # the first token is free
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StartAfter, (self.answer, self.marker.vocabulary, self.marker.text, self._max_tokens)
+        return StartAfter, (self.answer, self.marker.vocabulary, self.marker.text, self.max_tokens)
 
-    def progress(self, overlaps: tuple[int, ...], tokens: int) -> Progress:
-        return Progress(overlaps, self._max_tokens is None or tokens < self._max_tokens)
-
-    def mask(self, progress: Progress) -> Bitmask:
+    def mask(self, progress: Progress) -> FixedMask:
+        progress = Progress(progress.tokens_left > 0, progress.overlaps)  # how many does not matter
         if progress not in self._masks:
-            self._masks[progress] = self.marker.mask(progress, self.answer.continuation_matcher())
+            mask = self.marker.mask(progress, self.answer.continuation_matcher())
+            self._masks[progress] = FixedMask(mask.tobytes())
         return self._masks[progress]
 
 
-class StartAfterMatcher(Matcher):
-    inner: Matcher | None
-    """The matcher of the grammar itself, once the marker has been passed."""
+class _Place(NamedTuple):
+    """Where the text stood after so many tokens of reasoning, and after any plain ones that followed."""
+
+    tokens: int
+    overlaps: tuple[int, ...]
+    previous: _Place | None
+
+
+class StartAfterMatcher(LeadInMatcher):
+    """Its lead-in is the reasoning with the marker. Most tokens of that change nothing but the count."""
 
     def __init__(self, grammar: StartAfter) -> None:
+        super().__init__(grammar.answer.continuation_matcher())
         self._grammar = grammar
-        self.marker = grammar.marker.text
-        self.reset()
+        self.marker, self._is_plain = grammar.marker, grammar.marker.is_plain
+        self._budget = sys.maxsize if grammar.max_tokens is None else grammar.max_tokens
+        self._go_to(_Place(0, (0,), None))
 
-    def answer_matcher(self) -> Matcher:
-        """A new matcher of the grammar itself."""
-        return self._grammar.answer.continuation_matcher()
+    @property
+    def progress(self) -> Progress:
+        return Progress(self._budget - self.accepted, self._place.overlaps)
 
-    def reset(self) -> None:
-        self.inner = None
-        self._place = _Place(self._grammar.progress((0,), 0))
-        self._tokens = 0
+    def _go_to(self, place: _Place) -> None:
+        self._place = place
+        self._mask: FixedMask | None = None
+        # So many tokens in all can be reached by plain ones with no change to the mask.
+        self._plain_until = self._budget - 1 if place.overlaps == (0,) else 0
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
-        if self.inner is not None:
+        if self.lead_in:
             return self.inner.fill_bitmask(bitmask, row)
-        mask, words = self._grammar.mask(self._place.progress), as_bitmask(bitmask)[row]
-        words[: len(mask)] = mask
-        if len(words) > len(mask):
-            words[len(mask) :] = 0
+        if self._mask is None:
+            self._mask = self._grammar.mask(self.progress)
+        self._mask.fill_bitmask(bitmask, row)
 
     def accept_token(self, token_id: int) -> bool:
-        accepted = self._reason(token_id) if self.inner is None else self.inner.accept_token(token_id)
-        self._tokens += accepted
-        return accepted
+        if self.lead_in:
+            if not self.inner.accept_token(token_id):
+                return False
+        elif not (self.accepted < self._plain_until and token_id >= 0 and self._is_plain[token_id]):
+            return self._reason(token_id)
+        self.accepted += 1
+        return True
 
     def _reason(self, token_id: int) -> bool:
-        grammar, marker, place = self._grammar, self._grammar.marker, self._place
-        if not 0 <= operator.index(token_id) < len(marker.spellings):
-            raise IndexError(f"token id {token_id} is outside a vocabulary of {len(marker.spellings)}")
-        spelling = marker.spellings[token_id]
-        rest = marker.rest_after(place.progress, spelling)
-        if rest is not None:
-            inner = self.answer_matcher()
-            self.inner = inner if not rest or accept_text(inner, marker.vocabulary, rest) else None
-            return self.inner is not None
-        overlaps = marker.overlaps_after(place.progress, spelling)
-        if overlaps:
-            self._place = _Place(grammar.progress(overlaps, place.tokens + 1), place.tokens + 1, place)
-        return bool(overlaps)
+        if not 0 <= operator.index(token_id) < len(self._is_plain):
+            raise IndexError(f"token id {token_id} is outside a vocabulary of {len(self._is_plain)}")
+        after = self.marker.after(self.progress, token_id)
+        if isinstance(after, Progress):
+            self._go_to(_Place(self.accepted + 1, after.overlaps, self._place))
+        elif after is None or (after and not accept_text(self.inner, self.marker.vocabulary, after)):
+            return False
+        else:
+            self.lead_in = self.accepted + 1
+        self.accepted += 1
+        return True
 
     def rollback(self, count: int) -> None:
-        if not 0 <= operator.index(count) <= self._tokens:
-            raise ValueError(f"cannot roll back {count} tokens; {self._tokens} were accepted")
-        self._tokens -= count
-        if self.inner is not None and self._tokens > self._place.tokens:
-            self.inner.rollback(count)
-            return
-        self.inner = None
-        while self._place.previous is not None and self._place.tokens > self._tokens:
-            self._place = self._place.previous
-
-    def fork(self) -> StartAfterMatcher:
-        fork = copy.copy(self)
-        fork.inner = None if self.inner is None else self.inner.fork()
-        return fork
+        super().rollback(count)
+        place = self._place
+        while place.previous is not None and place.tokens > self.accepted:
+            place = place.previous
+        self._go_to(place)
 
     @property
     def is_complete(self) -> bool:
-        return self.inner is not None and self.inner.is_complete
-
-    @property
-    def is_terminated(self) -> bool:
-        return self.inner is not None and self.inner.is_terminated
+        return self.lead_in > 0 and self.inner.is_complete
 
     def forced_tokens(self) -> list[int]:
-        return [] if self.inner is None else self.inner.forced_tokens()
+        return self.inner.forced_tokens() if self.lead_in else []

@@ -7,7 +7,7 @@ import pytest
 import outlines_structured as ost
 from outlines_structured.generation.model import Model
 
-from ..server.scripted import ScriptedRuntime
+from ..server.scripted import ScriptedRuntime, xml_call
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 TURNS = {
@@ -34,12 +34,24 @@ def test_reasoning_is_apart(template, constraint, backend, value):
     assert (stream.result.reasoning, stream.result.value) == ("Hm, so.", value)
 
 
-@pytest.mark.parametrize("template", ["gptoss", "qwen3_6"])
+@pytest.mark.parametrize("template", TURNS)
 @pytest.mark.parametrize("constraint", [None, ost.Choice(["Yes"])])
 def test_a_budget_closes_the_reasoning(template, constraint):
-    script = TURNS[template].partition("Hm")[0] + "x" * 100
-    result = scripted(template, script).generate("Go.", constraint, max_reasoning_tokens=20, max_tokens=90)
-    assert 0 < len(result.reasoning) <= 20 and result.text[0] in "xY"
+    model = scripted(template, TURNS[template].partition("Hm")[0].strip() + "x" * 100)
+    result = model.generate("Go.", constraint, max_reasoning_tokens=20, max_tokens=90)
+    assert result.reasoning == "x" * 20 and result.text[0] in "xY"
+
+
+def test_a_marker_that_is_begun_when_the_budget_ends_is_not_written_again():
+    options = {"start_after": "END", "max_reasoning_tokens": 4}
+    result = scripted("qwen2_5", "Hm ENDYes").generate("Go.", **options)
+    assert (result.reasoning, result.text) == ("Hm ", "Yes")
+
+
+def test_a_free_model_may_call_after_its_budget():
+    tools = ost.Tools([{"name": "knock", "parameters": {"type": "object", "properties": {}}}], reasoning=2)
+    reply = scripted("qwen3_6", "Hm" + xml_call("knock")).generate("Go.", tools, enforce=False).value
+    assert (reply.reasoning, [call.name for call in reply.tool_calls]) == ("Hm", ["knock"])
 
 
 def test_reasoning_does_not_count_towards_the_answer():

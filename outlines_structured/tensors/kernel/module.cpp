@@ -4,8 +4,12 @@
 #include <nanobind/ndarray.h>
 #include <pthread.h>
 
+#include <algorithm>
+#include <cstring>
 #include <optional>
+#include <string>
 
+#include "bitmask.h"
 #include "mask.h"
 
 namespace nb = nanobind;
@@ -71,10 +75,26 @@ void Apply(Input logits, Bitmask bitmask, Output out, uint64_t minus_infinity, u
   }
 }
 
+struct FixedMask {
+  void Fill(nb::handle array, int64_t index) const {
+    const ost::Bitmask bitmask(array);
+    char* row = reinterpret_cast<char*>(bitmask.row(index, words.size() / sizeof(uint32_t)));
+    // In pieces, for the reason that the engine's `Mask::write` gives.
+    const size_t size = words.size(), piece = size / (size / 2048 + 1) + 1;
+    for (size_t at = 0; at < size; at += piece) std::memcpy(row + at, &words[at], std::min(piece, size - at));
+  }
+
+  std::string words;
+};
+
 }  // namespace
 
 NB_MODULE(_kernel, module) {
   pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   module.def("apply", &Apply, "logits"_a.noconvert(), "bitmask"_a.noconvert(), "out"_a.noconvert(),
              "minus_infinity"_a, "max_threads"_a, "openmp"_a);
+  nb::set_leak_warnings(false);  // Compiled grammars often live until the interpreter exits.
+  nb::class_<FixedMask>(module, "FixedMask")
+      .def(nb::new_([](const nb::bytes& words) { return FixedMask{{words.c_str(), words.size()}}; }))
+      .def("fill_bitmask", &FixedMask::Fill, nb::arg().none(), nb::arg());
 }

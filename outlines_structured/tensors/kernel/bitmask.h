@@ -4,8 +4,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "util/ids.h"
-
 namespace ost {
 
 class Bitmask {
@@ -14,7 +12,7 @@ class Bitmask {
   explicit Bitmask(nanobind::handle array);
 
   // A row for a vocabulary of that many words. Any words beyond them are cleared.
-  Id* row(int64_t index, size_t words) const;
+  uint32_t* row(int64_t index, size_t words) const;
 
  private:
   bool view_numpy(PyObject* array);
