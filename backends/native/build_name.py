@@ -8,7 +8,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import outlines_structured
+from outlines_structured import limits
 
 from . import _engine
 
@@ -22,7 +22,7 @@ def build_name() -> str:
     Python's own version is in it for `re` and for the Unicode tables.
     """
     digest = hashlib.sha256(repr([sys.version_info, *map(_version, _PACKAGES_THAT_READERS_USE)]).encode())
-    folders = (Path(outlines_structured.__file__).parent, Path(__file__).parent)
+    folders = (Path(limits.__file__).parent, Path(__file__).parent)
     sources = [source for folder in folders for source in sorted(folder.rglob("*.py"))]
     for file in (*sources, Path(_engine.__file__)):
         digest.update(file.read_bytes())

@@ -6,18 +6,28 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from outlines_structured.constraints import Constraint
 from outlines_structured.interface import CompiledGrammar, Matcher
 from outlines_structured.limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
+from outlines_structured.vocabulary import Vocabulary
 
 from . import _engine, saved
 from .matcher import NativeMatcher
 from .precomputing import Precomputed, Rehearsal, disguised, rehearse
 
-if TYPE_CHECKING:
-    from .compiler import Compiler
+
+class Maker(Protocol):
+    """What a grammar needs of the compiler that made it."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def digest(self) -> str: ...
+
+    def decode(self, data: bytes, origin: str) -> NativeGrammar: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ class NativeGrammar(CompiledGrammar):
 
     def __init__(
         self,
-        compiler: Compiler,
+        compiler: Maker,
         compiled: _engine.CompiledGrammar,
         constraint: Constraint,
         notes: tuple[str, ...],

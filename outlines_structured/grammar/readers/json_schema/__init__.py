@@ -23,7 +23,7 @@ from .locations import ROOT, limit_at
 from .references import Resolver, Target
 from .shapes import Term
 from .subschemas import Subschemas
-from .writing.writer import Writer
+from .writing.grammar import GrammarWriter
 
 _DEFAULT = JsonSchema({"type": "object"})
 """Any object, and the default options."""
@@ -35,7 +35,7 @@ _ESCAPED_LETTER = re.compile(r"\\u00(?:24|[4-7])")
 def read_json_schema(constraint: JsonSchema | JsonObject, reading: Reading) -> ir.Grammar:
     schema = _DEFAULT if isinstance(constraint, JsonObject) else constraint
     with schema_term(schema, reading) as (logic, root):
-        return _write(schema, logic, root)
+        return GrammarWriter(logic, schema).grammar(root)
 
 
 def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
@@ -44,13 +44,6 @@ def schema_term(schema: JsonSchema, reading: Reading) -> _Terms:
     resolver = Resolver(load_schema(schema.text), remote, reading.meter)
     dynamic = has_dynamic_references(schema.source_text() if remote else schema.text)
     return _Terms(schema, reading, resolver, dynamic, (Target(resolver.root.raw, ROOT, resolver.root),))
-
-
-def _write(schema: JsonSchema, logic: Logic, root: Term) -> ir.Grammar:
-    writer = Writer(
-        logic, key_order=schema.key_order, whitespace=schema.whitespace, max_digits=schema.max_digits
-    )
-    return writer.grammar(root)
 
 
 @dataclass(slots=True)
@@ -75,19 +68,16 @@ class _Terms:
         location = self._subschemas.context.location
         self._subschemas.close()
         del self._subschemas
-        if (
-            isinstance(error, LimitError) and error.pointer is None
-        ):  # the meter and the solver know no locations
+        # The meter and the solver know no locations.
+        if isinstance(error, LimitError) and error.pointer is None:
             raise limit_at(location, str(error)) from None
 
     def _inside_string(self, top: Target) -> ir.Grammar:
         if any(top.raw is around.raw for around in self.tops):
             raise InsideItself
-        with _Terms(_IN_STRING, self.reading, self.resolver, self.dynamic, (*self.tops, top)) as (
-            logic,
-            root,
-        ):
-            return _write(_IN_STRING, logic, root)
+        tops = (*self.tops, top)
+        with _Terms(_IN_STRING, self.reading, self.resolver, self.dynamic, tops) as (logic, root):
+            return GrammarWriter(logic, _IN_STRING).grammar(root)
 
 
 def has_dynamic_references(text: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from outlines_structured.constraints.notes import NoEffect
 from outlines_structured.constraints.schema_keywords import ORDERED, PYDANTIC_BOUNDS
@@ -16,6 +16,7 @@ from .algebra.arrays import tighten
 from .algebra.forms import meet_forms
 from .algebra.objects import has_room, value_at
 from .algebra.scalars import common_multiple, has_numbers
+from .context import Context
 from .locations import Location, error_at
 from .shapes import (
     ALL_KEYS,
@@ -44,9 +45,6 @@ from .shapes import (
 from .typos import unknown_type
 from .values import check_names, constants_form, expect, read_counts, read_number
 
-if TYPE_CHECKING:
-    from .subschemas import Subschema
-
 _OF_NUMBERS = PYDANTIC_BOUNDS | {"exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "multipleOf"}
 _OF_STRINGS = frozenset({"maxLength", "minLength", "pattern"})
 _OF_ARRAYS = frozenset(
@@ -67,7 +65,22 @@ _BRANCHING = frozenset({"anyOf", "if", "oneOf"})
 ASSERTIONS = _OF_NUMBERS | _OF_STRINGS | _OF_ARRAYS | _OF_OBJECTS | {"const", "enum", "nullable", "type"}
 
 
-def own_form(schema: Subschema, raw: Mapping[str, Any]) -> Form:
+class Parent(Protocol):
+    """The subschema in which the keywords stand. It reads the subschemas and the patterns in them."""
+
+    location: Location
+    context: Context
+    evaluating: bool
+
+    @property
+    def contains_evaluates(self) -> bool: ...
+
+    def child(self, raw: Any, location: Location) -> Term: ...
+
+    def pattern(self, source: str, location: Location, kind: Kind) -> ir.Node | None: ...
+
+
+def own_form(schema: Parent, raw: Mapping[str, Any]) -> Form:
     """The form of those keywords of a subschema that are in `ASSERTIONS`."""
     name = raw.get("type")
     if type(name) is str and name in TYPES and "nullable" not in raw:
@@ -143,7 +156,7 @@ def _bound(
     return bound, is_open
 
 
-def _strings(schema: Subschema, raw: Mapping[str, Any]) -> Strings | None:
+def _strings(schema: Parent, raw: Mapping[str, Any]) -> Strings | None:
     least, most = read_counts(raw, "minLength", "maxLength", schema.location)
     if most is not None and least > most:
         return None
@@ -155,7 +168,7 @@ def _strings(schema: Subschema, raw: Mapping[str, Any]) -> Strings | None:
     return Strings(least, most, patterns, name=f"string ({', '.join(sorted(_OF_STRINGS.intersection(raw)))})")
 
 
-def _arrays(schema: Subschema, raw: Mapping[str, Any]) -> Arrays | None:
+def _arrays(schema: Parent, raw: Mapping[str, Any]) -> Arrays | None:
     location = schema.location
     shape = Arrays(location=location)
     if "minItems" in raw or "maxItems" in raw:
@@ -184,7 +197,7 @@ def _arrays(schema: Subschema, raw: Mapping[str, Any]) -> Arrays | None:
     return tighten(shape)
 
 
-def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
+def _objects(schema: Parent, raw: Mapping[str, Any]) -> Objects | None:
     location, context = schema.location, schema.context
     properties: dict[str, Term] = {}
     if "properties" in raw:
@@ -228,7 +241,7 @@ def _objects(schema: Subschema, raw: Mapping[str, Any]) -> Objects | None:
 
 
 def _add_pattern_families(
-    schema: Subschema, children: Mapping[str, Any], shape: Objects
+    schema: Parent, children: Mapping[str, Any], shape: Objects
 ) -> tuple[ir.Node, ...] | None:
     """Returns the patterns, or None if one is dropped, so that nobody knows which keys are additional."""
     context = schema.context

@@ -31,9 +31,9 @@ from . import has_dynamic_references, schema_term
 from .dialects import ANY_DRAFT, dialect_named
 from .shapes import EVERYTHING, INTEGERS, NUMBERS, Kind
 from .typos import meant_keyword
+from .writing.grammar import GrammarWriter
 from .writing.layout import punctuation
 from .writing.shared import shared_symbols
-from .writing.writer import Writer
 
 _COMMON_KEYWORDS = (DRAFT_4 & DRAFT_2020) - SUBSCHEMAS - SUBSCHEMA_MAPS
 _SELF_CONTAINED_NOTES = ("at #/format: ", "at #/$schema: ")
@@ -95,12 +95,7 @@ def read_fragment(text: str, dialect: str, options: JsonSchema, solver: ir.Solve
         schema = JsonSchema(Verbatim(text), strict=options.strict)
         with stack_as_limit(), schema_term(schema, _Alone(solver, None)) as (logic, root):
             form = logic.form(root)
-            grammar = Writer(
-                logic,
-                key_order=options.key_order,
-                whitespace=options.whitespace,
-                max_digits=options.max_digits,
-            ).grammar(root)
+            grammar = GrammarWriter(logic, options).grammar(root)
     except ConstraintError:
         return None
     start = grammar.start

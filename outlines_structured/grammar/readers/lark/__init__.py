@@ -14,7 +14,7 @@ from outlines_structured.grammar.meter import Meter
 from ..reading import Reading
 from .definitions import Loader, Scope
 from .rules import RuleBuilder
-from .syntax import Source, Statement, parse
+from .syntax import UNSUPPORTED, Source, Statement, parse
 from .terminals import Terminals
 
 
@@ -51,4 +51,4 @@ def _parse(source: Source, dialect: str | None, meter: Meter) -> tuple[list[Stat
             raise
         except ConstraintError as error:
             errors.append(error)
-    raise max(errors, key=lambda error: (error.line, error.column, "not supported" in str(error)))
+    raise max(errors, key=lambda error: (error.line, error.column, error.cause in UNSUPPORTED.values()))

@@ -44,7 +44,7 @@ _SUFFIX_STARTS = frozenset("?*+~{")
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _INTERRUPTS = frozenset(("%json", "%regex", "%llguidance", "%int_ranges", '"', "/"))
 """A JSON value follows each directive. A bare quote or slash is never closed, so nothing after it counts."""
-_REFUSED = {
+UNSUPPORTED = {
     "%int_ranges": "%int_ranges is not supported",
     "@": "references to other grammars are not supported; write them in place, with %lark or %json",
 }
@@ -162,7 +162,7 @@ class _Parser:
 
     def _fail(self, hint: str = "") -> NoReturn:
         word = self._words[self._next]
-        refusal = self._llguidance and len(word) > 1 and _REFUSED.get("@" if word[0] == "@" else word)
+        refusal = self._llguidance and len(word) > 1 and UNSUPPORTED.get("@" if word[0] == "@" else word)
         if word in ('"', "/"):
             cause = f"this {'regex' if word == '/' else 'string'} is never closed"
         elif word.strip():

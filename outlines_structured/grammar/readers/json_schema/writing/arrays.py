@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..shapes import FALSE, Arrays, Term
 from .layout import Punctuation
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Writer
 
 MAX_OPTIONAL_RUN = 32
 """Optional items nest, so a longer run of them goes on in another rule."""

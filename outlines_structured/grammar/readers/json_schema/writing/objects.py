@@ -6,7 +6,6 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from json.encoder import encode_basestring
-from typing import TYPE_CHECKING
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt
@@ -16,9 +15,7 @@ from ..context import Context
 from ..shapes import FALSE, TRUE, Objects, Term
 from .regions import Region, regions_of
 from .shared import ANY_KEY
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Writer
 
 _FEW_KEYS = 32
 _MANY_WAYS = 128

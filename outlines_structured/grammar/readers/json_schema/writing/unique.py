@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from json.encoder import encode_basestring
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
@@ -43,9 +43,7 @@ from .numerals import DIGITS_FOR_PLENTY, with_max_digits
 from .objects import members_of
 from .regions import regions_of
 from .scalars import count_values, distinct_terminal, is_endless, sample
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .writer import Writer
 
 _ANY_SCALAR = exactly(EVERYTHING[: Kind.ARRAY])
 _ANY_CONTAINER = exactly(EVERYTHING[Kind.ARRAY :])

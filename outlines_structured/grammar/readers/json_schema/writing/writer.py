@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
+from outlines_structured.constraints import JsonSchema
 from outlines_structured.grammar import ir
-from outlines_structured.grammar.analysis.graph import Part
 
 from ..context import Context
 from ..costs import charge_spelling
-from ..locations import ROOT, Location, error_at
+from ..locations import Location
 from ..shapes import CONTAINERS, Arrays, Constants, Form, Numbers, Objects, Shape, Strings, Term
-from .arrays import array_body
-from .layout import MAX_INDENT_DEPTH, Punctuation, punctuation
+from .layout import Punctuation, punctuation
 from .multiples import within_reach
 from .numerals import with_max_digits
-from .objects import object_body
-from .pruning import (
-    Supplies,
-    WrittenObject,
-    finishing,
-    first_dead_end,
-    note_dead_keys,
-)
+from .pruning import Supplies, WrittenObject
 from .scalars import constants_symbol, scalar_symbol
 from .shared import Symbol, shared_symbols
-from .unique import unique_array_body
 
 
 class Writer:
-    def __init__(
-        self, context: Context, *, key_order: str, whitespace: str | int, max_digits: int | None
-    ) -> None:
+    """What the writers of arrays and objects need. `GrammarWriter` empties its queue by calling them."""
+
+    def __init__(self, context: Context, options: JsonSchema) -> None:
+        whitespace, max_digits = options.whitespace, options.max_digits
         self.context = context
-        self.key_order = key_order
+        self.key_order = options.key_order
         self.max_digits = max_digits
         self.supplies: Supplies = {}
         self._whitespace = whitespace
@@ -46,22 +38,6 @@ class Writer:
         self._has_grammars = self._lacks_keys = False
         self._dead_ends: dict[ir.Rule, Location | None] = {}
         """The rules that cannot finish, or may not, for a reason of their own."""
-
-    def grammar(self, root: Term) -> ir.Grammar:
-        symbol = self.symbol(root, 0, "root")
-        start = symbol if isinstance(symbol, ir.Rule) else ir.Rule("root", symbol)
-        for rule, shape, depth in self._queue:  # which grows meanwhile
-            self.context.location = shape.location or ROOT
-            self._rule_name = rule.name
-            rule.body = self._body(shape, depth, rule.name)
-            if rule.body is ir.NOTHING or rule.body in self.supplies:
-                self._dead_ends[rule] = shape.location
-        productive = self._prune(start) if self._dead_ends or self.supplies else None
-        if productive or self._lacks_keys:
-            note_dead_keys(self.context, self._objects, productive)
-        if self._has_grammars:  # their assertions must not see the JSON
-            start = ir.Rule(start.name, ir.Seq([start]), ir.Scope.NONE)
-        return ir.Grammar(start, notes=tuple(self.context.notes))
 
     def symbol(self, term: Term, depth: int, name: str) -> Symbol:
         """For the values of a term. Where it has none, that is a rule which cannot finish."""
@@ -122,31 +98,3 @@ class Writer:
                 charge_spelling(self.context.meter, shape)
             return constants_symbol(constants)
         return ir.Rule(name, ir.Alt([self.form_symbol((shape,), depth, name) for shape in form]))
-
-    def _body(self, shape: Arrays | Objects, depth: int, name: str) -> ir.Node | ir.Members:
-        self.context.charge(200)
-        if depth >= MAX_INDENT_DEPTH:
-            self.context.narrow(ROOT, f"with a fixed indent, containers nest at most {depth} deep")
-            return ir.NOTHING
-        if isinstance(shape, Objects):
-            return object_body(self, shape, depth, name)
-        if shape.repeats:
-            self.context.narrow(shape.location, "no arrays that fit only by breaking this uniqueItems")
-            return ir.NOTHING
-        if shape.unique and (shape.max is None or shape.max > 1):
-            return unique_array_body(self, shape, depth, name)
-        return array_body(self, shape, depth, name)
-
-    def _prune(self, start: ir.Rule) -> set[Part]:
-        """The nodes that can finish. Raises if `start` is not one."""
-        values = [member.value for _, _, members in self._objects for member in members.named]
-        rules = [value for value in values if isinstance(value, ir.Rule)]
-        productive = finishing([start, *rules], self.supplies, self.context.solver)
-        if start in productive:
-            return productive
-        location = first_dead_end(start, productive, self._dead_ends)
-        if narrowing := self.context.first_narrowing:
-            raise error_at(
-                location, f"no document that can be enforced fits; loosen the schema ({narrowing})"
-            )
-        raise error_at(location, "no value fits here, and every document needs one; loosen the schema")
