@@ -13,9 +13,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..errors import ConstraintError, error_in_text
+from ..lazy import lazy
 
 POSIX_CLASS = re.compile(r"\[:(?P<not>\^?)(?P<posix>[a-zA-Z]{2,}+):\]")
 
@@ -44,18 +44,18 @@ class Dialect:
     blanks: str = ""
     """What the flag `x` skips."""
 
-    @cached_property
+    @lazy
     def token(self) -> re.Pattern[str]:
         return _compiled(
             rf"""(?P<repeat>{self.repeats}) | (?P<anchor>[$^] | {self.anchors}) | (?P<comment>{self.comments})
             | (?P<reference>{self.references}) | (?P<escape>{self.escape.pattern}) | {_SHARED}"""
         )
 
-    @cached_property
+    @lazy
     def repeat(self) -> re.Pattern[str]:
         return _compiled(self.repeats)
 
-    @cached_property
+    @lazy
     def escape(self) -> re.Pattern[str]:
         return _compiled(rf"\\(?:{self.escapes} | (?P<other>.))")
 

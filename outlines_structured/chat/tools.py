@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from ..constraints import Constraint
 from ..constraints.base import require_count
 from ..constraints.foreign import as_constraint
 from ..errors import ConstraintError, RequestError
+from ..lazy import lazy
 from .binding import named_format, tokenizer_format
 from .declarations import Tool, is_python_tool, read_tool, run_tool
 from .effort import BUDGETS
@@ -176,7 +176,7 @@ class Tools(WholeTurn):
         state = {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
         return state | {"_sources": {}}
 
-    @cached_property
+    @lazy
     def turn(self) -> Turn:
         if self._format is None:
             raise ConstraintError(

@@ -23,7 +23,7 @@ from ..generation.runner import Generation, samples
 from .exact_json import dumps, loads, with_digits_of
 from .options import EXIT_ERROR, EXIT_NO_FIT, EXIT_OK, UsageError, print_notes
 from .output import Output, Write
-from .rows import Row
+from .rows import InputRow
 
 _LOWEST_LOGPROB = -9999.0  # JSON has no minus infinity
 _MOST_NOTES = 1000
@@ -43,13 +43,13 @@ class Answerer:
         if constraint is not None:
             asker.lesson(constraint)
 
-    def run(self, rows: Iterable[Row], output: Output) -> int:
+    def run(self, rows: Iterable[InputRow], output: Output) -> int:
         """Returns the exit code."""
         args, status = self._args, EXIT_OK
         requests = (_Sample(self, row, it) for row in rows for it in samples(row.options, args.n))
         # On a terminal the lines themselves show the progress, and a bar would be mixed up with them.
         progress = None if args.input and (output.path or not sys.stdout.isatty()) else False
-        failed: Row | None = None
+        failed: InputRow | None = None
         with output.checkpoint(self._job) as checkpoint, output.writer() as write:
             for sample, outcome in run_rows(
                 self._asker.runner, requests, checkpoint, args.batch_size, progress
@@ -64,7 +64,7 @@ class Answerer:
                     failed, status = row, report_error(row, outcome, write)
         return status
 
-    def start(self, row: Row, options: Options) -> Generation | Classification:
+    def start(self, row: InputRow, options: Options) -> Generation | Classification:
         if self._classify:
             if row.constraint:
                 raise UsageError("--classify takes no constraint")
@@ -74,7 +74,7 @@ class Answerer:
             self._note(f"{row.place}: ", job.notes)
         return job
 
-    def fields(self, row: Row, task: Generation | Classification) -> dict[str, Any]:
+    def fields(self, row: InputRow, task: Generation | Classification) -> dict[str, Any]:
         if isinstance(task, Classification):
             shares = task.result()
             return {"value": max(shares, key=shares.__getitem__), "probabilities": shares}
@@ -99,7 +99,7 @@ class _Sample(Request[dict[str, Any]]):
     """One answer to a row."""
 
     answerer: Answerer
-    row: Row
+    row: InputRow
     options: Options
 
     def key(self) -> str:
@@ -121,7 +121,7 @@ class _Sample(Request[dict[str, Any]]):
         return dict(loads(data))
 
 
-def report_error(row: Row, error: Exception, write: Write) -> int:
+def report_error(row: InputRow, error: Exception, write: Write) -> int:
     kind = "" if isinstance(error, Error | ValueError | RecursionError) else f"{type(error).__name__}: "
     message = f"{row.place}: {kind}{error}"
     write(row.copied, {"error": message})

@@ -72,9 +72,9 @@ def run(args: argparse.Namespace) -> int:
     print_notes(compiled.notes)
     name = "<stdin>" if args.file == "-" else args.file
     misfits = []
-    for reading, overlooked in [(text, "")] if args.exact else _readings(text):
-        misfit = _find_misfit(compiled, reading, vocabulary)
-        if misfit is None or (known and _fits_as_tokens(compiled, reading, known)):
+    for version, overlooked in [(text, "")] if args.exact else _versions(text):
+        misfit = _find_misfit(compiled, version, vocabulary)
+        if misfit is None or (known and _fits_as_tokens(compiled, version, known)):
             if overlooked:
                 print_notes([f"overlooked {overlooked}; --exact would not"])
             print(f"{name}: fits")
@@ -96,7 +96,7 @@ def _require_no_tokens(constraint: Constraint) -> None:
             raise UsageError(f"the constraint names the token {node.name}; give its tokenizer with --model")
 
 
-def _readings(text: str) -> Iterator[tuple[str, str]]:
+def _versions(text: str) -> Iterator[tuple[str, str]]:
     """The text, and then the text without what an editor may have added, with the name of that."""
     yield text, ""
     plain = with_plain_line_ends(text)

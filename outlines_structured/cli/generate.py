@@ -36,7 +36,7 @@ from .options import (
     print_notes,
 )
 from .output import Output, add_output_options, print_line
-from .rows import Row, read_rows
+from .rows import InputRow, read_rows
 
 _MOST_BAD_ROWS = 1000  # that are held back at the start, to see whether a model is needed at all
 
@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
     output = Output(args)
     examples = read_examples(args, constraint, args.template)
     rows = _rows(args, options, constraint)
-    first: list[Row] = []
+    first: list[InputRow] = []
     for row in rows:
         first.append(row)
         if not row.error or len(first) > _MOST_BAD_ROWS:
@@ -127,7 +127,7 @@ def _check_usage(args: argparse.Namespace, options: Options, constraint: Constra
             raise UsageError("--classify takes no constraint, and only the options that shape the prompt")
 
 
-def _rows(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> Iterator[Row]:
+def _rows(args: argparse.Namespace, options: Options, constraint: Constraint | None) -> Iterator[InputRow]:
     if args.input is not None:
         return read_rows(args.input, options, constraint, args.template, args.n or 1, args.encoding)
     prompt = args.prompt
@@ -136,10 +136,10 @@ def _rows(args: argparse.Namespace, options: Options, constraint: Constraint | N
     if args.image:
         images = [{"type": "image", "image": image_source(path)} for path in args.image]
         prompt = [{"role": "user", "content": [*images, prompt]}]
-    return iter([Row("the prompt", options, constraint, prompt)])
+    return iter([InputRow("the prompt", options, constraint, prompt)])
 
 
-def _report_no_work(bad_rows: list[Row], output: Output, args: argparse.Namespace) -> int:
+def _report_no_work(bad_rows: list[InputRow], output: Output, args: argparse.Namespace) -> int:
     """Errors alone make no output file, which would only be in the way of the next try."""
     for row in bad_rows:
         assert row.error is not None
@@ -152,7 +152,7 @@ def _report_no_work(bad_rows: list[Row], output: Output, args: argparse.Namespac
     return EXIT_OK
 
 
-def _print_text(asker: Asker, row: Row, output: Output, args: argparse.Namespace) -> int:
+def _print_text(asker: Asker, row: InputRow, output: Output, args: argparse.Namespace) -> int:
     job = asker.job(row.prompt, row.constraint, row.options)
     print_notes(job.notes if row.options.enforce else ())
     stream = Stream(asker.runner, job)

@@ -34,7 +34,7 @@ _MOST_NAMES = 1000  # that are looked at for misspellings
 
 
 @dataclass
-class Row:
+class InputRow:
     place: str
     options: Options
     constraint: Constraint | None
@@ -54,14 +54,14 @@ def read_rows(
     template: str | None = None,
     n: int = 1,
     encoding: str | None = None,
-) -> Iterator[Row]:
+) -> Iterator[InputRow]:
     """`options` and `constraint` are the command's, and hold where a row has none of its own."""
     needs = [[name] for name in _PROMPTS] if template is None else [columns_of(template)]
     seen: set[str] = set()
     has_met_blank = False
     for number, record in enumerate(read_records(path, needs, encoding)):
         seeded = options if options.seed is None else replace(options, seed=options.seed + number * n)
-        row = Row(record.place, seeded, constraint, error=record.error)
+        row = InputRow(record.place, seeded, constraint, error=record.error)
         try:
             if not row.error and template is None:
                 _read_request(row, record.data)
@@ -102,7 +102,7 @@ def typed(value: Any) -> Any:
     return str(value)
 
 
-def _read_data(row: Row, fields: Any, template: str) -> None:
+def _read_data(row: InputRow, fields: Any, template: str) -> None:
     """Under a template every field is data, whatever its name."""
     if not isinstance(fields, dict):
         raise UsageError(f"with --template, a row is an object with fields, not {dumps(fields):.60}")
@@ -110,7 +110,7 @@ def _read_data(row: Row, fields: Any, template: str) -> None:
     row.prompt = prompt_of(template, fields)
 
 
-def _read_request(row: Row, value: Any) -> None:
+def _read_request(row: InputRow, value: Any) -> None:
     if isinstance(value, list) and not all(isinstance(it, dict) and "role" in it for it in value):
         raise UsageError("a list must be the messages of one conversation; give each row a line of its own")
     fields = value if isinstance(value, dict) else {"prompt": value}

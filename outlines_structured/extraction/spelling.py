@@ -73,7 +73,7 @@ class JsonSpeller(Speller):
     def __init__(self, schema: JsonSchema, vocabulary: Vocabulary, compile_: Compile) -> None:
         self._schema, self._vocabulary, self._compile = schema, vocabulary, compile_
         self._compiled = compile_(quoting_anything(schema))
-        self._root = _Place([root := load_schema(schema.text)], root, schema.key_order == "schema")
+        self._root = _Subschemas([root := load_schema(schema.text)], root, schema.key_order == "schema")
         self.encoder = json.JSONEncoder(
             ensure_ascii=False,
             indent=None if isinstance(schema.whitespace, str) else schema.whitespace,
@@ -81,18 +81,18 @@ class JsonSpeller(Speller):
         )
 
     def spell(self, text: str, value: Any, *, is_shown: bool) -> str:
-        strays: list[str] = []
+        missing: list[str] = []
 
         def quote(words: str) -> str:
             if not words.strip() or words.strip() not in text:
-                strays.append(words)
+                missing.append(words)
                 return words
             return _widened(words.strip(), text) if is_shown else words
 
         answer = self.encoder.encode(self._root.arranged(value, quote))
         _check(self._compiled, self._vocabulary, answer)
-        if strays and not self._fits_exactly(text, answer):
-            raise ValueError(f"its text does not have the words {strays[0]!r:.60}")
+        if missing and not self._fits_exactly(text, answer):
+            raise ValueError(f"its text does not have the words {missing[0]!r:.60}")
         return answer
 
     def _fits_exactly(self, text: str, answer: str) -> bool:
@@ -141,7 +141,7 @@ def _check(compiled: CompiledGrammar, vocabulary: Vocabulary, answer: str) -> No
         raise ValueError(f"its value {answer:.200} is not all that the constraint asks for")
 
 
-class _Place:
+class _Subschemas:
     """The subschemas that may apply to one value. Only the order of keys and the quotes depend on them."""
 
     def __init__(self, schemas: list[Any], root: Any, orders_all: bool) -> None:
@@ -155,7 +155,7 @@ class _Place:
                 schemas += [follow_reference(root, schema["$ref"])] if "$ref" in schema else []
         self._schemas = list(found.values())
         self._is_quoted = any(map(is_quoted, self._schemas))
-        self._children: dict[str | int | None, _Place] = {}
+        self._children: dict[str | int | None, _Subschemas] = {}
 
     def arranged(self, value: Any, quote: Callable[[str], str]) -> Any:
         """As plain JSON data, with the keys in an order that the mask takes."""
@@ -190,11 +190,11 @@ class _Place:
         keys = {key for schema in self._schemas for key in schema.get("properties", ())}
         return keys | {*range(max(map(len, lists), default=0))}
 
-    def _child(self, step: str | int) -> _Place:
+    def _child(self, step: str | int) -> _Subschemas:
         name = step if step in self._named_steps else None if isinstance(step, str) else -1
         if name not in self._children:
             inner = [_under(schema, step) for schema in self._schemas]
-            self._children[name] = _Place(inner, self._root, self._orders_all)
+            self._children[name] = _Subschemas(inner, self._root, self._orders_all)
         return self._children[name]
 
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 Path: TypeAlias = tuple[str | int, ...]
 
 _DETOURS = 2  # for each retry
-_RIVALS = 32  # of each token, among which to look for another value
+_ALTERNATIVES = 32  # of each token, among which to look for another value
 _LAYOUT = b" \t\r\n,]}"
 _LONGEST_MESSAGE = 500  # characters
 _MISSING = object()
@@ -157,7 +157,7 @@ class _Steered(Rewriter):
         scores = self.runtime.arrays.log_softmax(own)
         ids, (*before, token), spelled = allowed_ids(mask, len(scores)), self.tokens, self.vocabulary.tokens
         is_inside = scanner is not None and scanner.start is not None
-        ranked = ids[likeliest(scores[ids], _RIVALS)].tolist()
+        ranked = ids[likeliest(scores[ids], _ALTERNATIVES)].tolist()
         for other in [it for it in ranked if _differ(spelled[token], spelled[it], is_inside)][:_DETOURS]:
             retry.others.append((retry.regret + float(scores[token] - scores[other]), [*before, other]))
 

@@ -48,19 +48,19 @@ _MEMORY = 8  # for how many tokens a runner-up is remembered
 _WHOLE = (True, -math.inf)  # the lowest rank of a whole text
 
 
-class _Place(NamedTuple):
+class _Progress(NamedTuple):
     """How far a text has come. Later places compare greater."""
 
     commas: int = 0
     length: int = 0
     """Of the text since the last comma, without its blanks."""
 
-    def after(self, data: bytes, commas: int) -> _Place:
+    def after(self, data: bytes, commas: int) -> _Progress:
         """`commas` counts those of the JSON so far, outside its strings."""
         data = data.translate(None, BLANKS)
         if commas > self.commas:
-            return _Place(commas, len(data.rpartition(b",")[2]))
-        return _Place(self.commas, self.length + len(data))
+            return _Progress(commas, len(data.rpartition(b",")[2]))
+        return _Progress(self.commas, self.length + len(data))
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,8 @@ class BeamSearch(Search):
         for beam in self._beams:
             beam.show_token()
             self._note_end(beam)
-        rivals = [beam for beam in self._beams if not (beam.has_ended and beam.rank < _WHOLE)]
-        lags = {beam: max(map(beam.lag_behind, rivals), default=0) for beam in self._beams}
+        contenders = [beam for beam in self._beams if not (beam.has_ended and beam.rank < _WHOLE)]
+        lags = {beam: max(map(beam.lag_behind, contenders), default=0) for beam in self._beams}
         running = sorted((beam for beam in self._beams if not beam.has_ended), key=lags.__getitem__)
         kept = [beam for beam in running if lags[beam] < _BEHIND and beam.score > self._floor]
         if not kept and not self._best:
@@ -144,7 +144,7 @@ class BeamSearch(Search):
         due = [(beam, *pair) for beam in self._beams for pair in beam.due_runners_up()]
         new: list[_Beam] = []
         for parent, other, trial in sorted(due, key=lambda it: it[0].score_at(it[2]) - it[1].score):
-            lag = max((beam.score_at(trial) for beam in rivals if beam.place >= trial), default=-math.inf)
+            lag = max((beam.score_at(trial) for beam in contenders if beam.place >= trial), default=-math.inf)
             if len(kept) + len(new) < self.width and other.score > max(self._floor, lag - _CLOSE):
                 parent.runners_up = [it for it in parent.runners_up if it is not other]
                 new += self._branch(parent, other, trial)
@@ -165,7 +165,7 @@ class BeamSearch(Search):
         if beam.finish_reason and not beam.error and (self._best is None or beam.rank > self._best.rank):
             self._best = beam
 
-    def _branch(self, parent: _Beam, other: _RunnerUp, trial: _Place) -> list[_Beam]:
+    def _branch(self, parent: _Beam, other: _RunnerUp, trial: _Progress) -> list[_Beam]:
         """The new beam, unless it has ended already or `close_by_limit` has no room for it."""
         beam = _Beam(*self._arguments, self)
         beam.advice = parent.advice
@@ -190,8 +190,8 @@ class _Beam(Job):
         super().__init__(runtime, prompt, replace(options, beams=1, temperature=0), turn, compiled, search)
         self._width = search.width
         self.runners_up: list[_RunnerUp] = []
-        self._trial = _Place()  # how far it may go before it is judged
-        self._scores, self._places = [0.0], [_Place()]  # before the first token, and after each
+        self._trial = _Progress()  # how far it may go before it is judged
+        self._scores, self._places = [0.0], [_Progress()]  # before the first token, and after each
         self._shown = 0
 
     @property
@@ -215,7 +215,7 @@ class _Beam(Job):
         return self._scores[self._last]
 
     @property
-    def place(self) -> _Place:
+    def place(self) -> _Progress:
         return self._places[self._last]
 
     @property
@@ -224,7 +224,7 @@ class _Beam(Job):
         is_closed = self.finish_reason is not None and self.options.close_by_limit
         return is_closed or self.finish_reason == "stop", self.score
 
-    def score_at(self, place: _Place) -> float:
+    def score_at(self, place: _Progress) -> float:
         """If it has not come that far, the best that it can still do."""
         return self._scores[min(bisect_left(self._places, place), self._last)]
 
@@ -233,7 +233,7 @@ class _Beam(Job):
         place = min(place, other.place)
         return other.score_at(place) - self.score_at(place) if place >= self._trial else 0.0
 
-    def due_runners_up(self) -> list[tuple[_RunnerUp, _Place]]:
+    def due_runners_up(self) -> list[tuple[_RunnerUp, _Progress]]:
         """Those that are worth a try now, each with the place where it has to do better. Forgets old ones."""
         due, recent = [], []
         for other in self.runners_up:
@@ -246,7 +246,7 @@ class _Beam(Job):
         self.runners_up = recent
         return due
 
-    def follow(self, parent: _Beam, other: _RunnerUp, trial: _Place) -> None:
+    def follow(self, parent: _Beam, other: _RunnerUp, trial: _Progress) -> None:
         self._scores, self._places = parent._scores[: other.index + 1], parent._places[: other.index + 1]
         self._scores.append(other.score)
         self._trial, self._shown = trial, other.index + 1

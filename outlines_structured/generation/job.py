@@ -25,7 +25,7 @@ from .conflicts import Conflict, Conflicts
 from .cursor import Cursor
 from .guides import Budget, Enforcer, Follower, Guide, allowed_ids, is_sentence
 from .options import Options, RequestError
-from .probabilities import RIVALS, confidences, logprob_of
+from .probabilities import TOP_FOR_CONFIDENCE, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
 from .row import Row, Search
 from .runtimes.base import Logits, Runtime
@@ -266,7 +266,7 @@ class Job(Row):
     def logprob(self, own: Logits, token: int) -> Logprob | None:
         if not self.notes_logprobs:
             return None
-        top = max(self.options.logprobs or 0, RIVALS if self.options.confidence else 0)
+        top = max(self.options.logprobs or 0, TOP_FOR_CONFIDENCE if self.options.confidence else 0)
         return logprob_of(self.vocabulary, self.runtime.arrays.log_softmax(own), token, top)
 
     def enforce_answer(self, answer: CompiledGrammar) -> Enforcer:

@@ -14,7 +14,7 @@ from ..vocabulary import Vocabulary
 from ..vocabulary.decoding import spelling_of
 from .result import Logprob
 
-RIVALS = 8
+TOP_FOR_CONFIDENCE = 8
 """How many of the likeliest tokens `confidences` wants to see in each place."""
 
 _AFTER_A_NUMBER = (b" ", b"\n", b",", b"]", b"}")
@@ -30,8 +30,8 @@ def likeliest(scores: NDArray[np.float32], count: int) -> list[int]:
 def logprob_of(vocabulary: Vocabulary, scores: NDArray[np.float32], token: int, top: int = 0) -> Logprob:
     """`scores` are the logarithms of all probabilities. A special token is spelled by its name."""
     data = spelling_of(vocabulary, token)
-    rivals = tuple(logprob_of(vocabulary, scores, other) for other in likeliest(scores, top))
-    return Logprob(data.decode(errors="replace"), token, data, float(scores[token]), rivals)
+    alternatives = tuple(logprob_of(vocabulary, scores, other) for other in likeliest(scores, top))
+    return Logprob(data.decode(errors="replace"), token, data, float(scores[token]), alternatives)
 
 
 def confidences(
@@ -67,6 +67,6 @@ def confidences(
 
 
 def _chance(token: Logprob, starts: tuple[bytes, ...]) -> float:
-    """The probability of a token, and of those of its rivals that start in one of these ways."""
-    rivals = (it for it in token.top if it.token_id != token.token_id and it.bytes.startswith(starts))
-    return sum(math.exp(it.logprob) for it in (token, *rivals))
+    """The probability of a token, and of those of its alternatives that start in one of these ways."""
+    alternatives = (it for it in token.top if it.token_id != token.token_id and it.bytes.startswith(starts))
+    return sum(math.exp(it.logprob) for it in (token, *alternatives))

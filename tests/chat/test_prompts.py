@@ -99,7 +99,7 @@ def test_random_conversations(name):
         check_reply_goes_back(tokenizer, name)
 
 
-# Habits that none of trl's templates has.
+# Ways that none of trl's templates has.
 _TURNS = (
     "{% for m in messages %}<|{{ m.role }}|>BODY<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"

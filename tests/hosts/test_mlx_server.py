@@ -22,7 +22,7 @@ from transformers import PreTrainedTokenizerFast
 
 import outlines_structured as ost
 from outlines_structured.cli import main
-from outlines_structured.integrations.mlx_server._models import Enforcer, Loaded
+from outlines_structured.integrations.mlx_server._models import Loaded, RequestProcessor
 
 from ..server.running import wait_for
 
@@ -295,7 +295,7 @@ def test_a_model_that_is_not_there_is_a_404_as_ever(client, tmp_path):
 
 
 def test_another_rank_compiles_for_itself_and_a_failure_ends_the_text(other_model):
-    enforcer = pickle.loads(pickle.dumps(Enforcer(ost.Regex("Z"))))
+    enforcer = pickle.loads(pickle.dumps(RequestProcessor(ost.Regex("Z"))))
     enforcer.prepare(other_model, Loaded(mlx_lm.load(other_model)[1], False))
     assert enforcer(mx.array([1]), mx.ones((1, 288))).argmax().item() == IDS["Z"]
     assert enforcer(mx.array([1.5]), mx.ones((1, 288))).argmax().item() == IDS[END]

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from ..schema_keywords import IN_STRING
-from . import fields, formats, members, numbers, strings, times, validators
+from . import addresses, fields, members, numbers, strings, times, validators
 from .schemas import Config, Core, Schema, all_of, holding_json, noted, nothing
 
 _FREE_DEPTH = 2
@@ -56,7 +56,7 @@ class Generator(GenerateJsonSchema):
         if validators.has_hook(schema) and validators.is_constrained(schema):
             generated = self._with_constraints(generated, schema)
         notes = [*schema.get("notes", ()), *validators.function_notes(schema)]
-        return noted(formats.with_format_enforced(generated), *notes)
+        return noted(addresses.with_format_enforced(generated), *notes)
 
     def _with_constraints(self, generated: Schema, schema: Core) -> Schema:
         types = list(validators.leaves(schema, self._core_definitions))
@@ -110,7 +110,7 @@ class Generator(GenerateJsonSchema):
         return times.duration_schema(schema)
 
     def url_schema(self, schema: Core) -> Schema:
-        return formats.url_schema(schema)
+        return addresses.url_schema(schema)
 
     multi_host_url_schema = url_schema
 

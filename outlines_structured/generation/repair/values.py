@@ -15,7 +15,7 @@ from .thinking import put, write_freely
 from .thoughts import ThoughtReader, is_refusal
 
 _LONGEST_VALUE = 48  # tokens
-_MOST_RIVALS = 32
+_MOST_ALTERNATIVES = 32
 _JSON_VALUE = re.compile(
     rb""""(?:[^"\\]|\\.)*" | '[^']*'(?!\w)
        | (?!["']) (?:[^,}\])\n] | (?<=\d),(?=\d))*+ (?=[}\])\n] | ,. | (?<!\d),)""",
@@ -78,7 +78,7 @@ def respell_truth(job: Rewriter, conflict: Conflict, slot: Slot, own: Logits) ->
     """Where a truth is due, the likeliest word for one counts: "No" may be far likelier than `false`."""
     if conflict.start < job.cursor.place.size or not slot.takes_truths:
         return False
-    ranked = likeliest(job.runtime.arrays.log_softmax(job.penalties.apply(own)), _MOST_RIVALS)
+    ranked = likeliest(job.runtime.arrays.log_softmax(job.penalties.apply(own)), _MOST_ALTERNATIVES)
     words = (job.vocabulary.tokens[token].decode(errors="replace").strip() for token in ranked)
     value = next(filter(None, (twin(word, slot) for word in words if word.isalpha())), None)
     return value is not None and (yield from put(job, conflict.start, slot, value))

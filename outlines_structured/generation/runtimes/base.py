@@ -21,7 +21,7 @@ from .arrays import Arrays
 from .cache import Cache
 from .cache import Logits as Logits
 from .row_cache import Layout, Prefix
-from .vision import Place, Process, Vision
+from .vision import Locate, Process, Vision
 
 CHUNK_SIZE = 512
 SAMPLED_WEIGHTS = 61  # a prime, so that the samples fall in different columns
@@ -63,7 +63,7 @@ class Runtime(ABC):
     def is_recurrent(self) -> bool:
         return self.layout is not None and self.layout.is_recurrent
 
-    def see_with(self, processor: Any, process: Process, place: Place | None) -> None:
+    def see_with(self, processor: Any, process: Process, place: Locate | None) -> None:
         """Take images through the model's processor, whose chat template is the one that has their places."""
         if template := getattr(processor, "chat_template", None):
             self.tokenizer = copy.copy(self.tokenizer)

@@ -23,7 +23,7 @@ from .image_tokens import Image, ImageToken
 Inputs: TypeAlias = dict[str, Any]
 Process: TypeAlias = Callable[[str, Any], Inputs]
 """Calls the processor on a text and a PIL image."""
-Place: TypeAlias = Callable[[Inputs], NDArray[np.int64]]
+Locate: TypeAlias = Callable[[Inputs], NDArray[np.int64]]
 """Gives `[3, tokens]`, the position of each of the processor's tokens in time, height and width."""
 
 _KEPT_INPUTS = 2  # a batch may wait with thousands of images, so the others are processed again when read
@@ -36,7 +36,7 @@ class Vision:
         vocabulary: Vocabulary,
         context_length: int | None,
         process: Process,
-        place: Place | None,
+        place: Locate | None,
     ) -> None:
         self._vocabulary = vocabulary
         self._context_length = context_length

@@ -20,7 +20,7 @@ from ...chat.reader import ReplyReader
 from ...chat.turn import Turn
 from ...errors import BackendError
 from ...protocols.errors import as_api_error, blamed_on, log_warnings
-from ._models import Additions, Enforcer, Loaded, Model, model_named
+from ._models import Additions, Loaded, RequestProcessor, ServedModel, model_named
 from ._request import Rendered, read_request, with_own_markers
 
 _NO_LIMIT = 1 << 30
@@ -110,7 +110,7 @@ class Constraining(_Handler):  # type: ignore[misc]
             request.messages = asked.prompts[0]  # it writes them out by the request's `role_mapping`
             return self._generator.generate(request, args, **options)  # type: ignore[no-any-return]
         try:
-            turn, enforcer = self._prepare(request, args, model)
+            turn, processor = self._prepare(request, args, model)
         except Exception as error:
             raise _Refused(error) from None
         args.stop_words = []  # they would cut reasoning and calls
@@ -122,13 +122,13 @@ class Constraining(_Handler):  # type: ignore[misc]
             turn,
             stops=asked.options.stop_texts,
             is_new_text=asked.options.chat and turn.begun is None,
-            enforced=enforcer is not None,
+            enforced=processor is not None,
         )
-        return context, self._read(responses, enforcer, self._reader, model.tokenizer)
+        return context, self._read(responses, processor, self._reader, model.tokenizer)
 
-    def _prepare(self, request: Any, args: Any, model: Model) -> tuple[Turn, Enforcer | None]:
+    def _prepare(self, request: Any, args: Any, model: ServedModel) -> tuple[Turn, RequestProcessor | None]:
         """Puts the prompt and the constraint where the generation thread finds them."""
-        asked, rendered, enforcer = self._request, None, None
+        asked, rendered, processor = self._request, None, None
         [prompt] = asked.make_prompts(model.prompter, asked.answer())
         if prompt.messages is not None:
             prompt = with_own_markers(prompt, model.tokenizer)
@@ -141,13 +141,13 @@ class Constraining(_Handler):  # type: ignore[misc]
             turn = replace(turn, tools=())  # only a mask can end the reasoning here
         if (constraint := turn.output()[0]) is not None:
             with blamed_on(asked.constraint.param if asked.constraint and not turn.tools else "tools"):
-                enforcer = Enforcer(constraint, turn.begun or "", model)
-            self._notes = enforcer.notes
+                processor = RequestProcessor(constraint, turn.begun or "", model)
+            self._notes = processor.notes
             log_warnings(self._notes)
-        args.additions = Additions(asked.cache_scope, rendered, enforcer)
-        return turn, enforcer
+        args.additions = Additions(asked.cache_scope, rendered, processor)
+        return turn, processor
 
-    def _model(self, request: Any, args: Any) -> Model:
+    def _model(self, request: Any, args: Any) -> ServedModel:
         model = model_named(args.model.model)
         if model.tokenizer is None:
             question = copy(args)
@@ -162,12 +162,16 @@ class Constraining(_Handler):  # type: ignore[misc]
         return model
 
     def _read(
-        self, responses: Iterator[Any], enforcer: Enforcer | None, reader: ReplyReader, tokenizer: Any
+        self,
+        responses: Iterator[Any],
+        processor: RequestProcessor | None,
+        reader: ReplyReader,
+        tokenizer: Any,
     ) -> Iterator[Any]:
         for response in responses:
-            if enforcer and enforcer.error is not None:
-                raise enforcer.error
-            if enforcer and not enforcer.has_run:
+            if processor and processor.error is not None:
+                raise processor.error
+            if processor and not processor.has_run:
                 raise BackendError("mlx-lm's server no longer calls _make_logits_processors")
             reader.read(response.token)
             self._logprobs += [_logprob(response, tokenizer)] if response.top_tokens else []
@@ -203,12 +207,12 @@ class Constraining(_Handler):  # type: ignore[misc]
 
 def _logprob(response: Any, tokenizer: Any) -> dict[str, Any]:
     """mlx-lm's own entry names any of the likeliest tokens as the chosen one, and lists forbidden ones."""
-    allowed = (rival for rival in response.top_tokens if math.isfinite(rival["logprob"]))
+    allowed = (it for it in response.top_tokens if math.isfinite(it["logprob"]))
     return {
         "id": response.token,
         "token": tokenizer.convert_ids_to_tokens([response.token])[0],
         "logprob": response.logprob,
-        "top_logprobs": sorted(allowed, key=lambda rival: -rival["logprob"]),
+        "top_logprobs": sorted(allowed, key=lambda it: -it["logprob"]),
     }
 
 

@@ -36,11 +36,11 @@ class Additions(NamedTuple):
 
     cache_scope: Hashable | None
     rendered: Rendered | None = None
-    enforcer: Enforcer | None = None
+    processor: RequestProcessor | None = None
     wants_tokenizer: bool = False
 
 
-class Model:
+class ServedModel:
     """What is kept of a model, even while another one is loaded."""
 
     def __init__(self) -> None:
@@ -65,14 +65,14 @@ class Model:
 
 
 @lru_cache(maxsize=_MODELS_KEPT)
-def model_named(name: str) -> Model:
-    return Model()
+def model_named(name: str) -> ServedModel:
+    return ServedModel()
 
 
-class Enforcer:
+class RequestProcessor:
     """The logits processor of one request. If it fails, it keeps the error and ends the text."""
 
-    def __init__(self, constraint: Constraint, begun: str = "", model: Model | None = None) -> None:
+    def __init__(self, constraint: Constraint, begun: str = "", model: ServedModel | None = None) -> None:
         """`begun` is the start of the text, with which the prompt ends."""
         self.notes: tuple[str, ...] = ()
         self.error: Exception | None = None
@@ -85,7 +85,7 @@ class Enforcer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A distributed server sends each request to the other ranks, which compile for themselves."""
-        return Enforcer, (self._constraint, self._begun)
+        return RequestProcessor, (self._constraint, self._begun)
 
     def prepare(self, name: str, loaded: Loaded) -> None:
         if self._processor is None:
@@ -103,18 +103,18 @@ class Enforcer:
                 self.error = error
         return mx.where(mx.arange(logits.shape[-1]) == self._end, mx.zeros_like(logits), -mx.inf)
 
-    def _compile(self, model: Model) -> None:
+    def _compile(self, model: ServedModel) -> None:
         grammar, vocabulary = model.backend.compile(self._constraint), model.backend.vocabulary
         self.notes, self._end = grammar.notes, vocabulary.eos_token_ids[0]
         if self._begun:
             matcher = grammar.continuation_matcher()
             if not accept_text(matcher, vocabulary, self._begun.encode()):
                 raise ConstraintError("the begun answer does not begin a text that fits")
-            grammar = _Rest(matcher)
+            grammar = _BegunGrammar(matcher)
         self._processor = LogitsProcessor(grammar, vocabulary)
 
 
-class _Rest(CompiledGrammar):
+class _BegunGrammar(CompiledGrammar):
     """What a matcher has left to allow."""
 
     def __init__(self, matcher: Matcher) -> None:

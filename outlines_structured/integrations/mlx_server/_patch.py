@@ -1,8 +1,9 @@
 """mlx-lm's server has no hooks, so three of its functions are wrapped.
 
 Each request has a thread of its own, and one generation thread serves them all. An exception in a batch ends
-that thread for good. So a request's thread reads, renders and compiles, and sends along an `Enforcer`, which
-never raises. Only the generation thread loads models, so the first request for one asks it for the tokenizer.
+that thread for good. So a request's thread reads, renders and compiles, and sends along a `RequestProcessor`,
+which never raises. Only the generation thread loads models, so the first request for one asks it for the
+tokenizer.
 """
 
 from __future__ import annotations
@@ -49,8 +50,8 @@ def install(server: Any, tool_format: str | None) -> None:
         loaded = Loaded(tokenizer, self.model_provider.processor is not None)
         if additions.wants_tokenizer:
             raise loaded
-        if additions.enforcer:
-            additions.enforcer.prepare(args.model.model, loaded)
+        if additions.processor:
+            additions.processor.prepare(args.model.model, loaded)
         if additions.rendered:
             tokenizer = RenderedTokenizer(tokenizer, additions.rendered)
         prompt, segments, _, _, vision = tokenized = tokenize(self, tokenizer, request, args)
@@ -61,7 +62,7 @@ def install(server: Any, tool_format: str | None) -> None:
         return tokenized
 
     def _make_logits_processors(args: Any) -> list[Any]:
-        return [*make_processors(args), *filter(None, [args.additions.enforcer])]
+        return [*make_processors(args), *filter(None, [args.additions.processor])]
 
     handler = type(
         "APIHandler", (Constraining, server.APIHandler), {"mlx_lm": server, "tool_format": tool_format}

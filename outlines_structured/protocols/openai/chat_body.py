@@ -116,8 +116,8 @@ class ChoicesBody(OpenAiBody):
     def _options(self, constraint: RequestedConstraint | None) -> dict[str, Any]:
         if self.logprobs is False and self.top_logprobs:
             raise ApiError("top_logprobs needs logprobs", "top_logprobs")
-        rivals = max(0 if self.logprobs is True else self.logprobs, self.top_logprobs)
-        return super()._options(constraint) | {"logprobs": None if self.logprobs is False else rivals}
+        top = max(0 if self.logprobs is True else self.logprobs, self.top_logprobs)
+        return super()._options(constraint) | {"logprobs": None if self.logprobs is False else top}
 
 
 class CompletionBody(ChoicesBody):

@@ -40,4 +40,4 @@ def token_logprobs(tokens: Iterable[Logprob]) -> list[Json]:
     def entry(token: Logprob) -> Json:
         return {"token": token.token, "logprob": finite(token), "bytes": list(token.bytes)}
 
-    return [{**entry(token), "top_logprobs": [entry(rival) for rival in token.top]} for token in tokens]
+    return [{**entry(token), "top_logprobs": [entry(it) for it in token.top]} for token in tokens]

@@ -58,10 +58,10 @@ class Borders:
             case ir.Alt():
                 return _joined(parts, parts, any(part.may_be_empty for part in parts))
             case ir.Seq():
-                solid = [index for index, part in enumerate(parts) if not part.may_be_empty]
-                if not solid:
+                nonempty = [index for index, part in enumerate(parts) if not part.may_be_empty]
+                if not nonempty:
                     return _joined(parts, parts, True)
-                return _joined(parts[: solid[0] + 1], parts[solid[-1] :], False)
+                return _joined(parts[: nonempty[0] + 1], parts[nonempty[-1] :], False)
         return Border(charset.complement(()), may_be_empty=True)
 
 

@@ -1,8 +1,9 @@
 """Removes from a plain grammar what llama.cpp cannot follow: left recursion, and loops over the empty text.
 
 llama.cpp expands the leftmost symbol until it finds a character. Both faults can hide behind symbols
-that match the empty text, so the work is done on *solid* forms: the non-empty texts of a node, written
-so that whatever can come first stands first. There Arden's rule turns left recursion into loops.
+that match the empty text, so the work is done on *nonempty* forms: the texts of a node but for the empty
+one, written so that whatever can come first stands first. There Arden's rule turns left recursion into
+loops.
 """
 
 from __future__ import annotations
@@ -39,10 +40,10 @@ class _Rewriter:
         self._rules = [node for node in reachable(start) if isinstance(node, ir.Rule)]
         empty = finishable(start, lambda leaf: isinstance(leaf, ir.Text) and not leaf.text)
         self._nullable: dict[Part, bool] = dict.fromkeys(empty, True)
-        self._solid_rules = {
+        self._nonempty_rules = {
             rule: ir.Rule(f"some-{rule.name}", ir.NOTHING) if rule in empty else rule for rule in self._rules
         }
-        self._solids: dict[Part, ir.Node] = {}
+        self._nonempty_forms: dict[Part, ir.Node] = {}
 
     def run(self) -> ir.Rule:
         groups = [
@@ -51,18 +52,18 @@ class _Rewriter:
             if len(group) > 1 or group[0] in self._leftmost_rules(group[0])
         ]
         recursive = {rule for group in groups for rule in group}
-        for rule, solid in self._solid_rules.items():
-            if solid is not rule or rule in recursive:
-                solid.body = self._solid(body_of(rule))
-            if solid is not rule and rule in recursive:
-                rule.body = repeat(solid, 0, 1)
+        for rule, nonempty in self._nonempty_rules.items():
+            if nonempty is not rule or rule in recursive:
+                nonempty.body = self._nonempty(body_of(rule))
+            if nonempty is not rule and rule in recursive:
+                rule.body = repeat(nonempty, 0, 1)
         for group in groups:
-            solids = [self._solid_rules[rule] for rule in group]
-            for solid, body in End(left=True, meter=self._meter).solve(solids).items():
-                solid.body = body
+            nonempty_forms = [self._nonempty_rules[rule] for rule in group]
+            for nonempty, body in End(left=True, meter=self._meter).solve(nonempty_forms).items():
+                nonempty.body = body
         done: dict[Part, ir.Node] = {}
-        for rule in dict.fromkeys([*self._rules, *self._solid_rules.values()]):
-            rule.body = fold(rule.body, self._with_solid_loop, done=done)
+        for rule in dict.fromkeys([*self._rules, *self._nonempty_rules.values()]):
+            rule.body = fold(rule.body, self._with_nonempty_loop, done=done)
         start = prune(self._start)
         assert start is not None
         return start
@@ -81,29 +82,31 @@ class _Rewriter:
     def _leftmost_rules(self, rule: ir.Rule) -> list[ir.Rule]:
         return [node for node in reachable(rule.body, self._leading) if isinstance(node, ir.Rule)]
 
-    def _solid(self, node: ir.Node) -> ir.Node:
-        return fold(node, self._make_solid, self._leading, self._solids)
+    def _nonempty(self, node: ir.Node) -> ir.Node:
+        return fold(node, self._make_nonempty, self._leading, self._nonempty_forms)
 
-    def _make_solid(self, node: Part, solids: list[ir.Node]) -> ir.Node:
+    def _make_nonempty(self, node: Part, nonempty_forms: list[ir.Node]) -> ir.Node:
         self._meter.charge()
         match node:
             case ir.Rule():
-                return self._solid_rules.get(node, node)
+                return self._nonempty_rules.get(node, node)
             case ir.Text(""):
                 return ir.NOTHING
             case ir.Terminal() if not self._may_be_empty(node):
                 return node
             case ir.Seq(items):
-                self._meter.charge(len(solids) * len(items))
-                return alt(seq([solid, *items[count:]]) for count, solid in enumerate(solids, 1))
+                self._meter.charge(len(nonempty_forms) * len(items))
+                return alt(
+                    seq([nonempty, *items[count:]]) for count, nonempty in enumerate(nonempty_forms, 1)
+                )
             case ir.Repeat(item, least, most):
                 least = 0 if self._may_be_empty(item) else max(least - 1, 0)
-                return seq([solids[0], repeat(item, least, most and most - 1)])
-        return with_children(node, solids)
+                return seq([nonempty_forms[0], repeat(item, least, most and most - 1)])
+        return with_children(node, nonempty_forms)
 
-    def _with_solid_loop(self, node: Part, parts: list[ir.Node]) -> ir.Node:
+    def _with_nonempty_loop(self, node: Part, parts: list[ir.Node]) -> ir.Node:
         if isinstance(node, ir.Repeat) and node.max != 1 and self._may_be_empty(parts[0]):
-            return repeat(self._solid(parts[0]), 0, node.max)
+            return repeat(self._nonempty(parts[0]), 0, node.max)
         unchanged = all(new is old for new, old in zip(parts, children(node), strict=True))
         return node if unchanged and not isinstance(node, ir.Members) else with_children(node, parts)
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.escapes import CONTROLS, Escapes, chars, chars_but
+from outlines_structured.lazy import lazy
 
 from .compact import PUNCTUATION, by_type, constants, is_array, is_spliced_object, is_text
 from .notations import NOTATIONS, further_words
@@ -69,7 +69,7 @@ class ArgumentWriter:
             return self._items(body)
         return self._array(bounded(body, self._spelling, raw=True, tagged=True))
 
-    @cached_property
+    @lazy
     def _marks(self) -> list[Symbol]:
         style, space, symbol = self._style, self._space, self._spelling.symbol
         comma = [space, style.separator, space] if style.separator else [space]
@@ -112,7 +112,7 @@ class ArgumentWriter:
         spelling.narrow("only keys that the schema names, since this style writes each key twice")
         return ir.NOTHING
 
-    @cached_property
+    @lazy
     def _any_key(self) -> ir.Node:
         escaped = dict(self._style.key_escapes)
         unclear = "".join(char for char in CONTROLS + '<>"' if char not in escaped)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from functools import cached_property
 from json.encoder import encode_basestring
 
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.escapes import JSON_CHAR, chars_but
+from outlines_structured.lazy import lazy
 
 from .compact import PUNCTUATION, by_type, constants, is_any_text, is_array, is_spliced_object, string_grammar
 from .python_strings import PythonStrings
@@ -131,7 +131,7 @@ class Json:
 class Python(Json):
     """Where values must differ, each string has one spelling: that of `repr`."""
 
-    @cached_property
+    @lazy
     def _quotes(self) -> list[PythonStrings]:
         meter, is_loose = self._spelling.meter, self._spelling.style.loose_escapes
         return [PythonStrings(quote, meter, is_loose=is_loose) for quote in "'\""]

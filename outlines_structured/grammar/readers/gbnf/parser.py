@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from string import ascii_letters, digits, whitespace
 
 from outlines_structured.characters import charset
@@ -20,6 +19,7 @@ from outlines_structured.errors import ConstraintError, LimitError, error_in_tex
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
+from outlines_structured.lazy import lazy
 
 from ..dispatch import text_dispatch
 from ..markers import Markers
@@ -90,7 +90,7 @@ class Parser:
     def _note_xgrammar(self, what: str) -> None:
         self.notes[f"as in xgrammar, {what}"] = None
 
-    @cached_property
+    @lazy
     def _defined_names(self) -> set[str]:
         """Those further on too."""
         self._meter.charge(len(self._text))

@@ -7,7 +7,6 @@ rules where nothing else restricts its string. Elsewhere it has to become a patt
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 from outlines_structured.constraints import Concat, Constraint, FreeText, OneOf, Repeat
@@ -19,6 +18,7 @@ from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.analysis.graph import Part, reachable, through_rules
 from outlines_structured.grammar.meter import NODE_COST
+from outlines_structured.lazy import lazy
 
 from ..parts import json_string_part
 from ..reading import Reading
@@ -116,7 +116,7 @@ class _Sentences(Sentences):
         self._location = location
         self.rule = json_string_part(grammar, context.meter)
 
-    @cached_property
+    @lazy
     def pattern(self) -> ir.Node:
         try:
             plain = _plain(self._context, self._grammar, for_regex=True)

@@ -28,7 +28,6 @@ from .assertions import ASSERTIONS, own_form, type_shapes
 from .contents import Contents
 from .context import Context
 from .dialects import ANY_DRAFT
-from .formats import read_format
 from .locations import ROOT, Location, error_at, limit_at
 from .references import RECURSIVE_ANCHOR, Resolver, Resource, Target, Unresolved
 from .repairs import NUMERIC, repaired
@@ -49,6 +48,7 @@ from .shapes import (
     exactly,
     where_kind,
 )
+from .string_formats import read_format
 from .typos import meant_keyword
 from .values import check_names, expect, json_type
 

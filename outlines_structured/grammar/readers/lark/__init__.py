@@ -12,7 +12,7 @@ from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import Meter
 
 from ..reading import Reading
-from .definitions import Loader, Scope
+from .definitions import Loader, Namespace
 from .rules import RuleBuilder
 from .syntax import UNSUPPORTED, Source, Statement, parse
 from .terminals import Terminals
@@ -25,7 +25,7 @@ def read_lark(constraint: Lark, reading: Reading) -> ir.Grammar:
         from .llguidance import read_llguidance
 
         return read_llguidance(constraint, source, statements, reading)
-    scope = Loader(constraint.import_paths, meter, llguidance=False).load(Scope(source), statements)
+    scope = Loader(constraint.import_paths, meter, llguidance=False).load(Namespace(source), statements)
     declared = {name: ir.Terminal(ir.EMPTY, name=name) for name in ("_INDENT", "_DEDENT") * constraint.indent}
     terminals = Terminals(constraint.lexer == "greedy", declared, meter)
     start, stuck = RuleBuilder(scope, terminals, meter).build(constraint.start, checks_unused=True)

@@ -12,7 +12,7 @@ from outlines_structured.errors import ConstraintError, LimitError
 from outlines_structured.grammar.meter import Meter
 
 from ..regex.python import width_of
-from .definitions import Definition, Scope
+from .definitions import Definition, Namespace
 from .syntax import Expression
 
 _ESCAPE = r'(?s)\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|\\"|.)'
@@ -56,7 +56,7 @@ class Composer:
             raise definition.recursion_error()
         return pattern
 
-    def pattern(self, expression: Expression, scope: Scope) -> Pattern:
+    def pattern(self, expression: Expression, scope: Namespace) -> Pattern:
         self._meter.charge()
         kind = expression.kind
         if kind == "literal":
@@ -76,7 +76,7 @@ class Composer:
             return Pattern(f"(?:{parts[0].regex()}){expression.text}", parts[0].flags)
         return Pattern("".join([part.regex() for part in parts]))
 
-    def _either(self, options: list[Pattern], place: Expression, scope: Scope) -> Pattern:
+    def _either(self, options: list[Pattern], place: Expression, scope: Namespace) -> Pattern:
         if len(options) == 1:
             return options[0]
         self._meter.charge(sum([len(option.value) for option in options]))
@@ -94,7 +94,7 @@ class Composer:
         return -option.width[1], -option.width[0], -len(option.value)
 
 
-def _literal(literal: Expression, scope: Scope) -> Pattern:
+def _literal(literal: Expression, scope: Namespace) -> Pattern:
     quote = literal.text[0]
     inside, _, flags = literal.text[1:].rpartition(quote)
     if "\n" in inside and "x" not in flags:
@@ -107,7 +107,7 @@ def _literal(literal: Expression, scope: Scope) -> Pattern:
     return Pattern(inside, "".join(set(flags)), is_text=quote == '"')
 
 
-def _range(expression: Expression, scope: Scope) -> Pattern:
+def _range(expression: Expression, scope: Namespace) -> Pattern:
     first, last = (end.text[1:-1] for end in expression.items)
     if any(len(_unescaped(end, expression, scope)) != 1 for end in (first, last)):
         raise scope.source.error(expression.at, "each end of a range must be one character")
@@ -116,7 +116,7 @@ def _range(expression: Expression, scope: Scope) -> Pattern:
     return pattern
 
 
-def _unescaped(text: str, place: Expression, scope: Scope) -> str:
+def _unescaped(text: str, place: Expression, scope: Namespace) -> str:
     """`lark` works out some escapes before `re` sees them, and leaves the backslash of the others."""
 
     def character(escape: re.Match[str]) -> str:

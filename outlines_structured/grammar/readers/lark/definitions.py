@@ -1,6 +1,6 @@
 """Collects the rules and terminals of a Lark grammar and of what it imports.
 
-An imported grammar has a `Scope` that renames its symbols: those that were asked for get the
+An imported grammar has a `Namespace` that renames its symbols: those that were asked for get the
 importer's name for them, and the rest get a prefix. As in `lark`, a rule is looked up when the whole
 grammar is loaded, but a terminal inside a terminal when its own file is. So `%override` reaches into
 imported rules and not into imported terminals, while `%extend` reaches into both.
@@ -28,11 +28,13 @@ _WITHOUT_LAZY_LOOPS = r"""
 """The two terminals of `common` that rest on which match Python's `re` prefers."""
 
 
-class Scope:
+class Namespace:
+    """The names of one file of a grammar, and what the file that imports it calls them."""
+
     def __init__(
         self,
         source: Source,
-        importer: Scope | None = None,
+        importer: Namespace | None = None,
         prefix: str = "",
         aliases: dict[str, str] | None = None,
     ) -> None:
@@ -67,7 +69,7 @@ class Definition:
 
     __slots__ = ("at", "bodies", "name", "options", "parameters", "scope")
 
-    def __init__(self, name: Expression, statement: Statement, scope: Scope) -> None:
+    def __init__(self, name: Expression, statement: Statement, scope: Namespace) -> None:
         self.name = name.text
         self.at = name.at
         self.scope = scope
@@ -94,7 +96,7 @@ class Loader:
         self._meter = meter
         self._llguidance = llguidance
 
-    def load(self, scope: Scope, statements: list[Statement]) -> Scope:
+    def load(self, scope: Namespace, statements: list[Statement]) -> Namespace:
         self._meter.charge(len(statements) * 2 * NODE_COST)
         for statement, aliases in _imports(statements):
             self._import(scope, statement, aliases)
@@ -106,12 +108,12 @@ class Loader:
                 _redefine(scope, Definition(statement.names[0], statement, scope), statement.directive)
         return scope
 
-    def _import(self, scope: Scope, statement: Statement, aliases: dict[str, str]) -> None:
+    def _import(self, scope: Namespace, statement: Statement, aliases: dict[str, str]) -> None:
         module, at = [name.text for name in statement.names], statement.names[0].at
         source, statements = self._find(scope, module, statement.is_relative, at)
         if any(outer.source.path == source.path for outer in _chain(scope)):
             raise scope.source.error(at, f"{source.path} imports itself")
-        inner = self.load(Scope(source, scope, ".".join(module), aliases), statements)
+        inner = self.load(Namespace(source, scope, ".".join(module), aliases), statements)
         for name in aliases:
             if inner.full_name(name) not in inner.definitions:
                 raise scope.source.error(at, f"{inner.prefix} does not define {name}")
@@ -120,7 +122,7 @@ class Loader:
                 raise scope.source.error(at, f"{name} is imported twice")
 
     def _find(
-        self, scope: Scope, module: list[str], is_relative: bool, at: int
+        self, scope: Namespace, module: list[str], is_relative: bool, at: int
     ) -> tuple[Source, list[Statement]]:
         folders = list(self._import_paths)
         if is_relative and Path(scope.source.path).is_absolute():
@@ -156,7 +158,7 @@ def _library_module(name: str, llguidance: bool) -> tuple[Source, list[Statement
     return source, parse(source, Meter(Limits()), llguidance=llguidance)
 
 
-def _chain(scope: Scope | None) -> Iterator[Scope]:
+def _chain(scope: Namespace | None) -> Iterator[Namespace]:
     while scope:
         yield scope
         scope = scope.importer
@@ -172,7 +174,7 @@ def _imports(statements: list[Statement]) -> list[tuple[Statement, dict[str, str
     return list(modules.values())
 
 
-def _define(scope: Scope, definition: Definition) -> None:
+def _define(scope: Namespace, definition: Definition) -> None:
     name, parameters = definition.name, definition.parameters
     if scope.definitions.setdefault(scope.full_name(name), definition) is not definition:
         raise definition.error(f"{name} is defined twice; use %override or %extend")
@@ -180,7 +182,7 @@ def _define(scope: Scope, definition: Definition) -> None:
         raise definition.error(f"two parameters of {name} have the same name")
 
 
-def _redefine(scope: Scope, new: Definition, directive: str) -> None:
+def _redefine(scope: Namespace, new: Definition, directive: str) -> None:
     old = scope.definitions.get(scope.full_name(new.name))
     if old is None or (directive == "%extend" and not old.bodies):
         raise new.error(f"cannot {directive} {new.name}, which is not defined before")

@@ -21,7 +21,7 @@ from outlines_structured.grammar.analysis.graph import Part, body_of
 from outlines_structured.grammar.build import alt, repeat, seq
 
 from ..reading import Reading
-from .definitions import Scope
+from .definitions import Namespace
 from .keywords import reserve_keywords
 from .prefixes import Prefixes
 from .product import NULLABLE, FirstSets, Paths, Product, parts_of, union
@@ -40,7 +40,7 @@ _IN_LINE, _NEW_LINE, _INDENTED, _DEDENTED, _ENDED = range(5)
 
 def with_indentation(
     grammar: ir.Grammar,
-    scope: Scope,
+    scope: Namespace,
     terminals: Terminals,
     declared: dict[str, ir.Terminal],
     reading: Reading,
@@ -66,7 +66,7 @@ class _Indenter(Product):
     def __init__(
         self,
         grammar: ir.Grammar,
-        scope: Scope,
+        scope: Namespace,
         newline: ir.Terminal,
         lines: ir.Node,
         declared: dict[str, ir.Terminal],

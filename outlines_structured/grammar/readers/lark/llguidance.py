@@ -18,7 +18,7 @@ from outlines_structured.grammar.meter import NODE_COST
 from ..parts import text_part
 from ..reading import Reading
 from ..regex.rust import read_rust_regex, text_in_either_case
-from .definitions import Definition, Loader, Scope
+from .definitions import Definition, Loader, Namespace
 from .inline_json import read_inline_json
 from .lexer import Lexer
 from .prefixes import SOMETHING, Prefixes, substrings
@@ -89,8 +89,10 @@ class _Reader:
         self.notes |= dict.fromkeys(lexer.notes)
         return start
 
-    def _rules(self, source: Source, statements: list[Statement], start_name: str) -> tuple[ir.Rule, Scope]:
-        scope = self._loader.load(Scope(source), statements)
+    def _rules(
+        self, source: Source, statements: list[Statement], start_name: str
+    ) -> tuple[ir.Rule, Namespace]:
+        scope = self._loader.load(Namespace(source), statements)
         start, stuck = RuleBuilder(scope, self, self._meter).build(start_name, checks_unused=False)
         self.notes |= dict.fromkeys(stuck)
         return start, scope
@@ -98,7 +100,7 @@ class _Reader:
     def named(self, definition: Definition) -> ir.Node:
         return self._lexeme(self._definition(definition), definition.name)
 
-    def written(self, expression: Expression, scope: Scope) -> ir.Node:
+    def written(self, expression: Expression, scope: Namespace) -> ir.Node:
         if expression.kind in ("&", "~"):
             cause = f"{expression.kind} works only in a terminal, whose name is in upper case"
             raise scope.source.error(expression.at, cause)
@@ -269,7 +271,7 @@ class _Reader:
             raise definition.recursion_error()
         return pattern
 
-    def _pattern(self, expression: Expression, scope: Scope) -> ir.Node:
+    def _pattern(self, expression: Expression, scope: Namespace) -> ir.Node:
         self._meter.charge()
         kind, source = expression.kind, scope.source
         if kind == "name":

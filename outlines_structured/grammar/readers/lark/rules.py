@@ -11,7 +11,7 @@ from outlines_structured.grammar.analysis.graph import check_finishing
 from outlines_structured.grammar.build import alt, repeat, seq
 from outlines_structured.grammar.meter import NODE_COST, Meter
 
-from .definitions import Definition, Scope
+from .definitions import Definition, Namespace
 from .syntax import NUMBER, Expression, is_terminal
 
 _Argument: TypeAlias = ir.Node | Definition | int
@@ -27,7 +27,7 @@ class Symbols(Protocol):
     def named(self, definition: Definition) -> ir.Node:
         """Of a terminal."""
 
-    def written(self, expression: Expression, scope: Scope) -> ir.Node:
+    def written(self, expression: Expression, scope: Namespace) -> ir.Node:
         """Of a literal, or of anything else that stands in a rule without a name."""
 
     def with_options(self, definition: Definition) -> ir.Node | None:
@@ -35,12 +35,12 @@ class Symbols(Protocol):
 
 
 class RuleBuilder:
-    def __init__(self, scope: Scope, symbols: Symbols, meter: Meter) -> None:
+    def __init__(self, scope: Namespace, symbols: Symbols, meter: Meter) -> None:
         self._scope = scope
         self._symbols = symbols
         self._meter = meter
         self._terminals: dict[Definition, ir.Node] = {}
-        self._spelled: dict[Scope, dict[str, ir.Node]] = {}
+        self._spelled: dict[Namespace, dict[str, ir.Node]] = {}
         """The names and literals that have been met outside templates."""
         self._rules: dict[tuple[Definition, tuple[_Argument, ...]], ir.Rule] = {}
         self._pending: list[tuple[ir.Rule, Definition, tuple[_Argument, ...]]] = []
@@ -117,14 +117,18 @@ class RuleBuilder:
             self._pending.append((rule, definition, arguments))
         return rule
 
-    def _lookup(self, name: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
+    def _lookup(self, name: Expression, scope: Namespace, bound: Mapping[str, _Argument]) -> _Argument:
         found = bound.get(name.text) or self._scope.definitions.get(scope.full_name(name.text))
         if found is None:
             raise scope.undefined(name)
         return found
 
     def _node(
-        self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument], known: dict[str, ir.Node]
+        self,
+        expression: Expression,
+        scope: Namespace,
+        bound: Mapping[str, _Argument],
+        known: dict[str, ir.Node],
     ) -> ir.Node:
         kind = expression.kind
         if kind in ("sequence", "choice", "repeat", "alias"):
@@ -147,7 +151,7 @@ class RuleBuilder:
             known[expression.text] = value
         return value
 
-    def _value(self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> _Argument:
+    def _value(self, expression: Expression, scope: Namespace, bound: Mapping[str, _Argument]) -> _Argument:
         if expression.kind == "template":
             return self._applied(expression, scope, bound)
         if expression.kind == "::":
@@ -166,7 +170,7 @@ class RuleBuilder:
             self._terminals[found] = self._symbols.named(found)
         return self._terminals[found]
 
-    def _number(self, expression: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> int:
+    def _number(self, expression: Expression, scope: Namespace, bound: Mapping[str, _Argument]) -> int:
         self._meter.charge(len(expression.text))
         number = bound.get(NUMBER, 0 if expression.text[2].isdecimal() else None)
         if not isinstance(number, int):
@@ -175,7 +179,7 @@ class RuleBuilder:
             )
         return expression.function(number)
 
-    def _applied(self, usage: Expression, scope: Scope, bound: Mapping[str, _Argument]) -> ir.Rule:
+    def _applied(self, usage: Expression, scope: Namespace, bound: Mapping[str, _Argument]) -> ir.Rule:
         name, *values = usage.items
         template = self._lookup(name, scope, bound)
         if not isinstance(template, Definition) or len({*template.parameters} - {NUMBER}) != len(values):

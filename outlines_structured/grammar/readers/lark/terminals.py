@@ -20,7 +20,7 @@ from ..regex import tree
 from ..regex.lower import Lowering, shortest_match
 from ..regex.python import parse_python
 from .compose import Composer, Pattern
-from .definitions import Definition, Scope
+from .definitions import Definition, Namespace
 from .syntax import Expression, Source
 
 
@@ -46,7 +46,7 @@ class Terminals:
             self._named[definition] = self._symbol(pattern, definition.name, source, definition.at)
         return self._named[definition]
 
-    def written(self, expression: Expression, scope: Scope) -> ir.Node:
+    def written(self, expression: Expression, scope: Namespace) -> ir.Node:
         spelling = expression.text
         if spelling not in self._written:
             pattern = self._composer.pattern(expression, scope)
@@ -56,7 +56,7 @@ class Terminals:
     def with_options(self, definition: Definition) -> None:
         """This dialect has no options."""
 
-    def ignored(self, body: Expression, scope: Scope) -> ir.Terminal:
+    def ignored(self, body: Expression, scope: Namespace) -> ir.Terminal:
         first = body
         while first.items and first.kind != "range":
             first = first.items[0]

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cached_property
 
 from outlines_structured.characters import charset, unicode
 from outlines_structured.characters.charset import CharSet
@@ -18,6 +17,7 @@ from outlines_structured.characters.regex_scanner import ECMA, POSIX_CLASS, Scan
 from outlines_structured.errors import ConstraintError
 from outlines_structured.grammar import ir
 from outlines_structured.grammar.meter import NODE_COST, Meter
+from outlines_structured.lazy import lazy
 
 from . import named_sets, tree
 from .references import expand_references
@@ -65,7 +65,7 @@ class _Parser(Scanner):
             return result
         return expand_references(result, self._meter, self._reference_error, ecma=True)
 
-    @cached_property
+    @lazy
     def _group_names(self) -> list[str | None]:
         """Of all capturing groups, since a reference may come before its group."""
         return [token["name"] for token in Scanner(self.pattern, ECMA).tokens() if _captures(token)]

@@ -140,20 +140,20 @@ class Lowering:
         nodes = []
         for number, (tree, rest) in enumerate(options):
             whole = wholes[number]
-            rivals = [wholes[other] for other in sorted(earlier.compatible(whole.lead, self._meter))]
+            preferred = [wholes[other] for other in sorted(earlier.compatible(whole.lead, self._meter))]
             if whole.ends_text:
-                rivals = [rival for rival in rivals if not rival.lead]
-            nodes.append(seq([self._guard(rivals), self._preferred(tree, rest)]))
+                preferred = [it for it in preferred if not it.lead]
+            nodes.append(seq([self._guard(preferred), self._preferred(tree, rest)]))
             earlier.add(whole.lead, number)
         return nodes
 
-    def _guard(self, rivals: list[_Rest]) -> ir.Node:
-        if not rivals:
+    def _guard(self, preferred: list[_Rest]) -> ir.Node:
+        if not preferred:
             return ir.EMPTY
         self._guards_made += 1
-        if any(rival.cannot_fail for rival in rivals):
+        if any(it.cannot_fail for it in preferred):
             return ir.NOTHING
-        return ir.Ahead(ir.Not(alt(rival.test for rival in rivals)))
+        return ir.Ahead(ir.Not(alt(it.test for it in preferred)))
 
     def _required_turns(self, item: Tree, count: int, rest: _Rest) -> ir.Node:
         if count > 1:

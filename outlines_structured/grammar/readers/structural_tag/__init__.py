@@ -8,7 +8,7 @@ from outlines_structured.grammar import ir
 
 from ..reading import Reading
 from .fields import Field
-from .formats import FormatReader
+from .nodes import FormatReader
 
 
 def read_structural_tag(constraint: StructuralTag, reading: Reading) -> ir.Grammar:

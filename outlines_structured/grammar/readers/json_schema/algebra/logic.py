@@ -43,7 +43,7 @@ from ..shapes import (
 from .arrays import limit_unevaluated_items
 from .forms import difference, is_void, meet, meet_forms, unite
 from .objects import closed, limit_unevaluated_keys, settling_choice
-from .rivals import with_rivals
+from .overlaps import with_overlaps
 from .scalars import string_pattern
 
 _PROBE_DEPTH = 8
@@ -211,14 +211,14 @@ class Logic(Context):
                 banned += _known(factor.operands[0], not outer)
             elif factor.op is Op.ONE:
                 branches = [(_known(branch, outer), _known(branch, not outer)) for branch in factor.operands]
-                cases = self._product(cases, with_rivals(self, branches))
+                cases = self._product(cases, with_overlaps(self, branches))
             else:
                 cases = self._product(cases, [(shape, ()) for shape in _known(factor, outer)])
-        subtractions = sum(len(rivals) + len(banned) for _, rivals in cases)
+        subtractions = sum(len(overlaps) + len(banned) for _, overlaps in cases)
         if not subtractions:
             return (cases[0][0],) if len(cases) == 1 else unite(self, [shape for shape, _ in cases])
         most = max(_FEWEST_PIECES, int(_SPLITS * self.share_left**8) // subtractions)
-        pieces = (self._subtract(term, outer, shape, (*rivals, *banned), most) for shape, rivals in cases)
+        pieces = (self._subtract(term, outer, shape, (*overlaps, *banned), most) for shape, overlaps in cases)
         return unite(self, chain.from_iterable(pieces))
 
     def _product(self, cases: Sequence[_Case], choices: Sequence[_Case]) -> list[_Case]:
@@ -229,18 +229,18 @@ class Logic(Context):
         for case in choices:
             by_kind.setdefault(case[0].kind, []).append(case)
         product: list[_Case] = []
-        for shape, rivals in cases:
+        for shape, overlaps in cases:
             options = by_kind.get(shape.kind, ())
             if len(options) > 1 and isinstance(shape, Objects) and not any(more for _, more in options):
                 index = settling_choice(self, shape, [one for one, _ in options if isinstance(one, Objects)])
                 options = options if index is None else [options[index]]
             for choice, more in options:
                 if both := meet(self, shape, choice):
-                    product.append((both, rivals + more))
+                    product.append((both, overlaps + more))
         return product
 
     def _subtract(self, term: Term, outer: bool, shape: Shape, others: Form, most: int) -> list[Shape]:
-        """With too many pieces, the inner form keeps the plainest, and the outer one leaves a rival in."""
+        """With too many pieces, the inner form keeps the plainest, and the outer one leaves an overlap in."""
         pieces = [shape]
         for other in others:
             if other.kind is not shape.kind:

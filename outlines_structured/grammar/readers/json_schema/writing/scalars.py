@@ -12,8 +12,8 @@ from outlines_structured.grammar import ir
 
 from ..algebra.scalars import Scalars, string_pattern
 from ..context import Context
-from ..formats import ENDLESS_FORMATS
 from ..shapes import Constants, Kind, Numbers, Strings
+from ..string_formats import ENDLESS_FORMATS
 from .numerals import has_plenty, number_terminal, spellings
 
 _WORDS = {None: "null", True: "true", False: "false"}

@@ -13,7 +13,7 @@ from ..context import Context
 from ..shapes import UNREAD, Constants, Form, Kind, Objects, Op, Shape, Term
 
 
-def with_rivals(context: Context, branches: Sequence[tuple[Form, Form]]) -> list[tuple[Shape, Form]]:
+def with_overlaps(context: Context, branches: Sequence[tuple[Form, Form]]) -> list[tuple[Shape, Form]]:
     """Each shape of each branch, with the shapes of the other branches that it may overlap.
 
     A branch is the form to keep and the form to subtract, which differ where it is not exact.
@@ -34,7 +34,7 @@ def with_rivals(context: Context, branches: Sequence[tuple[Form, Form]]) -> list
             else:
                 near = by_kind.get(shape.kind, [])
             context.charge(20 + 2 * len(near))
-            cases.append((shape, tuple({rival: None for owner, rival in near if owner != number})))
+            cases.append((shape, tuple({other: None for owner, other in near if owner != number})))
     return cases
 
 
