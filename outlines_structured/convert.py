@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from .constraints import Constraint, JsonSchema
 from .constraints.foreign import as_constraint
 from .constraints.notes import warn_of
-from .grammar.ir import Solver
+from .interface import native
 from .limits import Limits
 from .vocabulary import Vocabulary
 
@@ -23,20 +23,13 @@ def to_gbnf(constraint: Any, *, limits: Limits | None = None) -> str:
     return text
 
 
-def native_solver(limits: Limits) -> Solver:
-    """What a reader needs of the engine. `backends` has this name only once it is installed."""
-    from .backends.native import solver  # type: ignore[import-not-found, import-untyped, unused-ignore]
-
-    return cast("Solver", solver(limits))
-
-
 def gbnf_with_notes(
     constraint: Constraint, limits: Limits, vocabulary: Vocabulary | None = None
 ) -> tuple[str, list[str]]:
     from .grammar.export.gbnf import write_gbnf
     from .grammar.readers.constraint import read_constraint
 
-    solver = native_solver(limits)
+    solver = native.solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
     return write_gbnf(
         read_constraint(constraint, solver, vocabulary),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from outlines_structured.constraints import JsonSchema
@@ -14,6 +13,7 @@ from outlines_structured.grammar.export.plain import InexpressibleError
 from outlines_structured.grammar.export.plain.ebnf import write_ebnf
 from outlines_structured.grammar.export.plain.nodes import Tokens
 from outlines_structured.interface import Bitmask
+from outlines_structured.lazy import lazy
 from outlines_structured.limits import Limits
 from outlines_structured.vocabulary import Vocabulary
 
@@ -36,7 +36,7 @@ class XGrammarBackend(WrapperBackend):
         # It takes an empty token for a special one, and never allows it.
         self._compiler = self._new_compiler(list(vocabulary.tokens))
 
-    @cached_property
+    @lazy
     def _compiler_of_tokens(self) -> Any:
         """It will not accept an empty token even where a grammar names it. So each gets a byte of no text."""
         return self._new_compiler([token or b"\xff" for token in self.vocabulary.tokens])

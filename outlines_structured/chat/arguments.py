@@ -26,7 +26,8 @@ from ..constraints.turns import GAP
 from ..grammar.readers.arguments.compact import compact_schema
 from ..grammar.readers.arguments.notations import PYTHON_WORDS
 from ..interface import BaseBackend, ByteMatcher, CompiledGrammar
-from ..interface.registry import backend_class
+from ..interface.native import NativeBackend
+from ..json_scanner import JsonScanner
 from ..vocabulary import Vocabulary
 from .patterns import UNDECIDED, match, skip_space, start_of_partial
 from .strings import read_quoted
@@ -47,18 +48,11 @@ _MOST_AT_ONCE = 8
 """Later candidates rest until earlier ones are dropped."""
 
 
-def parse_arguments(text: str, schema: JsonSchema, style: ArgumentStyle) -> Any:
-    """The values of a whole text of `Arguments(schema, style)`. Raises `ValueError` if none fit."""
-    try:
-        return json.loads(ArgumentsParser(schema, style).feed(text, is_last=True))
-    except RecursionError:
-        raise ValueError("the arguments nest too deeply for Python's stack") from None
-
-
 @cache
 def byte_backend() -> BaseBackend:
     """It reads finished text, for which it needs no model's tokens."""
-    return backend_class("native")(Vocabulary([bytes([byte]) for byte in range(256)], 256))
+    backend: BaseBackend = NativeBackend(Vocabulary([bytes([byte]) for byte in range(256)], 256))
+    return backend
 
 
 @lru_cache(maxsize=256)
@@ -74,9 +68,14 @@ class _Candidate:
     matcher: ByteMatcher
     json: list[str]
     """A piece for each step of the matcher. Both may be shared with better candidates, which add to them."""
+    place: JsonScanner
+    """Where its own pieces have led."""
     written: int = 0
     """How many of the pieces are this candidate's."""
     at: int = 0
+
+    def fork(self) -> _Candidate:
+        return replace(self, steps=self.steps.copy(), place=self.place.copy())
 
     def resume(self, waiting: Sequence[_Candidate]) -> None:
         """Undoes what better candidates wrote, in a copy if one of them is still alive."""
@@ -108,7 +107,7 @@ class ArgumentsParser:
         assert isinstance(matcher, ByteMatcher)
         whole = (self._object, True) if style.key_close else (self._value, None, style.close)
         steps = [(self._end,), (self._literal, style.close), whole, (self._literal, style.open)]
-        self._candidates = [_Candidate(steps, matcher, [])]
+        self._candidates = [_Candidate(steps, matcher, [], JsonScanner())]
         """The preferred one is the last."""
 
     def feed(self, text: str, *, is_last: bool = False) -> str:
@@ -150,7 +149,7 @@ class ArgumentsParser:
                 continue
             candidate.steps.pop()
             for number, steps in reversed(list(enumerate(ways))):
-                pending.append(replace(candidate, steps=candidate.steps.copy()) if number else candidate)
+                pending.append(candidate.fork() if number else candidate)
                 pending[-1].steps += reversed(steps)
         self._candidates = pending + waiting[::-1]
 
@@ -158,6 +157,7 @@ class ArgumentsParser:
         if data := piece.encode(errors="surrogatepass"):
             if candidate.matcher.accept_bytes(data) < len(data):
                 return []
+            candidate.place.feed(data)
             candidate.json.append(piece + space)
             candidate.written += 1
         candidate.at = candidate.at if at is None else at
@@ -256,7 +256,7 @@ class ArgumentsParser:
     def _value(self, candidate: _Candidate, types: set[str] | None, closer: str) -> _Ways:
         """A VALUE of one of these types, or of any."""
         style = self._style
-        ways: list[list[_Step]] = [[(self._token, "", "", types)]]
+        ways: list[list[_Step]] = [[(self._token, len(candidate.place.path), types)]]
         if "tags" in style.values and (types is None or "array" in types):
             ways.append([(self._write, "["), (self._items, True)])
         if "tags" in style.values and (types is None or "object" in types):
@@ -266,45 +266,41 @@ class ArgumentsParser:
             ways += [[(self._raw, closer, True)]] if "strings" in style.padded else []
         return ways
 
-    def _token(self, candidate: _Candidate, brackets: str, last: str, types: set[str] | None = None) -> _Ways:
-        """The next token of a value in JSON, Python or bare JSON. `last` is the sign before it, if any."""
+    def _token(self, candidate: _Candidate, depth: int, types: set[str] | None = None) -> _Ways:
+        """Respells the next token of a value in JSON, Python or bare JSON, which began at this depth."""
         style, text, is_bare = self._style, self._text, "bare" in self._style.values
-        at = skip_space(text, candidate.at) if brackets or "values" in style.padded else candidate.at
+        is_nested = len(candidate.place.path) > depth
+        at = skip_space(text, candidate.at) if is_nested or "values" in style.padded else candidate.at
         char = text[at : at + 1]
         if not char:
             return None
-        is_sign = char in "[{" or bool(brackets and char in "]},:")
-        if brackets and not last and char not in "]},:":
+        is_sign = char in "[{" or (is_nested and char in "]},:")
+        if candidate.place.start is not None and not is_sign:  # or `1 2` would become 12
             return []
-        if is_bare and brackets[-1:] == "{" and last in ("{", ",") and char != "}":
-            return [[(self._key, ":", 0, True), (self._token, brackets, ":")]]
+        if is_bare and is_nested and candidate.place.in_key and char != "}":
+            return [[(self._key, ":", 0, True), (self._token, depth)]]
         if not is_sign and char not in "\"'" and _SCALAR_SO_FAR.match(text, at) and not self._is_last:
             return None
         scalar = None if is_sign else _SCALAR.match(text, at)
         piece = char if is_sign else _JSON_WORDS.get(scalar[0], scalar[0]) if scalar else '"'
         type_ = _TYPES.get(piece[0], "number")
         is_own = (type_ == "string" and style.raw_strings) or (is_sign and "tags" in style.values)
-        if not brackets and (is_own or (types is not None and type_ not in types)):
+        if not is_nested and (is_own or (types is not None and type_ not in types)):
             return []
         has_python = "python" in style.values
-        first: _Step
+        ways: _Ways
         if is_sign:
-            brackets = brackets + char if char in "[{" else brackets[:-1] if char in "]}" else brackets
-            first = (self._sign, char, at + 1)
+            ways = self._sign(candidate, char, at + 1)
         elif scalar:
-            if piece != scalar[0] and not (has_python or (style.python_words and (is_bare or not brackets))):
-                return []
-            first = (self._write, piece, scalar.end())
+            takes_words = has_python or (style.python_words and (is_bare or not is_nested))
+            ways = self._write(candidate, piece, scalar.end()) if piece == scalar[0] or takes_words else []
         elif is_bare:
-            candidate.at, first = at, (self._raw, "", False)
+            candidate.at, ways = at, [[(self._raw, "", False)]]
         elif char == '"' or (char == "'" and has_python):
-            if not self._write(candidate, '"', at + 1):
-                return []
-            first = (self._quoted, char)
+            ways = self._write(candidate, '"', at + 1) and [[(self._quoted, char)]]
         else:
             return []
-        after = [(self._token, brackets, char if char in "[{,:" and is_sign else "")]
-        return [[first, *after] if brackets else [first]]
+        return ways and [[*ways[0], (self._token, depth)]] if len(candidate.place.path) > depth else ways
 
     def _quoted(self, candidate: _Candidate, quote: str) -> _Ways:
         is_json = quote == '"' and "json" in self._style.values

@@ -10,13 +10,12 @@ from typing import Any
 
 from ..characters.decoding import with_plain_line_ends
 from ..constraints import Constraint
-from ..convert import native_solver
 from ..errors import NoTokenizerError, locate
 from ..grammar import ir
 from ..grammar.analysis.graph import between_terminals, reachable
 from ..grammar.readers.constraint import read_constraint
 from ..interface import CompiledGrammar
-from ..interface.registry import get_backend
+from ..interface.native import NativeBackend, solver
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import reference_to
@@ -68,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     if known is None:
         _require_no_tokens(constraint)
     vocabulary = known or Vocabulary([bytes([byte]) for byte in range(256)], 256)
-    compiled = get_backend("native", vocabulary).compile(constraint)
+    compiled = NativeBackend(vocabulary).compile(constraint)
     print_notes(compiled.notes)
     name = "<stdin>" if args.file == "-" else args.file
     misfits = []
@@ -88,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
 def _require_no_tokens(constraint: Constraint) -> None:
     """Without a tokenizer, a name would be unknown and an id would be taken for a byte."""
     try:
-        grammar = read_constraint(constraint, native_solver(Limits()))
+        grammar = read_constraint(constraint, solver(Limits()))
     except NoTokenizerError as error:
         raise NoTokenizerError(f"{error}\ngive one with --model") from None
     for node in reachable(grammar.start, between_terminals):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from ..extras import import_extra
-from ..interface.registry import get_backend
+from ..interface.native import NativeBackend
 from ..limits import PRECOMPUTE_BYTES, PRECOMPUTE_SECONDS
 from .options import (
     EXIT_OK,
@@ -56,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     if output.is_dir() or not output.parent.is_dir():
         raise UsageError(f"cannot write {output}: name a file in a folder that exists")
 
-    compiled: Any = get_backend("native", load_vocabulary(args.model)).compile(constraint)
+    compiled = NativeBackend(load_vocabulary(args.model)).compile(constraint)
     print_notes(compiled.notes)
     layout = "precomputing {bar} {n:.1f} of at most {total:g} s"
     with import_extra("tqdm", "transformers").tqdm(total=args.max_seconds, bar_format=layout) as bar:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from ..constraints import Constraint
-from ..convert import native_solver
 from ..errors import NoTokenizerError, VocabularyError
 from ..extras import import_extra
 from ..grammar.readers.constraint import read_constraint
+from ..interface.native import solver
 from ..limits import Limits
 from ..vocabulary import Vocabulary
 
@@ -19,7 +19,7 @@ def vocabulary_if_needed(name: str | None, constraint: Constraint) -> Vocabulary
     if name is None:
         return None
     with suppress(NoTokenizerError):
-        if not read_constraint(constraint, native_solver(Limits())).names_tokens:
+        if not read_constraint(constraint, solver(Limits())).names_tokens:
             return None
     return load_vocabulary(name)
 

@@ -28,11 +28,11 @@ class Closer(Enforcer):
         if not isinstance(start, ByteMatcher):
             raise RequestError("close_by_limit needs the native backend", "close_by_limit")
         super().__init__(matcher, vocabulary)
-        self._spelling = vocabulary.derived(_Spelling)
+        self._splits = vocabulary.derived(_Splits)
         text = start.completion()
-        shortest = self._spelling.fewest_tokens(text)
+        shortest = self._splits.fewest_tokens(text)
         if text and drops_next_space(matcher):
-            ways = (shortest, self._spelling.fewest_tokens(b" " + text))
+            ways = (shortest, self._splits.fewest_tokens(b" " + text))
             shortest = min(
                 (way for way in ways if way and _finishes(matcher.fork(), way)), key=len, default=None
             )
@@ -108,7 +108,7 @@ class Closer(Enforcer):
 
     def _spell(self, completion: bytes) -> list[int] | None:
         if completion != self._last_completion[0]:  # it stays the same all through a string
-            self._last_completion = completion, self._spelling.fewest_tokens(completion)
+            self._last_completion = completion, self._splits.fewest_tokens(completion)
         return self._last_completion[1]
 
 
@@ -116,7 +116,7 @@ def _finishes(matcher: Matcher, ending: list[int]) -> bool:
     return all(map(matcher.accept_token, ending)) and matcher.is_complete
 
 
-class _Spelling:
+class _Splits:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._ids = {token[:end]: _PREFIX for token in vocabulary.tokens for end in range(1, len(token))}
         self._ids.update((token, id_) for id_, token in enumerate(vocabulary.tokens) if token)

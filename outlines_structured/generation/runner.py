@@ -17,7 +17,7 @@ from ..constraints.foreign import as_constraint
 from ..constraints.outlines_terms import outlines_class
 from ..errors import ConstraintError, RequestError
 from ..interface import BaseBackend, CompiledGrammar
-from ..interface.registry import backend_class, get_backend
+from ..interface.native import native_beside
 from ..interface.values import value_of
 from ..lazy import lazy
 from ..vocabulary.decoding import text_of
@@ -180,10 +180,7 @@ class Runner:
     @lazy
     def _native(self) -> BaseBackend:
         """Only its matchers can find their place in a free text."""
-        if isinstance(self._backend, backend_class("native")):
-            return self._backend
-        native: BaseBackend = get_backend("native", self.runtime.vocabulary, limits=self._backend.limits)
-        return native
+        return native_beside(self._backend)
 
 
 def as_prompt(prompt: Any) -> Any:

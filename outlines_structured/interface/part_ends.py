@@ -6,13 +6,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 from typing import cast
 
 from ..constraints import Concat, Constraint, FreeText, OneOf, Repeat, Token
 from ..constraints.composition import Part
 from ..errors import ConstraintError, LimitError, MatcherError
+from ..lazy import lazy
 from ..vocabulary.encoding import reference_to, split_references
 from .base import BaseBackend
 from .byte_matcher import ByteMatcher
@@ -143,7 +144,7 @@ class PartEnds:
             furthest = min([furthest, *self._token_ends[last : last + 1]])
         return furthest
 
-    @cached_property
+    @lazy
     def _token_ends(self) -> list[int]:
         tokens = self._vocabulary.tokens
         return list(

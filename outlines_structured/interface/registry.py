@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from ..errors import BackendError
 from ..vocabulary import Vocabulary
 from .base import BaseBackend
-
-if TYPE_CHECKING:  # `backends` has this name only once it is installed
-    from ..backends.native import NativeBackend  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from .native import NativeBackend
 
 _GROUP = "outlines_structured.backends"
 

@@ -66,12 +66,12 @@ class StartAfter(CompiledGrammar):
         return self._masks[progress]
 
 
-class _Place(NamedTuple):
+class _Checkpoint(NamedTuple):
     """Where the text stood after so many tokens of reasoning, and after any plain ones that followed."""
 
     tokens: int
     overlaps: tuple[int, ...]
-    previous: _Place | None
+    previous: _Checkpoint | None
 
 
 class StartAfterMatcher(LeadInMatcher):
@@ -82,17 +82,17 @@ class StartAfterMatcher(LeadInMatcher):
         self._grammar = grammar
         self.marker, self._is_plain = grammar.marker, grammar.marker.is_plain
         self._budget = sys.maxsize if grammar.max_tokens is None else grammar.max_tokens
-        self._go_to(_Place(0, (0,), None))
+        self._go_to(_Checkpoint(0, (0,), None))
 
     @property
     def progress(self) -> Progress:
-        return Progress(self._budget - self.accepted, self._place.overlaps)
+        return Progress(self._budget - self.accepted, self._checkpoint.overlaps)
 
-    def _go_to(self, place: _Place) -> None:
-        self._place = place
+    def _go_to(self, checkpoint: _Checkpoint) -> None:
+        self._checkpoint = checkpoint
         self._mask: FixedMask | None = None
         # So many tokens in all can be reached by plain ones with no change to the mask.
-        self._plain_until = self._budget - 1 if place.overlaps == (0,) else 0
+        self._plain_until = self._budget - 1 if checkpoint.overlaps == (0,) else 0
 
     def fill_bitmask(self, bitmask: Bitmask, row: int = 0) -> None:
         if self.lead_in:
@@ -115,7 +115,7 @@ class StartAfterMatcher(LeadInMatcher):
             raise IndexError(f"token id {token_id} is outside a vocabulary of {len(self._is_plain)}")
         after = self.marker.after(self.progress, token_id)
         if isinstance(after, Progress):
-            self._go_to(_Place(self.accepted + 1, after.overlaps, self._place))
+            self._go_to(_Checkpoint(self.accepted + 1, after.overlaps, self._checkpoint))
         elif after is None or (after and not accept_text(self.inner, self.marker.vocabulary, after)):
             return False
         else:
@@ -125,10 +125,10 @@ class StartAfterMatcher(LeadInMatcher):
 
     def rollback(self, count: int) -> None:
         super().rollback(count)
-        place = self._place
-        while place.previous is not None and place.tokens > self.accepted:
-            place = place.previous
-        self._go_to(place)
+        checkpoint = self._checkpoint
+        while checkpoint.previous is not None and checkpoint.tokens > self.accepted:
+            checkpoint = checkpoint.previous
+        self._go_to(checkpoint)
 
     @property
     def is_complete(self) -> bool:

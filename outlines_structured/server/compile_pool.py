@@ -28,6 +28,7 @@ from ..errors import ConstraintError, LimitError
 from ..grammar.meter import Meter
 from ..interface.cache import CompileCache
 from ..interface.compiled import CompiledGrammar
+from ..interface.native import native_beside
 from ..interface.registry import get_backend
 from ..vocabulary import Vocabulary
 from . import compile_worker
@@ -42,8 +43,8 @@ _PATIENCE_SECONDS = 0.25  # most grammars take less, and starting another worker
 class CompilePool:
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self._settings = settings
-        names = {settings.backend, "native"}
-        self._backends = {name: get_backend(name, vocabulary, limits=settings.limits) for name in names}
+        chosen = get_backend(settings.backend, vocabulary, limits=settings.limits)
+        self._backends = {settings.backend: chosen, "native": native_beside(chosen)}
         native: Any = self._backends["native"]
         self._load: Callable[[str], CompiledGrammar] = native.load
         worker_limits = replace(settings.limits, cache_bytes=settings.limits.cache_bytes // 4)

@@ -10,10 +10,10 @@ import os
 import pickle
 import sys
 
-from ..backends.native.compiled import NativeGrammar  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from ..constraints import Constraint
 from ..errors import ConstraintError
 from ..interface.base import BaseBackend
+from ..interface.native import NativeGrammar, native_beside
 from ..interface.registry import get_backend
 
 LENGTH_BYTES = 8
@@ -29,7 +29,8 @@ def main() -> None:
         replies.flush()
 
     name, vocabulary, limits = pickle.load(sys.stdin.buffer)
-    backends = {it: get_backend(it, vocabulary, limits=limits) for it in {name, "native"}}
+    chosen = get_backend(name, vocabulary, limits=limits)
+    backends = {name: chosen, "native": native_beside(chosen)}
     reply(None)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         name, constraint, path = pickle.load(sys.stdin.buffer)

@@ -13,12 +13,11 @@ import time
 from contextlib import suppress
 
 import outlines_structured as ost
-from outlines_structured.chat.arguments import parse_arguments
 from outlines_structured.constraints.arguments import Arguments
 
 from ..json_schema.oracle import ecma_patterns, validator_for
 from ..tags.samples import ROWS, SCHEMAS, random_format, schema_of
-from ..tags.walking import backend, walk
+from ..tags.walking import backend, parse_arguments, walk
 from .targets import asking_an_oracle, compiled_or_none, sentences, within_reach
 
 VALUES = [None, True, False, -1, 0, 1, 2, 2**31, 1.5, "", "a", "<", "é", "\ud800", [], {}, ["a"], [1], [[]]]

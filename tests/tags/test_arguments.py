@@ -8,11 +8,11 @@ import pydantic
 import pytest
 
 import outlines_structured as ost
-from outlines_structured.chat.arguments import ArgumentsParser, parse_arguments
+from outlines_structured.chat.arguments import ArgumentsParser
 from outlines_structured.constraints.arguments import Arguments, ArgumentStyle
 
 from .samples import INTEGER, ROWS, SCHEMAS, STRING, object_of, schema_of
-from .walking import accepts, backend, walk
+from .walking import accepts, backend, parse_arguments, walk
 
 
 def compile_(schema, row, key_order="any", **options):

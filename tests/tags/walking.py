@@ -1,10 +1,12 @@
 """A small vocabulary with markers in it, and ways to drive a matcher over it."""
 
+import json
 from functools import cache
 
 import numpy as np
 
 import outlines_structured as ost
+from outlines_structured.chat.arguments import ArgumentsParser
 from outlines_structured.vocabulary.encoding import split_references
 
 from ..helpers import BYTES, bits, byte_tokens
@@ -60,3 +62,8 @@ def walk(compiled, rng, steps=60):
 def _ending(matcher):
     pieces = split_references(matcher.completion())
     return [id_ for piece in pieces for id_ in ([piece] if isinstance(piece, int) else piece) if id_ != EOS]
+
+
+def parse_arguments(text, schema, style):
+    """The values of a whole text of `Arguments(schema, style)`."""
+    return json.loads(ArgumentsParser(schema, style).feed(text, is_last=True))

@@ -13,7 +13,7 @@ from ...chat.prompts import Prompter
 from ...constraints import Constraint
 from ...errors import ConstraintError
 from ...interface import BaseBackend, CompiledGrammar, Matcher
-from ...interface.registry import get_backend
+from ...interface.native import NativeBackend
 from ...interface.text import accept_text
 from ...lazy import lazy
 from ...processor import LogitsProcessor
@@ -60,7 +60,7 @@ class ServedModel:
     @property
     def backend(self) -> BaseBackend:
         with self._lock:  # or each of the first requests would read the vocabulary
-            self._backend = self._backend or get_backend("native", self.tokenizer)
+            self._backend = self._backend or NativeBackend(Vocabulary.from_tokenizer(self.tokenizer))
             return self._backend
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from outlines_structured import BackendError, ConstraintError, apply_bitmask, get_backend
+from outlines_structured import BackendError, ConstraintError, Vocabulary, apply_bitmask
+from outlines_structured.interface.native import NativeBackend
 
 from ._adapter import Grammar, read_request
 from ._host import SGLANG
@@ -77,7 +78,9 @@ class Backend(_Masks, _BaseBackend):  # type: ignore[misc, valid-type]
     ) -> None:
         super().__init__()
         eos = sorted(eos_token_ids) if eos_token_ids else None
-        self._native = get_backend("native", tokenizer, vocab_size=vocab_size, eos_token_ids=eos)
+        self._native = NativeBackend(
+            Vocabulary.from_tokenizer(tokenizer, vocab_size=vocab_size, eos_token_ids=eos)
+        )
         self._compact = compact
 
     def dispatch_json(self, key_string: str) -> Any:

@@ -24,9 +24,9 @@ from outlines_structured import (
     Regex,
     StructuralTag,
     Vocabulary,
-    get_backend,
     grammar_constraint,
 )
+from outlines_structured.interface.native import NativeBackend
 
 from .._masks import fill_dead_end, log_dead_end
 from .._schemas import schema_constraint
@@ -52,8 +52,8 @@ def _native(tokenizer: Any, vocab_size: int) -> BaseBackend:
         if key not in _backends:
             # Only the tokenizer's own end token stops every request. Each request brings the others.
             inner = getattr(tokenizer, "mistral", tokenizer)
-            _backends[key] = get_backend(
-                "native", inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id
+            _backends[key] = NativeBackend(
+                Vocabulary.from_tokenizer(inner, vocab_size=vocab_size, eos_token_ids=tokenizer.eos_token_id)
             )
         return _backends[key]
 
