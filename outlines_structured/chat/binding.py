@@ -7,7 +7,9 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import ConstraintError
+from .adapting import Needs, needs_of
 from .declarations import read_tool
+from .effort import THINKING_SWITCHES
 from .formats import PLAIN, Format, FormatError, Stage
 from .learning import find_prober, learn, learn_frame
 from .named import FALLBACK, NAMED
@@ -69,6 +71,10 @@ def frame_of(tokenizer: Any, options: Mapping[str, Any]) -> Format:
     return _learned(_study_frame, tokenizer, options) or PLAIN
 
 
+def needs(tokenizer: Any, options: Mapping[str, Any]) -> Needs:
+    return _learned(_study_needs, tokenizer, options) or Needs()
+
+
 def _learned(
     study: Callable[[Template, Template], _T], tokenizer: Any, options: Mapping[str, Any]
 ) -> _T | None:
@@ -80,16 +86,22 @@ def _learned(
     if found is None:
         if len(_known) >= _MOST_KEPT:
             _known.clear()
-        thinking = template_of(tokenizer, {**options, "enable_thinking": True, "thinking": True}) or template
+        thinking = template_of(tokenizer, {**options, **dict.fromkeys(THINKING_SWITCHES, True)}) or template
         found = _known[study, template.key] = study(template, thinking)
     return found
 
 
+def _study_needs(template: Template, thinking: Template) -> Needs:
+    return needs_of(template)
+
+
 def _study_frame(template: Template, thinking: Template) -> Format:
+    template, thinking = map(needs_of(template).met, (template, thinking))
     return with_variants(learn_frame(template, thinking), template.source)
 
 
 def _study(template: Template, thinking: Template) -> Abilities:
+    template, thinking = map(needs_of(template).met, (template, thinking))
     question = [{"role": "user", "content": "?"}]
     try:
         lists_tools = NAMES[0] in template.render(question, listed({}), True)

@@ -59,13 +59,14 @@ class Escaper:
         return self._needed_breaks(rendered).replace(_BREAK, _WORD_JOINER)
 
     def as_ids(
-        self, rendered: str, tokenize: Callable[[str], list[int]], vocabulary: Vocabulary
+        self, rendered: str, tokenize: Callable[[str], list[int]], read_vocabulary: Callable[[], Vocabulary]
     ) -> list[int]:
         """The ids of the text without its breaks. `tokenize` takes each name for its token."""
         text = self._needed_breaks(rendered)
         ids = tokenize(text)
         if _BREAK not in text:
             return ids
+        vocabulary = read_vocabulary()  # which takes far longer than a prompt, and few need it
 
         def is_text(id_: int) -> bool:
             return (

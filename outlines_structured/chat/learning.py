@@ -196,9 +196,8 @@ class _Learner:
         """The marker that ends the turn may be written, or be left to the end-of-sequence token."""
         prober = self._prober
         after_user = prober.tail([]) or ""
-        trailer = after_user.removeprefix(
-            trigger(after_user)
-        ).strip()  # some write it after every last message
+        # Some write this after every last message.
+        trailer = after_user.removeprefix(trigger(after_user)).strip()
         eos = prober.template.end
 
         def own(text: str) -> str:

@@ -11,7 +11,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 from typing import Any, TypeAlias
 
 from ..errors import ConstraintError
@@ -48,8 +48,8 @@ def list_tools(tools: Sequence[Tool], render: Callable[[list[Listed]], str]) -> 
     functions = [tool.function() for tool in tools]
     if shows(*functions):
         return list(map(_listed, functions))
-    fitted = [next(filter(shows, _forms(function, shows)), None) for function in functions]
-    return None if None in fitted else [_listed(function) for function in fitted if function]
+    fitted = [form for function in functions for form in islice(filter(shows, _forms(function, shows)), 1)]
+    return list(map(_listed, fitted)) if len(fitted) == len(functions) and shows(*fitted) else None
 
 
 def with_tools_as_text(

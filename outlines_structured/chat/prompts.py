@@ -17,14 +17,15 @@ from ..constraints import Constraint, Shorthand
 from ..errors import RequestError
 from ..lazy import lazy
 from ..vocabulary import Vocabulary
-from .binding import abilities, frame_of, named_format, tokenizer_format
+from .adapting import needs_for_question
+from .binding import abilities, frame_of, named_format, needs, tokenizer_format
 from .description import describe
 from .effort import effort_variables
 from .escaping import Escaper, unescape
 from .formats import MARKER, PLAIN, Format, Reasoning, Stage
 from .messages import REASONING, as_parts, joined, normal_messages
 from .options import PromptOptions, is_encodable
-from .rendering import NO_TEMPLATE, Renderer, manner_of
+from .rendering import NO_TEMPLATE, Renderer
 from .templates import Encoding, Message, encoding_of, template_of
 from .turn import Turn
 
@@ -137,7 +138,8 @@ class Prompter:
         given = dict(options.chat_template_kwargs or {})
 
         def takes(variables: dict[str, Any]) -> bool:
-            return manner_of(template_of(self._tokenizer, variables | given) or NO_TEMPLATE) is not None
+            template = template_of(self._tokenizer, variables | given)
+            return template is None or needs_for_question(template) is not None
 
         return (
             effort_variables(options.reasoning_effort, options.reasoning_budget, self._source, takes) | given
@@ -177,6 +179,7 @@ class Prompter:
 
         variables = self._escaper.escape(options.chat_template_kwargs)
         template = template_of(self._tokenizer, variables) or NO_TEMPLATE
+        template = needs(self._tokenizer, _switches(options)).met(template)
         has_calls = turn.tools or any("tool_calls" in message for message in messages)
         found = abilities(self._tokenizer, _switches(options)) if has_calls else None
         text = Renderer(template, self._escaper, turn, found, options.tool_format).render(shown)
@@ -204,7 +207,7 @@ class Prompter:
             raise RequestError("the prompt has a lone surrogate, which is not a character", "prompt")
         self._check_long_text(unescape(text))
         ids = self._escaper.as_ids(
-            text, lambda it: self._encoding.tokenize(it, not is_templated), self._vocabulary
+            text, lambda it: self._encoding.tokenize(it, not is_templated), lambda: self._vocabulary
         )
         if not ids and (start := getattr(self._tokenizer, "bos_token_id", None)) is not None:
             ids = [start]
@@ -223,7 +226,7 @@ class Prompter:
     def _checked(self, ids: list[int]) -> list[int]:
         if not ids:
             raise RequestError("the prompt is empty", "prompt")
-        if not 0 <= min(ids) <= max(ids) < self._vocabulary.vocab_size:
+        if self._known_vocabulary and not 0 <= min(ids) <= max(ids) < self._known_vocabulary.vocab_size:
             raise RequestError("the prompt has a token id that the model does not know", "prompt")
         if self._context_length is not None and len(ids) >= self._context_length:
             raise TooLongError(len(ids), self._context_length)

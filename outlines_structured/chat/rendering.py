@@ -6,9 +6,8 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count, product
+from itertools import count
 from typing import Any
 
 from ..errors import RequestError
@@ -18,7 +17,7 @@ from .escaping import Escaper, unescape
 from .fitting import Rewrite, fit
 from .formats import PLAIN, Format
 from .listing import Listed, list_tools, with_tools_as_text
-from .messages import REASONING, as_parts
+from .messages import REASONING
 from .named import FALLBACK, NAMED
 from .templates import Message, Template
 from .turn import Turn
@@ -65,7 +64,6 @@ class Renderer:
         self._has_format = own.format is not None
         self._format = own.format or replace(PLAIN, reasoning=turn.format.reasoning)
         self._writes_calls = format_name is not None and own.format is None
-        self._wants_parts, self._wants_tools = manner_of(template) or (False, False)
 
     def render(self, messages: list[Message]) -> str:
         """The text, with the escaper's breaks. If the turn is begun, it ends inside the last message."""
@@ -108,23 +106,7 @@ class Renderer:
         return list_tools(tools, lambda listed: self._run(question, listed, prompt=True))
 
     def _run(self, messages: list[Message], listed: list[Listed] | None, *, prompt: bool) -> str:
-        messages = _spelled(messages, self._format)
-        if self._wants_parts:
-            messages = [it | {"content": as_parts(it["content"] or "")} for it in messages]
-        return self._template.render(messages, listed or ([] if self._wants_tools else None), prompt)
-
-
-def manner_of(template: Template) -> tuple[bool, bool] | None:
-    """Whether it needs each content as a list of parts, and a list of tools even if that is empty.
-
-    None if it shows a plain question in no manner.
-    """
-    for as_list, with_tools in product((False, True), repeat=2):
-        question = {"role": "user", "content": as_parts(_QUESTION) if as_list else _QUESTION}
-        with suppress(Exception):  # a template is a program, and may raise anything
-            if _QUESTION in template.render([question], [] if with_tools else None, True):
-                return as_list, with_tools
-    return None
+        return self._template.render(_spelled(messages, self._format), listed, prompt)
 
 
 def _spelled(messages: list[Message], format: Format) -> list[Message]:

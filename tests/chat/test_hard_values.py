@@ -1,6 +1,7 @@
 """Values that are easy to misspell, as each template renders them."""
 
 import json
+import re
 
 import pytest
 
@@ -55,12 +56,14 @@ def check(tools, specials, render):
     calls = [
         it for it in CALLS if not any(isinstance(one, str) and end and end in one for one in it[1].values())
     ]
-    if style and "python" in style.values and "'a\\b'" in render(("get", {"string_": "a\\b"})):
+    pasted = re.search(r"""(['"])a\\b\1""", render(("get", {"string_": "a\\b"})))
+    if style and "python" in style.values and pasted:
         # The template escapes nothing, so only some of what it renders is the Python that its model writes.
+        spoiling = {pasted[1], "\\", "\r"}
         calls = [
             it
             for it in calls
-            if not any(isinstance(one, str) and {*one} & {*"'\\\r"} for one in it[1].values())
+            if not any(isinstance(one, str) and {*one} & spoiling for one in it[1].values())
         ]
     texts = [(render(call), call) for call in calls]
     assert [text for text, _ in texts if not allows(grammar, text, specials)] == []

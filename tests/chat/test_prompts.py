@@ -109,9 +109,12 @@ _CALL = (
     "<tool_call>{{ c.function | tojson(ensure_ascii=true) }}</tool_call>{% endfor %}"
 )
 _LIST = "{% if tools %}<|tools|>{{ tools }}{% endif %}"
+_PARTS = "{% for part in m.content %}{{ part.text }}{% endfor %}"
+_OR_TEXT = "{% else %}{{ m.content }}{% endif %}"
+_THOUGHT = "{% if m.reasoning_content %}<|muse|>{{ m.reasoning_content }}<|mused|>{% endif %}"
 ODD = {
     "needs tools": "{% for t in tools %}{{ t }}{% endfor %}"
-    + _TURNS.replace("BODY", "{{ m.content }}" + _CALL),
+    + _TURNS.replace("BODY", _THOUGHT + "{{ m.content }}" + _CALL),
     "calls or content": _LIST
     + _TURNS.replace("BODY", "{{ m.content }}{% if not m.content %}" + _CALL + "{% endif %}"),
     "system at the top": _LIST
@@ -121,6 +124,23 @@ ODD = {
     + _TURNS.replace("BODY", "{{ m.content }}" + _CALL),
     "no results": _LIST + _TURNS.replace("BODY", "{{ m.content if m.role != 'tool' }}" + _CALL),
     "eats a switch": _TURNS.replace("BODY", "{{ m.content.replace('/think', '') }}{# </think> #}"),
+    "only parts": _LIST + _TURNS.replace("BODY", _THOUGHT + _PARTS + _CALL),
+    "the first part": _LIST + _TURNS.replace("BODY", "{{ m.content[0]['text'] }}" + _CALL),
+    **{
+        f"parts for the {role} alone": _LIST
+        + _TURNS.replace("BODY", f"{{% if m.role == {role!r} %}}{_PARTS}" + _OR_TEXT + _CALL)
+        for role in ("system", "user", "assistant", "tool")
+    },
+    "one call": _LIST
+    + _TURNS.replace(
+        "BODY", "{{ raise_exception('one') if m.tool_calls | length > 1 else m.content }}" + _CALL
+    ),
+    "nothing empty": _LIST
+    + _TURNS.replace(
+        "BODY", "{{ m.content if m.content or m.tool_calls else raise_exception('no') }}" + _CALL
+    ),
+    "no markers": "{% for m in messages if m.role != 'tool' %}{{ m.role | upper }}: {{ m.content }} "
+    "{% endfor %}{% if add_generation_prompt %}ASSISTANT:{% endif %}",
     "splits at a marker": _TURNS.replace("BODY", "{{ m.content.split('</think>')[-1] | trim }}"),
 }
 
@@ -129,6 +149,36 @@ ODD = {
 def test_odd_templates(name):
     for number in range(6):
         check_conversation(tokenizer_of(ODD[name]), f"{name}{number}")
+
+
+@pytest.mark.parametrize("name", [it for it in ODD if "part" in it])
+def test_each_role_gets_its_content_as_the_template_takes_it(name):
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        ASK,
+        {"role": "assistant", "content": "Wait.", "tool_calls": [call("1", {"place": "Oslo"})]},
+        {"role": "tool", "tool_call_id": "1", "content": "Sleet"},
+    ]
+    plain = _LIST + _TURNS.replace("BODY", "{{ m.content }}" + _CALL)
+    assert prompt(ODD[name], messages, ost.Tools(LOOK)).text == prompt(plain, messages, ost.Tools(LOOK)).text
+
+
+@pytest.mark.parametrize("name", ["only parts", "needs tools"])
+def test_reasoning_is_learned_whatever_form_the_template_needs(name):
+    assert prompt(ODD[name], [ASK]).turn.format.reasoning.closer == "<|mused|>"
+
+
+def test_no_tool_is_lost_to_a_template_that_lists_only_some():
+    template = "{{ tools[0] | tojson if tools }}" + _TURNS.replace("BODY", "{{ m.content }}" + _CALL)
+    assert "second_tool" in prompt(template, [ASK], ost.Tools([*LOOK, tool("second_tool")])).text
+
+
+def test_the_ids_of_an_ordinary_prompt_need_no_vocabulary(monkeypatch):
+    """`Tools.prompt` would read it anew for each one."""
+    tokenizer = tokenizer_of("qwen2_5")
+    monkeypatch.delattr(ost.Vocabulary, "from_tokenizer")
+    text, _ = ost.Tools(LOOK).prompt(tokenizer, [ASK])
+    assert text.ids == tokenizer.encode(text, add_special_tokens=False)
 
 
 @pytest.mark.parametrize(
