@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import marshal
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from ..constraints import JsonSchema, Lark
+from ..constraints.foreign import is_function
 from ..constraints.kinds import to_json
 from ..constraints.schema_keywords import IN_STRING
 from ..constraints.schema_text import document_text
@@ -23,6 +24,7 @@ from ..grammar.readers.json_schema.references import map_subschemas
 
 CUSTOM_INPUT = "input"
 """The one argument of a custom tool."""
+_LARGEST_KEPT = 64 << 10  # bytes of a declaration, which may be a stranger's
 _NAME = re.compile(r"\w[\w.:/\-]{0,199}")
 _CLOSING_KEYWORDS = {"additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"}
 _SOURCES_OF_KEYS = {"$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "required", "const", "enum"}
@@ -49,21 +51,19 @@ class Tool:
 
 
 def is_python_tool(value: Any) -> bool:
-    return type(value) is not dict and (isinstance(value, type | partial) or inspect.isroutine(value))
+    return type(value) is not dict and (isinstance(value, type) or is_function(value))
 
 
 def read_tool(value: Any, number: int) -> Tool:
-    if type(value) is dict:
-        try:
-            return _plain_tool(marshal.dumps(value, 2))
-        except (ValueError, RecursionError):  # it holds other objects, or has a fault that is named below
-            pass
     if isinstance(value, Tool):
         return value
     if is_python_tool(value):
         return _python_tool(value)
     if hasattr(value, "model_dump"):  # as the clients of MCP and OpenAI give them
         value = value.model_dump(by_alias=True, exclude_none=True)
+    with suppress(ValueError, RecursionError):  # it holds other objects, or has a fault that is named below
+        if type(value) is dict and len(marshalled := marshal.dumps(value, 2)) <= _LARGEST_KEPT:
+            return _plain_tool(marshalled)
     if not isinstance(value, Mapping):
         raise ConstraintError(f"tool {number} must be a function, a class or a dict, not {value!r:.60}")
     try:
@@ -122,7 +122,6 @@ def _plain_tool(marshalled: bytes) -> Tool:
     return _declared_tool(document_text(marshal.loads(marshalled)))
 
 
-@lru_cache(maxsize=1024)
 def _declared_tool(text: str) -> Tool:
     value = json.loads(text)
     if value.get("type") == "custom" and not value.get("input_schema"):

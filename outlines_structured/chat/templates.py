@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -45,11 +46,19 @@ class Encoding(NamedTuple):
 
 def template_of(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
     """`options` are variables for the template. None if the tokenizer has no template."""
-    options_key = json.dumps(options, sort_keys=True, default=repr) if options else ""
+    template = _template_of(tokenizer, options)
+    if template is None or not options:
+        return template
+    # Keys are kept, and a variable may be as large as a request.
+    digest = hashlib.sha256(json.dumps(options, sort_keys=True, default=repr).encode()).digest()
+    return template._replace(key=(*template.key, digest))
+
+
+def _template_of(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
     if _is_llama(tokenizer):
-        return _of_llama(tokenizer, options, options_key)
+        return _of_llama(tokenizer, options)
     if _is_mistral(tokenizer):
-        return _of_mistral(tokenizer, options, options_key)
+        return _of_mistral(tokenizer, options)
     inner = getattr(tokenizer, "tokenizer", None)  # a multimodal processor holds one
     holders = [it for it in (tokenizer, inner) if hasattr(it, "apply_chat_template")]
     if not holders:
@@ -57,7 +66,7 @@ def template_of(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
             "format must be a tokenizer of transformers or mlx-lm, a Llama of llama.cpp or the name of a "
             f"format, not {type(tokenizer).__name__}"
         )
-    return next(filter(None, (_of_tokenizer(it, options, options_key) for it in holders)), None)
+    return next(filter(None, (_of_tokenizer(it, options) for it in holders)), None)
 
 
 def encoding_of(tokenizer: Any, source: str) -> Encoding:
@@ -106,7 +115,7 @@ def _vocabulary_of(tokenizer: Any) -> Vocabulary:
     return _vocabularies[tokenizer]
 
 
-def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any], options_key: str) -> Template | None:
+def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any]) -> Template | None:
     source = getattr(tokenizer, "chat_template", None)
     # Some tokenizers have code in the place of a template. mlx-lm's wrapper knows whether its own has.
     is_own = not tokenizer.apply_chat_template.__module__.startswith("transformers.")
@@ -122,10 +131,10 @@ def _of_tokenizer(tokenizer: Any, options: Mapping[str, Any], options_key: str) 
     source = "\n".join(source.values()) if isinstance(source, Mapping) else source or ""
     end = str(getattr(getattr(tokenizer, "tokenizer", tokenizer), "eos_token", None) or "")
     origin = source or getattr(tokenizer, "name_or_path", None) or id(tokenizer)
-    return Template(render, source, (type(tokenizer), origin, end, options_key), end)
+    return Template(render, source, (type(tokenizer), origin, end), end)
 
 
-def _of_mistral(tokenizer: Any, options: Mapping[str, Any], options_key: str) -> Template:
+def _of_mistral(tokenizer: Any, options: Mapping[str, Any]) -> Template:
     """mistral-common writes ids and no text, and takes no conversation that ends with a finished turn."""
     vocabulary, end = _vocabulary_of(tokenizer), tokenizer.eos_token
 
@@ -148,7 +157,7 @@ def _of_mistral(tokenizer: Any, options: Mapping[str, Any], options_key: str) ->
         return (text.rpartition(end)[0] if calls else text) + (end if is_turn else "")
 
     inner = tokenizer.tokenizer.instruct_tokenizer
-    return Template(render, "", (type(inner), inner.tokenizer.file_path, tokenizer.mode, options_key), end)
+    return Template(render, "", (type(inner), inner.tokenizer.file_path, tokenizer.mode), end)
 
 
 def _mistral_encoding(tokenizer: Any) -> Encoding:
@@ -168,7 +177,7 @@ def _mistral_encoding(tokenizer: Any) -> Encoding:
     return Encoding(tokenize, vocabulary.special_ids)
 
 
-def _of_llama(llama: Any, options: Mapping[str, Any], options_key: str) -> Template | None:
+def _of_llama(llama: Any, options: Mapping[str, Any]) -> Template | None:
     metadata = llama.metadata
     source = metadata.get("tokenizer.chat_template.tool_use") or metadata.get("tokenizer.chat_template")
     if not source:
@@ -187,4 +196,4 @@ def _of_llama(llama: Any, options: Mapping[str, Any], options_key: str) -> Templ
             )
         return str(formatters[prompt](messages=messages, tools=tools, **options).prompt)
 
-    return Template(render, source, (type(llama), source, end, options_key), end)
+    return Template(render, source, (type(llama), source, end), end)

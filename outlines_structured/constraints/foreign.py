@@ -23,6 +23,10 @@ class _Signature(JsonSchema):
         return value if self._type is None else keyword_arguments(value)
 
 
+def is_function(value: Any) -> bool:
+    return inspect.isroutine(value) or isinstance(value, partial)
+
+
 def as_constraint(value: Any, from_text: Callable[[str], Constraint] = JsonSchema) -> Constraint:
     """The one rule for what is taken as a constraint, wherever the library asks for one.
 
@@ -33,7 +37,7 @@ def as_constraint(value: Any, from_text: Callable[[str], Constraint] = JsonSchem
         return value
     if isinstance(value, str):
         return from_text(value)
-    if inspect.isroutine(value) or isinstance(value, partial):
+    if is_function(value):
         import_extra("pydantic", "pydantic")
         from .python_types.functions import arguments_model
 

@@ -26,6 +26,7 @@ import psutil
 from ..constraints import Constraint
 from ..errors import ConstraintError, LimitError
 from ..grammar.meter import Meter
+from ..interface.base import BaseBackend
 from ..interface.cache import CompileCache
 from ..interface.compiled import CompiledGrammar
 from ..interface.native import native_beside
@@ -52,7 +53,7 @@ class CompilePool:
         self._recent: CompileCache[CompiledGrammar] = CompileCache(settings.limits)
         self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
         self._places = asyncio.Semaphore(_MOST_WORKERS)
-        self._turns: WeakValueDictionary[tuple[str, Constraint], asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[tuple[BaseBackend, Constraint], asyncio.Lock] = WeakValueDictionary()
 
     async def start(self) -> None:
         self._idle.put_nowait(await _Worker.start(self._set_up))
@@ -64,12 +65,13 @@ class CompilePool:
     async def compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:
         """`backend` is the one in the settings, or "native"."""
         Meter(self._settings.limits).check_size(constraint.source_text())
+        engine = self._backends[backend]  # two names may stand for one
         # Equal grammars take one worker between them.
-        async with self._turns.setdefault((backend, constraint), asyncio.Lock()):
-            compiled = self._recent.get(constraint, backend)
+        async with self._turns.setdefault((engine, constraint), asyncio.Lock()):
+            compiled = self._recent.get(constraint, engine)
             if compiled is None:
                 compiled = await self._compile(constraint, backend)
-                self._recent.put(constraint, compiled, backend)
+                self._recent.put(constraint, compiled, engine)
         return compiled
 
     async def _compile(self, constraint: Constraint, backend: str) -> CompiledGrammar:

@@ -5,6 +5,7 @@ import enum
 import json
 import pickle
 import typing
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -135,3 +136,11 @@ def test_run_makes_an_instance_of_a_class_or_says_why_not():
     with pytest.raises(ost.ConstraintError, match="as a function"):
         tools.run(ost.ToolCall("1", "f", {}))
     assert pickle.loads(pickle.dumps(tools)) == tools
+
+
+def test_only_a_small_declaration_is_kept():
+    """A server reads each one that its clients send."""
+    small, large = ({"name": "f", "description": "a" * size} for size in (100, 1 << 20))
+    assert ost.Tools([small]).tools[0] is ost.Tools([dict(small)]).tools[0]
+    kept = weakref.ref(ost.Tools([large]).tools[0])
+    assert kept() is None

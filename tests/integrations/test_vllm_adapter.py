@@ -1,9 +1,11 @@
 """The objects that vLLM drives, without vLLM. test_vllm.py runs the real thing."""
 
 import asyncio
+import gc
 import json
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,7 +15,7 @@ from outlines_structured.backends.native.compiler import Compiler
 
 import outlines_structured as ost
 from outlines_structured.integrations._schemas import mark_arguments
-from outlines_structured.integrations.vllm import register
+from outlines_structured.integrations.vllm import _adapter, register
 from outlines_structured.integrations.vllm._adapter import Backend, Grammar
 from outlines_structured.integrations.vllm._validation import validator, without_compiling
 
@@ -195,6 +197,16 @@ def test_the_samples_of_a_request_compile_once(smollm_tokenizer, compiles):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(backend.compile_grammar, [SimpleNamespace(name="REGEX")] * 4, ["four samples"] * 4))
     assert len(compiles) == 1
+
+
+def test_the_backends_of_earlier_engines_are_dropped(smollm_tokenizer, monkeypatch):
+    monkeypatch.setattr(_adapter, "_MOST_BACKENDS", 1)
+    monkeypatch.setattr(_adapter, "_backends", {})
+    size = len(smollm_tokenizer)
+    first = weakref.ref(_adapter._native(smollm_tokenizer, size).vocabulary)
+    _adapter._native(smollm_tokenizer, size + 32)
+    gc.collect()
+    assert first() is None
 
 
 def test_a_server_compiles_only_to_explain_a_failure_and_not_on_its_loop(smollm_tokenizer, compiles):

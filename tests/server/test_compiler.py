@@ -54,6 +54,14 @@ def test_a_hard_grammar_holds_up_no_other_and_can_be_called_off(byte_vocabulary)
     run(byte_vocabulary, scenario)
 
 
+def test_auto_is_the_one_native_backend(byte_vocabulary):
+    async def scenario(compiler):
+        first, second = [await compiler.compile(ost.Regex("ab"), name) for name in ("auto", "native")]
+        assert first is second
+
+    run(byte_vocabulary, scenario)
+
+
 def test_an_imported_file_is_read_again(byte_vocabulary, tmp_path):
     async def scenario(compiler):
         for letter in "ab":

@@ -17,10 +17,6 @@ from outlines_structured.errors import ConstraintError
 from .typed_dicts import portable
 
 
-def is_function(value: Any) -> bool:
-    return inspect.isroutine(value) or isinstance(value, partial)
-
-
 @lru_cache(maxsize=256)
 def arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
     """The class has the function's name and description, and a field with an alias for each parameter.

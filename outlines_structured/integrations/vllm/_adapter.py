@@ -32,6 +32,7 @@ from .._masks import fill_dead_end, log_dead_end
 from .._schemas import schema_constraint
 
 _backends: dict[Hashable, BaseBackend] = {}
+_MOST_BACKENDS = 4  # a front end is never told that its engine has ended
 _backends_lock = Lock()
 _compiling: WeakValueDictionary[str, Lock] = WeakValueDictionary()
 
@@ -50,6 +51,8 @@ def _native(tokenizer: Any, vocab_size: int) -> BaseBackend:
     key = getattr(tokenizer, "_tokenizer", tokenizer), vocab_size, tokenizer.eos_token_id
     with _backends_lock:
         if key not in _backends:
+            if len(_backends) >= _MOST_BACKENDS:
+                del _backends[next(iter(_backends))]
             # Only the tokenizer's own end token stops every request. Each request brings the others.
             inner = getattr(tokenizer, "mistral", tokenizer)
             _backends[key] = NativeBackend(
