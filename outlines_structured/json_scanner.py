@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
+BLANKS = b" \t\r\n"
 _STRING_RUN = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _TOKEN = re.compile(rb'([{}\[\],:"])|([ \t\r\n]+)|[^{}\[\],:" \t\r\n]+')
 
@@ -49,8 +51,7 @@ class JsonScanner:
     @property
     def pointer(self) -> str:
         """The JSON Pointer of the value that is due or is being written; while `in_key`, of its object."""
-        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in self.path if step is not None)
-        return "".join(f"/{step}" for step in steps)
+        return pointer_to(step for step in self.path if step is not None)
 
     def copy(self) -> JsonScanner:
         other = JsonScanner.__new__(JsonScanner)
@@ -118,6 +119,22 @@ class JsonScanner:
         self.start = None
         if not self.path and self.end is None:
             self.end = end
+
+
+def outside_strings(data: bytes) -> bytearray:
+    """A whole text without its strings and whitespace. It takes no step of Python for each token."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    bare, in_string = bytearray(), False
+    for start in range(0, len(unescaped), 1 << 16):  # in slices, since `split` makes an object of each piece
+        pieces = unescaped[start : start + (1 << 16)].split(b'"')
+        bare += b"".join(pieces[in_string::2]).translate(None, BLANKS)
+        in_string ^= len(pieces) % 2 == 0
+    return bare
+
+
+def pointer_to(steps: Iterable[int | str]) -> str:
+    """A JSON Pointer, from keys and indices."""
+    return "".join(["/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps])
 
 
 def _decoded(key: bytes) -> str:

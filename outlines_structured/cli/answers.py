@@ -18,6 +18,7 @@ from ..extraction.rows import Request, run_rows
 from ..extraction.tables import describe_job
 from ..generation.classify import Classification
 from ..generation.options import Options
+from ..generation.probabilities import finite
 from ..generation.result import Logprob, Result
 from ..generation.runner import Generation, samples
 from .exact_json import dumps, loads, with_digits_of
@@ -25,7 +26,6 @@ from .options import EXIT_ERROR, EXIT_NO_FIT, EXIT_OK, UsageError, print_notes
 from .output import Output, Write
 from .rows import InputRow
 
-_LOWEST_LOGPROB = -9999.0  # JSON has no minus infinity
 _MOST_NOTES = 1000
 
 
@@ -154,4 +154,4 @@ def _fields(result: Result) -> dict[str, Any]:
 
 
 def _token(token: Logprob) -> dict[str, Any]:
-    return {"token": token.token, "token_id": token.token_id, "logprob": max(token.logprob, _LOWEST_LOGPROB)}
+    return {"token": token.token, "token_id": token.token_id, "logprob": finite(token)}

@@ -114,9 +114,8 @@ def _find_misfit(compiled: CompiledGrammar, text: str, vocabulary: Vocabulary) -
             data = piece.encode()
             fitting = matcher.accept_bytes(data)
             if fitting < len(data):
-                before = data[:fitting].decode(
-                    errors="ignore"
-                )  # without the part of a character that did fit
+                # Without the part of a character that did fit.
+                before = data[:fitting].decode(errors="ignore")
                 matcher.accept_bytes(before.encode())
                 return _Misfit(text, offset + len(before), matcher)
         offset += len(piece)

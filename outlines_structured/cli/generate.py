@@ -100,11 +100,7 @@ def _with_tools(args: argparse.Namespace, answer: Constraint | None) -> Constrai
         if args.tool_choice is not None:
             raise UsageError("--tool-choice needs --tools")
         return answer
-    declared = read_schema(args.tools)
-    try:
-        declared = json.loads(declared) if isinstance(declared, str) else declared
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{args.tools} is not JSON: {error}") from None
+    declared = json.loads(read_schema(args.tools))  # which has checked it
     if isinstance(declared, dict):  # a request, the listing of an MCP server, or one tool
         declared = declared.get("tools", [declared])
     return Tools(declared, choice=args.tool_choice or "auto", answer=answer)

@@ -55,12 +55,7 @@ def yaml_to_json(text: str) -> str:
         raise error_in_text(text, getattr(error.problem_mark, "index", 0), f"not YAML: {cause}") from None
     except ConstraintError:
         raise
-    except (
-        YAMLError,
-        ValueError,
-        KeyError,
-        AssertionError,
-    ) as error:  # a bad tag or version gives the others
+    except (YAMLError, ValueError, KeyError, AssertionError) as error:  # the others are for a tag or version
         raise ConstraintError(f"not YAML: {error}") from None
 
 

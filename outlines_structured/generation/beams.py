@@ -32,8 +32,7 @@ from ..chat import Delta
 from ..chat.turn import Turn
 from ..errors import GenerationError
 from ..interface import CompiledGrammar
-from ..json_scanner import JsonScanner
-from .drafts import BLANKS
+from ..json_scanner import BLANKS, JsonScanner
 from .guides import allowed_ids
 from .job import Advice, Job, Split
 from .options import Options

@@ -7,13 +7,13 @@ ending from its own place fits. Otherwise it is forbidden and another is drawn, 
 
 from __future__ import annotations
 
+from ..errors import RequestError
 from ..interface import ByteMatcher, Matcher
 from ..interface.lead_in import LeadInMatcher
 from ..interface.start_after import StartAfterMatcher
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import split_references
 from .guides import Enforcer, drops_next_space, forbid, grammar_matcher
-from .options import RequestError
 from .runtimes.base import Logits
 from .sampling import Sampler
 

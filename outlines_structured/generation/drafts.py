@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from ..interface import ByteMatcher
 from ..interface.text import accept_text
-from ..json_scanner import JsonScanner
+from ..json_scanner import BLANKS, JsonScanner
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START, split_references
 
-BLANKS = b" \t\r\n"
 _LONGEST_GUESS = 256
 _MOST_MOVES = 24  # in an ambiguous grammar each may be slow
 

@@ -16,10 +16,11 @@ from ..interface.marker import Marker, Progress
 from ..interface.matcher import allow_only
 from ..interface.start_after import StartAfterMatcher
 from ..interface.text import can_continue
+from ..json_scanner import BLANKS
 from ..tensors import adapter_for
 from ..vocabulary import Vocabulary
 from ..vocabulary.encoding import REFERENCE_START
-from .drafts import BLANKS, Style, accept, guess
+from .drafts import Style, accept, guess
 from .runtimes.base import Logits
 from .sampling import Sampler
 

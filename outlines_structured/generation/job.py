@@ -12,7 +12,7 @@ from ..chat import Delta
 from ..chat.reader import ReplyReader
 from ..chat.turn import Turn
 from ..constraints import Constraint, JsonObject, JsonSchema
-from ..errors import GenerationError, MatcherError
+from ..errors import GenerationError, MatcherError, RequestError
 from ..interface import ByteMatcher, CompiledGrammar, Matcher
 from ..interface.marker import Marker
 from ..interface.start_after import after_reasoning
@@ -24,7 +24,7 @@ from .closing import Closer
 from .conflicts import Conflict, Conflicts
 from .cursor import Cursor
 from .guides import Budget, Enforcer, Follower, Guide, allowed_ids, is_sentence
-from .options import Options, RequestError
+from .options import Options
 from .probabilities import TOP_FOR_CONFIDENCE, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
 from .row import Row, Search

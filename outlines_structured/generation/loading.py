@@ -8,12 +8,11 @@ import sys
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from ..errors import Error, GenerationError
+from ..errors import Error, GenerationError, RequestError
 from ..extras import import_extra
 from ..interface.registry import backend_class
 from ..limits import Limits
 from .model import Model
-from .options import RequestError
 from .runtimes.base import Runtime
 
 RUNTIMES = ("transformers", "mlx")

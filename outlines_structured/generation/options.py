@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 
 from ..chat.effort import Effort
 from ..chat.options import PromptOptions, is_text
-from ..errors import RequestError as RequestError
+from ..errors import RequestError
 
 _MOST_BEAMS = 64
 _MOST_RETRIES = 100

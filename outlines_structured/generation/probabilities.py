@@ -17,6 +17,7 @@ from .result import Logprob
 TOP_FOR_CONFIDENCE = 8
 """How many of the likeliest tokens `confidences` wants to see in each place."""
 
+_LOWEST_LOGPROB = -9999.0
 _AFTER_A_NUMBER = (b" ", b"\n", b",", b"]", b"}")
 
 
@@ -32,6 +33,11 @@ def logprob_of(vocabulary: Vocabulary, scores: NDArray[np.float32], token: int, 
     data = spelling_of(vocabulary, token)
     alternatives = tuple(logprob_of(vocabulary, scores, other) for other in likeliest(scores, top))
     return Logprob(data.decode(errors="replace"), token, data, float(scores[token]), alternatives)
+
+
+def finite(token: Logprob) -> float:
+    """Its logprob for JSON, which lacks minus infinity. The stand-in is OpenAI's."""
+    return token.logprob if token.logprob > _LOWEST_LOGPROB else _LOWEST_LOGPROB
 
 
 def confidences(

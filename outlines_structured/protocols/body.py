@@ -127,8 +127,6 @@ class Body(Object):
             constraint = None  # calls are always enforced, and this one would only have offered drafts
         given = self._options(constraint) | {"enforce": constraint is None or constraint.enforce}
         options = Options(**self._with_defaults(given, defaults))
-        if self._n() > 1 and options.beams > 1:
-            raise ApiError("beams finds one text, so n must be 1", "n")
         labels = (self.prompt_cache_key, self.cache_salt, self._user(), self.safety_identifier)
         scope = (*client, *labels) if self.cache_prompt else None
         return Request(self._prompts(), options, self._n(), constraint, tools, scope)

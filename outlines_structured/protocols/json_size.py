@@ -6,6 +6,7 @@ Long strings are cheap, so the limits are on what lies between the strings.
 
 from __future__ import annotations
 
+from ..json_scanner import outside_strings
 from .errors import ApiError
 
 _MOST_VALUES = 1 << 18
@@ -17,12 +18,7 @@ def check_json_size(data: bytes, what: str, param: str | None = None) -> None:
     """`data` is UTF-8. Where it is not JSON, the count is right up to the fault, where a parser stops."""
     if len(data) <= _MOST_CONTAINERS:
         return
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    bare, in_string = bytearray(), False
-    for start in range(0, len(unescaped), 1 << 16):  # in slices, since `split` makes an object of each piece
-        pieces = unescaped[start : start + (1 << 16)].split(b'"')
-        bare += b"".join(pieces[in_string::2]).translate(None, b" \t\r\n")
-        in_string ^= len(pieces) % 2 == 0
+    bare = outside_strings(data)
     if bare.count(b"[") + bare.count(b"{") > _MOST_CONTAINERS:
         raise ApiError(f"{what} has over {_MOST_CONTAINERS} arrays and objects", param)
     if bare.count(b",") + bare.count(b":") > _MOST_VALUES:

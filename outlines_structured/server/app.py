@@ -60,25 +60,16 @@ def create_app(service: Service) -> FastAPI:
 
     api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
 
-    @api.post("/chat/completions")
-    async def chat_completions() -> Response:
-        return _Exchange(service, ChatBody, ChatWriter)
+    def add_route(path: str, kind: type[Body], new_writer: _NewWriter | None) -> None:
+        @api.post(path)
+        async def exchange() -> Response:
+            return _Exchange(service, kind, new_writer)
 
-    @api.post("/completions")
-    async def completions() -> Response:
-        return _Exchange(service, CompletionBody, CompletionWriter)
-
-    @api.post("/responses")
-    async def responses() -> Response:
-        return _Exchange(service, ResponsesBody, ResponsesWriter)
-
-    @api.post("/messages")
-    async def messages() -> Response:
-        return _Exchange(service, MessagesBody, MessageWriter)
-
-    @api.post("/messages/count_tokens")
-    async def count_tokens() -> Response:
-        return _Exchange(service, MessagesBody, None)
+    add_route("/chat/completions", ChatBody, ChatWriter)
+    add_route("/completions", CompletionBody, CompletionWriter)
+    add_route("/responses", ResponsesBody, ResponsesWriter)
+    add_route("/messages", MessagesBody, MessageWriter)
+    add_route("/messages/count_tokens", MessagesBody, None)
 
     @api.get("/models")
     async def models() -> Response:

@@ -167,9 +167,8 @@ class Service:
     async def _grammar(self, request: Request, turn: Turn, off_loop: OffLoop) -> CompiledGrammar | None:
         async def compile_(constraint: Constraint, param: str, backend: str) -> CompiledGrammar:
             with blamed_on(param), self.metrics.compile_seconds.time():
-                await off_loop(
-                    constraint.source_text
-                )  # it expands a shorthand, as the pool would on the loop
+                # This expands a shorthand, which the pool would do on the loop.
+                await off_loop(constraint.source_text)
                 return await self._compiler.compile(constraint, backend)
 
         constraint, is_native = await off_loop(partial(constraint_to_compile, turn, request.options))

@@ -31,7 +31,7 @@ OPENAI = {
     "shared_params.FunctionDefinition": shared.Function,
     "shared_params.ResponseFormatJSONSchema": shared.ResponseFormat,
     "shared_params.response_format_json_schema.JSONSchema": shared.NamedSchema,
-    "shared_params.Reasoning": shared.Reasoning,
+    "shared_params.Reasoning": shared.ReasoningOptions,
     "responses.response_create_params.ResponseCreateParamsStreaming": responses_body.ResponsesBody,
     "responses.response_create_params.StreamOptions": shared.StreamOptions,
     "responses.EasyInputMessageParam": responses_body.MessageItem,

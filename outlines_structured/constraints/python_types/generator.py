@@ -49,10 +49,8 @@ class Generator(GenerateJsonSchema):
     def _finished(self, generated: Schema, schema: Core) -> Schema:
         """This comes after a type's own hook, which may put any schema in place of ours."""
         if "pattern" in generated and validators.is_term_of_outlines(schema):
-            return {
-                IN_STRING: {"regex": generated.pop("pattern")},
-                **generated,
-            }  # its validator matches all of it
+            # Its validator matches the whole string.
+            return {IN_STRING: {"regex": generated.pop("pattern")}, **generated}
         if validators.has_hook(schema) and validators.is_constrained(schema):
             generated = self._with_constraints(generated, schema)
         notes = [*schema.get("notes", ()), *validators.function_notes(schema)]

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from outlines_structured.chat.prompts import Prompter
+from outlines_structured.errors import RequestError
 from outlines_structured.vocabulary import Vocabulary
 
-from ..options import Options, RequestError
+from ..options import Options
 from ..prompt_cache import PromptCache
 from ..sampling import Sampler, make_sampler
 from .arrays import Arrays

@@ -13,7 +13,7 @@ from ..body import MOST_MESSAGES, ConversationBody, with_thinking
 from ..errors import ApiError
 from ..fields import Hosted, Items, Object, branch, by_type
 from ..request import MOST_TOOLS, Mode, RequestedConstraint, RequestedTool, RequestedTools
-from .shared import HOSTED, Content, Custom, Function, OpenAiBody, Reasoning, ResponseFormat
+from .shared import HOSTED, Content, Custom, Function, OpenAiBody, ReasoningOptions, ResponseFormat
 
 _COMPLETION_TOKENS = 16  # OpenAI's default; a constraint says for itself where the text ends
 
@@ -139,7 +139,7 @@ class ChatBody(ChoicesBody, ConversationBody):
     max_completion_tokens: int | None = None
     add_generation_prompt: bool = True
     reasoning_effort: Effort | None = None
-    reasoning: Reasoning | bool = Reasoning()
+    reasoning: ReasoningOptions | bool = ReasoningOptions()
     parallel_tool_calls: bool = True
     tools: Items[_Tool] = Field([], max_length=MOST_TOOLS)
     tool_choice: Annotated[
@@ -157,7 +157,9 @@ class ChatBody(ChoicesBody, ConversationBody):
         if not (self.add_generation_prompt or self.continue_final_message):
             name = "add_generation_prompt"
             raise ApiError(f"{name} can be false only with continue_final_message", name)
-        said = Reasoning(enabled=self.reasoning) if isinstance(self.reasoning, bool) else self.reasoning
+        said = (
+            ReasoningOptions(enabled=self.reasoning) if isinstance(self.reasoning, bool) else self.reasoning
+        )
         return with_thinking(super()._options(constraint), said.enabled, said.effort, said.max_tokens)
 
     def _tools(self) -> RequestedTools:

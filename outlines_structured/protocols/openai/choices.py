@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from outlines_structured.chat import Delta
+from outlines_structured.generation.probabilities import finite
 from outlines_structured.generation.result import Logprob, Result
 
 from ..errors import ApiError
 from ..writer import Json, Started, Update, Writer, extensions_of
 from .chat_body import ChoicesBody
-from .output import CustomInput, finite, token_logprobs
+from .output import CustomInput, token_logprobs
 
 
 @dataclass

@@ -8,11 +8,10 @@ from contextlib import suppress
 from pydantic_core import from_json
 
 from outlines_structured.chat.declarations import CUSTOM_INPUT
+from outlines_structured.generation.probabilities import finite
 from outlines_structured.generation.result import Logprob
 
 from ..writer import Json
-
-_NEVER = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks
 
 
 class CustomInput:
@@ -30,10 +29,6 @@ class CustomInput:
         piece = piece[self._taken :]
         self._taken += len(piece)
         return piece
-
-
-def finite(token: Logprob) -> float:
-    return token.logprob if token.logprob > _NEVER else _NEVER
 
 
 def token_logprobs(tokens: Iterable[Logprob]) -> list[Json]:

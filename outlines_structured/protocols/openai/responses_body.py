@@ -14,7 +14,7 @@ from ..body import MOST_MESSAGES, ConversationBody, ToolName, with_thinking
 from ..errors import ApiError
 from ..fields import Hosted, Items, Object, branch, by_type
 from ..request import MOST_TOOLS, Mode, RequestedConstraint, RequestedTool, RequestedTools, name_for_model
-from .shared import HOSTED, Content, Custom, Function, OpenAiBody, Reasoning, ResponseFormat
+from .shared import HOSTED, Content, Custom, Function, OpenAiBody, ReasoningOptions, ResponseFormat
 
 
 class FlatFunction(Function):
@@ -127,7 +127,7 @@ class ResponsesBody(OpenAiBody, ConversationBody):
     max_output_tokens: int | None = None
     include: Items[str] = Field([])
     text: TextOptions = TextOptions()
-    reasoning: Reasoning = Reasoning()
+    reasoning: ReasoningOptions = ReasoningOptions()
     parallel_tool_calls: bool = True
     tools: Items[_Tool] = Field([], max_length=MOST_TOOLS)
     tool_choice: Annotated[

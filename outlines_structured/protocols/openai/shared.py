@@ -76,7 +76,7 @@ class StreamOptions(Object):
     include_usage: bool = False
 
 
-class Reasoning(Object):
+class ReasoningOptions(Object):
     """As `/v1/responses` has it, with what OpenRouter's clients add."""
 
     hints = frozenset({"summary", "generate_summary", "context", "exclude"})

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from outlines_structured.constraints.notes import reworded
 from outlines_structured.errors import ConstraintError, LimitError
+from outlines_structured.json_scanner import pointer_to
 
 Location: TypeAlias = "str | tuple[Location, str | int]"
 """The URI of a document ("" for the schema itself), or a parent with a key or an index."""
@@ -24,7 +25,7 @@ def path_to(location: Location | None) -> tuple[str, list[str]]:
 
 def _locate(location: Location | None) -> tuple[str, str]:
     document, steps = path_to(location)
-    return document, "".join(["/" + step.replace("~", "~0").replace("/", "~1") for step in steps])
+    return document, pointer_to(steps)
 
 
 def describe(location: Location | None, note: str) -> str:
