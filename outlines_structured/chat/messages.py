@@ -87,12 +87,14 @@ def _message(given: Any, number: int, takes_images: bool) -> Message:
         raise _refusal(number, "has audio, which the model cannot be shown")
     message = {key: value for key, value in given.items() if value is not None and key not in fields}
     message["role"] = role = _ROLES.get(given["role"], given["role"])
-    content = given.get("refusal") if given.get("content") is None else given["content"]
+    content = given.get("content")
     if content is None and role in ("system", "user"):
         raise _refusal(number, "has no content")
     if role == "tool" and not _are_parts(content) and not isinstance(content, str | None):
         content = json.dumps(_as_data(content), ensure_ascii=False, default=str)
     message["content"] = _content(content, number, takes_images)
+    if refusal := given.get("refusal"):
+        message["content"] = joined([message["content"], _content(refusal, number, takes_images)])
     if thought := next((it for it in map(given.get, _REASONING_KEYS) if it and isinstance(it, str)), None):
         message[REASONING] = thought
     if calls := given.get("tool_calls") or ([given["function_call"]] if given.get("function_call") else None):
@@ -122,13 +124,14 @@ def _part(part: Any, number: int, takes_images: bool) -> Content:
         return part
     if has_outlines_image([part]):
         part = {"type": "image", "image": part.image}
-    kind = str(part.get("type", "text" if "text" in part else None)) if isinstance(part, Mapping) else None
-    if kind in _TEXT_KEYS and isinstance(text := part.get(_TEXT_KEYS[kind]), str):
+    fields = part if isinstance(part, Mapping) else {}
+    kind = str(fields.get("type", "text"))
+    if kind in _TEXT_KEYS and isinstance(text := fields.get(_TEXT_KEYS[kind]), str):
         return text
     if kind in _IMAGE_TYPES and takes_images:
         image = next((part[key] for key in _IMAGE_KEYS if part.get(key) is not None), None)
         return [{"type": "image", "image": image.get("url") if isinstance(image, Mapping) else image}]
-    if kind is None or kind in _TEXT_KEYS:
+    if kind in _TEXT_KEYS:
         raise _refusal(number, f"has a part that is no text: {part!r:.60}")
     raise _refusal(number, f"has a part of the type {kind!r:.60}, which the model cannot be shown")
 

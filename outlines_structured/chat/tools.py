@@ -109,7 +109,9 @@ class Tools(WholeTurn):
             raise ConstraintError("the choice 'required' needs at least one tool")
         if not isinstance(reasoning, bool):
             require_count(reasoning, "reasoning, if not True or False,")
-        is_name = isinstance(format, str)
+        format_name = format if isinstance(format, str) else None
+        if format is not None:
+            format = tokenizer_format(format, {}) if format_name is None else named_format(format_name)
         vars(self).update(
             tools=tuple(named.values()),
             choice=choice,
@@ -117,12 +119,8 @@ class Tools(WholeTurn):
             answer=None if answer is None else as_constraint(answer),
             allowed=tuple(dict.fromkeys(names)),
             reasoning=None if reasoning is True else int(reasoning),
-            _format=None
-            if format is None
-            else named_format(format)
-            if is_name
-            else tokenizer_format(format, {}),
-            format_name=format if is_name else None,
+            _format=format,
+            format_name=format_name,
             _begun=None,
             _sources=sources,
         )

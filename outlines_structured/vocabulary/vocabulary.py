@@ -57,7 +57,38 @@ class Vocabulary:
         *,
         vocab_size: int | None = None,
     ) -> None:
-        self._fill(tokens if isinstance(tokens, TokenTable) else _table_of(tokens), vocab_size, eos_token_ids)
+        table = tokens if isinstance(tokens, TokenTable) else _table_of(tokens)
+        vocab_size = table.vocab_size if vocab_size is None else _whole_number(vocab_size, "vocab_size")
+        if eos_token_ids is not None:
+            table = replace(table, eos_token_ids=_token_ids(eos_token_ids))
+        elif table.eos_token_ids:
+            # A model's settings may name an id that it has no logit for, and so can never write.
+            usable = (id_ for id_ in table.eos_token_ids if 0 <= id_ < (vocab_size or len(table.tokens)))
+            table = replace(table, eos_token_ids=tuple(usable))
+        else:
+            usual = (table.special_ids[name] for name in _USUAL_EOS_NAMES if name in table.special_ids)
+            table = replace(table, eos_token_ids=tuple(usual))
+        if not table.eos_token_ids:
+            raise VocabularyError("no end-of-sequence token is known; give its id as eos_token_ids")
+
+        self.eos_token_ids = tuple(dict.fromkeys(table.eos_token_ids))
+        last_eos = max(self.eos_token_ids)
+        self.vocab_size = max(len(table.tokens), last_eos + 1) if vocab_size is None else vocab_size
+        if last_eos >= self.vocab_size:
+            raise VocabularyError(f"end-of-sequence id {last_eos} is past vocab_size={self.vocab_size}")
+        last_text = next((id_ for id_ in reversed(range(len(table.tokens))) if table.tokens[id_]), -1)
+        self._min_width = last_text + 1 if table.min_width is None else table.min_width
+        self.check_width(self.vocab_size)
+
+        padded = [*table.tokens[: self.vocab_size], *[b""] * (self.vocab_size - len(table.tokens))]
+        for id_ in self.eos_token_ids:
+            padded[id_] = b""
+        self.tokens = tuple(padded)
+        self.special_ids = table.special_ids
+        self._encoder = table.encoder
+        self.first_texts = {
+            id_: text for id_, text in table.first_texts.items() if id_ < len(padded) and padded[id_]
+        }
 
     @classmethod
     def from_tokenizer(
@@ -81,39 +112,6 @@ class Vocabulary:
     def from_model(cls, model: Any, tokenizer: Any) -> Vocabulary:
         """With the logits width and the end-of-sequence ids of a transformers or mlx-lm model."""
         return cls(read_model(model, tokenizer), None)
-
-    def _fill(self, table: TokenTable, vocab_size: Any, eos_token_ids: Any) -> None:
-        vocab_size = table.vocab_size if vocab_size is None else _whole_number(vocab_size, "vocab_size")
-        if eos_token_ids is not None:
-            table = replace(table, eos_token_ids=_token_ids(eos_token_ids))
-        elif table.eos_token_ids:
-            # A model's settings may name an id that it has no logit for, and so can never write.
-            usable = (id_ for id_ in table.eos_token_ids if 0 <= id_ < (vocab_size or len(table.tokens)))
-            table = replace(table, eos_token_ids=tuple(usable))
-        else:
-            usual = (table.special_ids[name] for name in _USUAL_EOS_NAMES if name in table.special_ids)
-            table = replace(table, eos_token_ids=tuple(usual))
-        if not table.eos_token_ids:
-            raise VocabularyError("no end-of-sequence token is known; give its id as eos_token_ids")
-
-        self.eos_token_ids = tuple(dict.fromkeys(table.eos_token_ids))
-        last_eos = max(self.eos_token_ids)
-        self.vocab_size = max(len(table.tokens), last_eos + 1) if vocab_size is None else vocab_size
-        if last_eos >= self.vocab_size:
-            raise VocabularyError(f"end-of-sequence id {last_eos} is past vocab_size={self.vocab_size}")
-        last_text = next((id_ for id_ in reversed(range(len(table.tokens))) if table.tokens[id_]), -1)
-        self._min_width = last_text + 1 if table.min_width is None else table.min_width
-        self.check_width(self.vocab_size)
-
-        tokens = [*table.tokens[: self.vocab_size], *[b""] * (self.vocab_size - len(table.tokens))]
-        for id_ in self.eos_token_ids:
-            tokens[id_] = b""
-        self.tokens = tuple(tokens)
-        self.special_ids = table.special_ids
-        self._encoder = table.encoder
-        self.first_texts = {
-            id_: text for id_, text in table.first_texts.items() if id_ < len(tokens) and tokens[id_]
-        }
 
     @property
     def table(self) -> TokenTable:

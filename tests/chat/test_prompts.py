@@ -260,6 +260,12 @@ def test_a_prompt_for_classify_goes_up_to_the_answer(name, end):
     )
 
 
+@pytest.mark.parametrize("content", [None, "", "Well."])
+def test_a_refusal_is_shown_with_any_content(content):
+    text = prompt("qwen2_5", [ASK, {"role": "assistant", "content": content, "refusal": "Never."}, ASK]).text
+    assert "Never." in text and (content or "") in text
+
+
 def test_results_go_by_their_ids():
     calls = [call(id_, {"place": id_}) for id_ in ("apples", "plums", "pears")]
     results = [
@@ -280,6 +286,7 @@ def test_results_go_by_their_ids():
         ),
         ({"role": "tool", "content": [{"type": "input_audio"}]}, "cannot be shown"),
         ({"role": "user", "content": [{"type": "text"}]}, "no text"),
+        ({"role": "user", "content": [{"txt": "a"}]}, "no text"),
         ({"role": "user", "content": 5}, "a text or a list"),
         ({"role": "assistant", "tool_calls": 5}, "must be a list"),
         ({"role": "assistant", "tool_calls": [{}]}, "name of the tool"),
