@@ -32,7 +32,7 @@ def gbnf_with_notes(
     solver = native.solver(limits)
     keys_may_repeat = isinstance(constraint, JsonSchema) and not constraint.strict
     return write_gbnf(
-        read_constraint(constraint, solver, vocabulary),
+        read_constraint(constraint, solver, vocabulary, is_export=True),
         solver,
         keys_may_repeat=keys_may_repeat,
     )

@@ -48,7 +48,7 @@ def read_plain(
     constraint: Constraint, vocabulary: Vocabulary, limits: Limits, *, for_regex: bool = False
 ) -> ir.Grammar:
     patterns = solver(limits)
-    grammar = read_constraint(constraint, patterns, vocabulary)
+    grammar = read_constraint(constraint, patterns, vocabulary, is_export=True)
     plain = to_plain(grammar, patterns, for_regex=for_regex)
     return ir.Grammar(restrict_to_vocabulary(plain.start, vocabulary), notes=plain.notes)
 

@@ -1,14 +1,14 @@
-"""The parts of a turn as composed constraints. Each tool's arguments stand once."""
+"""The parts of a turn as composed constraints."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from ..constraints import Concat, OneOf, Regex, Repeat
+from ..constraints import Concat, Constraint, OneOf, Regex, Repeat
 from ..constraints.arguments import Arguments
 from ..constraints.composition import Part
-from ..constraints.turns import GAP, Prose, Recurring, Spaced, ToolInput
+from ..constraints.turns import GAP, Answer, Prose, Recurring, Spaced, ToolInput
 from .declarations import Tool
 from .formats import Slot, Stage, State
 from .syntax import Syntax
@@ -21,18 +21,38 @@ _LONGEST_PREAMBLE = 256
 def paths_to(syntax: Syntax, target: State, budget: int | None, preamble: bool) -> Part | None:
     """All that can be written before the target. None if there is no way to it."""
     paths: list[Part] = [_literals(texts)] if (texts := syntax.texts(Stage.START, target)) else []
-    openers, closers = syntax.texts(Stage.START, Stage.REASONING), syntax.texts(Stage.REASONING, target)
-    if openers and closers and (budget != 0 or not paths):
-        thought: Part = prose_of(syntax, Stage.REASONING, budget)
-        if (again := syntax.texts(Stage.REASONING, Stage.REASONING)) and budget is None:
-            thought = Repeat(thought, separator=_literals(again))
-        closers += (cue.link.text for cue in syntax.late_calls if cue.link.target == target)
-        paths.append(Concat(_literals(openers), thought, _literals(closers)))
+    closers = syntax.texts(Stage.REASONING, target)
+    if closers and (budget != 0 or not paths) and (thought := _reasoning(syntax, budget)):
+        paths.append(Concat(thought, _literals(closers)))
     texts = syntax.texts(Stage.PREAMBLE, target) if preamble else []
     if texts and (lead := paths_to(syntax, Stage.PREAMBLE, budget, False)) is not None:
         most = None if syntax.content == "prose" else _LONGEST_PREAMBLE
         paths.append(Concat(lead, prose_of(syntax, Stage.PREAMBLE, most), _literals(texts)))
     return _recurring(_one_of(paths)) if paths else None
+
+
+@lru_cache(maxsize=512)
+def late_paths_to(syntax: Syntax, shape: int, budget: int | None) -> Part | None:
+    """The same for calls that stand in reasoning which is left open."""
+    cues = [cue.link.text for cue in syntax.late_calls if cue.link.target == shape]
+    is_allowed = budget != 0 or not syntax.texts(Stage.START, shape)
+    if (
+        cues
+        and is_allowed
+        and syntax.texts(Stage.REASONING, shape)
+        and (thought := _reasoning(syntax, budget))
+    ):
+        return Recurring(Concat(thought, _literals(cues)))
+    return None
+
+
+def _reasoning(syntax: Syntax, budget: int | None) -> Part | None:
+    """Its opener and its text."""
+    thought: Part = prose_of(syntax, Stage.REASONING, budget)
+    if (again := syntax.texts(Stage.REASONING, Stage.REASONING)) and budget is None:
+        thought = Repeat(thought, separator=_literals(again))
+    openers = syntax.texts(Stage.START, Stage.REASONING)
+    return Concat(_literals(openers), thought) if openers else None
 
 
 @lru_cache(maxsize=512)
@@ -49,25 +69,37 @@ def prose_of(syntax: Syntax, stage: Stage, max_tokens: int | None = None) -> Pro
         return Prose(syntax.triggers[stage], (), syntax.false_starts[stage], max_tokens)
     # A preamble and an answer begin alike, so they are one terminal.
     alike = (stage,) if stage is Stage.AFTERWORD else (Stage.PREAMBLE, Stage.CONTENT)
-    starts = {text for one in alike for text in syntax.false_starts[one]} - {*syntax.triggers[stage]}
+    starts = {text for one in alike for text in syntax.false_starts[one]}
+    if syntax.format.reasoning and stage is not Stage.AFTERWORD:
+        starts.add(syntax.format.reasoning.opener)  # or reasoning that is over would go on in the content
+    starts -= {*syntax.triggers[stage]}
     return Prose(syntax.triggers[stage], syntax.call_markers, tuple(sorted(starts)), max_tokens)
 
 
-def calls_of(syntax: Syntax, shape: int, tools: Sequence[Tool], *, parallel: bool) -> Part:
-    call = OneOf(*[_call_to(syntax, shape, tool) for tool in tools])
+def answer_of(syntax: Syntax, answer: Constraint | None) -> Part:
+    """The parser takes a text that begins as reasoning or a call for that, so no answer may begin so."""
+    if answer is None:
+        return prose_of(syntax, Stage.CONTENT)
+    starts = syntax.false_starts[Stage.CONTENT]
+    return Answer(answer, starts) if starts and syntax.content == "text" else answer
+
+
+def calls_of(syntax: Syntax, shape: int, tools: Sequence[Tool], *, parallel: bool, is_late: bool) -> Part:
+    call = OneOf(*[_call_to(syntax, shape, tool, is_late) for tool in tools])
     separator = _between(syntax, shape) if parallel else None
     return call if separator is None else Repeat(call, separator=separator)
 
 
 @lru_cache(maxsize=4096)
-def _call_to(syntax: Syntax, shape: int, tool: Tool) -> Part:
+def _call_to(syntax: Syntax, shape: int, tool: Tool, is_late: bool) -> Part:
     def part_for(piece: Slot | tuple[str, ...]) -> Part:
         if piece is Slot.NAME:
             return tool.name
         if piece is Slot.ARGUMENTS:
             style = syntax.format.style
             arguments = tool.schema if style is None else Arguments(tool.schema, style)
-            return ToolInput(tool.name, arguments, loose_escapes=style is None)
+            closers = syntax.sure_closers if is_late else ()
+            return ToolInput(tool.name, arguments, loose_escapes=style is None, excludes=closers)
         return Regex(syntax.format.slot_pattern(piece)) if isinstance(piece, Slot) else _literals(piece)
 
     return Recurring(Concat(*map(part_for, syntax.shapes[shape])))

@@ -47,12 +47,12 @@ class ReplyParser:
     """Takes a turn in pieces of any size. The deltas of each kind add up to what `reply` holds.
 
     Unless it is `strict`, what the format does not explain is read as text. The content ends before the
-    first of the `stops`. With `after`, the text is the rest of a turn from the end of such a stage, and no
-    mask is relied on: a call must be allowed and fit its schema.
+    first of the `stops`. With `is_late`, the text is the calls with which reasoning or an answer may end,
+    and no mask is relied on: a call must be allowed and fit its schema.
     """
 
     def __init__(
-        self, turn: Turn, *, strict: bool = True, stops: Sequence[str] = (), after: Stage | None = None
+        self, turn: Turn, *, strict: bool = True, stops: Sequence[str] = (), is_late: bool = False
     ) -> None:
         self.part: Part = "frame"
         self.written: list[str] = []
@@ -66,9 +66,9 @@ class ReplyParser:
         self.stop_text: str | None = None
         """The stop that has ended the content, if one has."""
         self._turn, self._syntax = turn, turn.syntax
-        self._tools = {it.name: it for it in turn.tools or () if after is None or it.name in turn.allowed}
+        self._tools = {it.name: it for it in turn.tools or () if not is_late or it.name in turn.allowed}
         self._names = sorted(self._tools, key=len, reverse=True)
-        self._strict, self._stops, self._after = strict, stops, after
+        self._strict, self._stops, self._is_late = strict, stops, is_late
         self._text, self._offset = "", 0
         """What has come and is not yet read, and how much has been."""
         self._is_closed = self._is_cut = False
@@ -106,14 +106,14 @@ class ReplyParser:
         return self.feed("")
 
     def _read(self) -> _Suspended[None]:
-        if (marker := self._turn.start_after) and self._after is None:
+        if (marker := self._turn.start_after) and not self._is_late:
             self.part = "reasoning"
             if not (yield from self._until([marker], partial(self._add, "reasoning"))):
                 return
             self._take(len(marker))
         try:
             self.part = "frame"
-            state = yield from self._follow(self._after or Stage.START)
+            state = yield from self._follow(Stage.PREAMBLE if self._is_late else Stage.START)
             while state is not Stage.END:
                 if state is None:
                     raise self._error("the turn does not go on as its format has it")
@@ -247,7 +247,7 @@ class ReplyParser:
         """Takes the rest of the turn if that is calls, and perhaps the closer of the reasoning."""
         reasoning = self._syntax.format.reasoning
         closers = [reasoning.closer] if reasoning and stage is Stage.REASONING else []
-        parser, deltas, fed, closed_at = ReplyParser(self._turn, after=Stage.PREAMBLE), [], 0, []
+        parser, deltas, fed = ReplyParser(self._turn, is_late=True), [], 0
         try:
             while True:
                 rest = self._text[fed:]
@@ -255,10 +255,10 @@ class ReplyParser:
                 size = len(rest) if self._is_closed else start_of_partial(rest, closers)
                 deltas += parser.feed(rest[: size if found < 0 else found])
                 fed += size if found < 0 else found
-                if (
-                    found >= 0 and parser.part == "arguments"
-                ):  # a string holds the closer, or is only a sketch
-                    closed_at.append(fed)
+                if found >= 0 and parser.part == "arguments":
+                    for closer in self._syntax.sure_closers:
+                        if (yield from self._match(closer, fed)) >= 0:
+                            return False
                     deltas += parser.feed(closers[0])
                     fed += len(closers[0])
                 elif found >= 0 or self._is_closed:
@@ -272,23 +272,11 @@ class ReplyParser:
         calls = parser.reply.tool_calls
         if not is_last or self._is_cut or (len(calls) > 1 and not self._turn.parallel):
             return False
-        if closed_at and self._has_calls(self._text[closed_at[0] :]):
-            return False
         self._calls += calls
         self._deltas += deltas
         self._texts["content"] += (delta.text for delta in deltas if delta.kind == "content")
         self.written += parser.written
         return True
-
-    def _has_calls(self, text: str) -> bool:
-        """Whether a text that begins with the closer of the reasoning is a whole turn with calls."""
-        parser = ReplyParser(self._turn, after=Stage.REASONING)
-        try:
-            parser.feed(text)
-            parser.close()
-        except ConstraintError:
-            return False
-        return len(parser.reply.tool_calls) == 1 or bool(parser.reply.tool_calls and self._turn.parallel)
 
     def _call(self, number: int) -> _Suspended[State | None]:
         self.part = "call"
@@ -316,7 +304,7 @@ class ReplyParser:
             id_ = self._announce(name, id_)
             self._deltas.append(Delta("arguments", text, len(self._calls)))
         try:
-            if self._after and format.style is None:  # no mask has held them to the schema
+            if self._is_late and format.style is None:  # no mask has held them to the schema
                 ArgumentsParser(self._tools[name].schema, ArgumentStyle()).feed(text, is_last=True)
             arguments = json.loads(text)
         except (ValueError, RecursionError) as error:

@@ -61,6 +61,8 @@ class Syntax:
         ]
         """The ways in which calls may end a text that can hold anything, such as reasoning left open."""
         self.call_triggers = _triggers(self.late_calls, names)
+        self.sure_closers = _distinct(self._sure_closers())
+        """These end the reasoning even in a string of such a call, which was then only a sketch."""
         self.false_starts = {stage: _distinct(self._false_starts(stage)) for stage in TEXTS}
         self.call_markers = _distinct(self._call_markers())
         self.reserved = set(self._reserved())
@@ -135,9 +137,15 @@ class Syntax:
             return len(own) < _SHORTEST_TRIGGER
         return self.content != "prose" or not own or (link.is_lapse and "{" in own)
 
+    def _sure_closers(self) -> Iterable[str]:
+        """Where the template ends the line after its closer, one in the middle of a line may be a quote."""
+        for closer in self.triggers[Stage.REASONING]:
+            if any(f"{closer}\n" in link.text for link in self.format.links):
+                yield from (closer + after for after in ("\n", *(GAP + it for it in self.call_triggers)))
+            else:
+                yield closer
+
     def _false_starts(self, stage: Stage) -> Iterable[str]:
-        if self.format.reasoning and stage in (Stage.PREAMBLE, Stage.CONTENT):
-            yield self.format.reasoning.opener  # or reasoning that is over would go on in the content
         for link in self.links:
             for cue in self.cues[link.source] if link.target is stage else ():
                 if cue.text.startswith(link.text) and cue.link.target is not stage:

@@ -12,7 +12,7 @@ from ..errors import ConstraintError
 from ..lazy import lazy
 from .declarations import Tool
 from .formats import PLAIN, Format, Link, Stage
-from .grammar import calls_of, ending_of, paths_to, prose_of
+from .grammar import answer_of, calls_of, ending_of, late_paths_to, paths_to
 from .syntax import Content, Syntax, syntax_for
 
 
@@ -100,12 +100,13 @@ class Turn(Shorthand):
             raise ConstraintError(f"the tool {name!r} has a name that this format uses for something else")
         branches: list[Part] = []
         for shape in range(len(syntax.shapes)) if self._callable else ():
-            lead = paths_to(syntax, shape, budget, not self.required or self.begun is not None)
-            if lead is not None:
-                calls = calls_of(syntax, shape, self._callable, parallel=self.parallel)
-                branches.append(Concat(lead, calls, ending_of(syntax, shape)))
+            usual = paths_to(syntax, shape, budget, not self.required or self.begun is not None)
+            for lead, is_late in ((usual, False), (late_paths_to(syntax, shape, budget), True)):
+                if lead is not None:
+                    calls = calls_of(syntax, shape, self._callable, parallel=self.parallel, is_late=is_late)
+                    branches.append(Concat(lead, calls, ending_of(syntax, shape)))
         if not (self.required and branches):
-            content = prose_of(syntax, Stage.CONTENT) if self.answer is None else self.answer
+            content = answer_of(syntax, self.answer)
             # After JSON alone nothing is left to choose, so the model need not be asked for the end.
             is_over = self.tools is None and syntax.content in ("json", "object")
             ending = "" if is_over else ending_of(syntax, Stage.CONTENT)

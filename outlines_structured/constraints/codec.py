@@ -15,7 +15,7 @@ from .quote import Quote
 from .schema_text import Verbatim
 from .structural_tag import StructuralTag
 from .texts import Choice, Gbnf, Lark, Regex
-from .turns import Prose, Spaced, ToolInput
+from .turns import Answer, Prose, Spaced, ToolInput
 
 
 def _json_schema(text: str, closed_objects: bool, **options: Any) -> JsonSchema:
@@ -42,6 +42,7 @@ _BUILDERS: dict[str, Callable[..., object]] = {
     "JsonSchema": _json_schema,
     "StructuralTag": _structural_tag,
     "Prose": Prose,
+    "Answer": Answer,
     "Spaced": Spaced,
     "ToolInput": ToolInput,
     "Arguments": Arguments,

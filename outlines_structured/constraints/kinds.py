@@ -75,8 +75,9 @@ KINDS = {
     "StructuralTag": Kind({"text": REQUIRED, "verbatim": True}),
     # The rest are what `Tools` expands to.
     "Prose": Kind({"stops": REQUIRED, "excludes": (), "false_starts": (), "max_tokens": None}),
+    "Answer": Kind({"part": REQUIRED, "false_starts": REQUIRED}),
     "Spaced": Kind({"text": REQUIRED}),
-    "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED, "loose_escapes": False}),
+    "ToolInput": Kind({"name": REQUIRED, "arguments": REQUIRED, "loose_escapes": False, "excludes": ()}),
     "Arguments": Kind({"schema": REQUIRED, "style": REQUIRED, "excludes": (), "max_whitespace": None}),
     "ArgumentStyle": Kind(
         {

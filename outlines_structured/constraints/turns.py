@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .base import Constraint, Shorthand
 
 GAP = "\ue007"
-"""In a `Spaced` text and in a false start, this stands for whitespace, of which there may be none."""
+"""In a `Spaced` text, a false start and what a tool excludes, this stands for any whitespace, or none."""
 WORD = "\ue000"
 """In a false start, this stands for whatever could be the name of a tool."""
 
@@ -43,10 +43,24 @@ class Prose(Constraint):
 
 
 @dataclass(frozen=True)
+class Answer(Constraint):
+    """The texts of `part` that do not begin, after any whitespace, with one of `false_starts`."""
+
+    saved_as = "Answer"
+
+    part: Constraint
+    false_starts: tuple[str, ...]
+
+    def source_text(self) -> str:
+        return "|".join((self.part.source_text(), *self.false_starts))
+
+
+@dataclass(frozen=True)
 class ToolInput(Constraint):
     """The texts of `arguments`, with errors and notes that name the tool.
 
     With `loose_escapes`, a JSON string that may hold any text may hold a backslash that begins no escape.
+    No string holds one of `excludes`.
     """
 
     saved_as = "ToolInput"
@@ -54,6 +68,7 @@ class ToolInput(Constraint):
     name: str
     arguments: Constraint
     loose_escapes: bool = False
+    excludes: tuple[str, ...] = ()
 
     def source_text(self) -> str:
         return self.arguments.source_text()

@@ -237,17 +237,15 @@ class Follower(Guide):
             return None
         candidates = [] if cut_off else [text, text.strip()]
         candidates += [part for block in _FENCED.findall(text) for part in (block, block.strip())]
-        return next((it for it in candidates if is_sentence(self._start, self._vocabulary, it)), None)
+        return next((it for it in candidates if self._is_sentence(it)), None)
 
-
-def is_sentence(start: ByteMatcher, vocabulary: Vocabulary, text: bytes) -> bool:
-    """`start` is a matcher at the empty text, and stays there."""
-    matcher = start.fork()
-    try:
-        is_taken = accept(matcher, vocabulary, text)
-        return is_taken and (matcher.is_complete or any(map(matcher.accept_token, vocabulary.eos_token_ids)))
-    except MatcherError:
-        return False
+    def _is_sentence(self, text: bytes) -> bool:
+        matcher, ends = self._start.fork(), self._vocabulary.eos_token_ids
+        try:
+            is_taken = accept(matcher, self._vocabulary, text)
+            return is_taken and (matcher.is_complete or any(map(matcher.accept_token, ends)))
+        except MatcherError:
+            return False
 
 
 def grammar_matcher(matcher: Matcher) -> Matcher | None:

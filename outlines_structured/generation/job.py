@@ -23,7 +23,7 @@ from ..vocabulary.decoding import spelled, text_of
 from .closing import Closer
 from .conflicts import Conflict, Conflicts
 from .cursor import Cursor
-from .guides import Budget, Enforcer, Follower, Guide, allowed_ids, is_sentence
+from .guides import Budget, Enforcer, Follower, Guide, allowed_ids
 from .options import Options
 from .probabilities import TOP_FOR_CONFIDENCE, confidences, logprob_of
 from .result import FinishReason, Logprob, Overruled, Result, Stats, result_with
@@ -89,7 +89,6 @@ class Job(Row):
         self.notes_logprobs = options.logprobs is not None or options.confidence
         self.notes = compiled.notes if compiled and options.enforce else ()
         self.sample = runtime.sampler(options)
-        self._compiled = compiled
         self._drafts = options.drafts and runtime.can_drop
 
         self.penalties = Penalties(runtime.arrays, options, self.history)
@@ -167,10 +166,7 @@ class Job(Row):
     def sentence(self) -> bytes | None:
         """What of the finished answer fits the constraint, with special tokens as references."""
         data = (self.turn.begun or "").encode() + self._reader.data
-        fitting = self.guide.sentence(data, cut_off=self.finish_reason == "length")
-        if fitting is not None and self._reader.reasoning and self._fits_only_with_reasoning(fitting):
-            return None
-        return fitting
+        return self.guide.sentence(data, cut_off=self.finish_reason == "length")
 
     def result(self, split: Split | None = None) -> Result:
         """Without `split`, the value of a constraint that is made of parts is its text."""
@@ -207,20 +203,6 @@ class Job(Row):
             confidence=self._confidence(sentence) if self.options.confidence else None,
             stop_text=reader.stop_text,
         )
-
-    def _fits_only_with_reasoning(self, answer: bytes) -> bool:
-        """Where reasoning is optional, an answer such as `(?s).{20,}` may have matched it as its own text."""
-        syntax, tokens = self.turn.syntax, self.vocabulary.tokens
-        is_open = (
-            self.turn.tools is None and syntax.content == "text" and syntax.format.may_begin_with_content
-        )
-        if not (is_open and self._compiled and self.turn.output()[0] is self.turn and self.options.enforce):
-            return False
-        start = self._compiled.continuation_matcher()
-        assert isinstance(start, ByteMatcher)
-        # The bytes of an ordinary token do not fit where a grammar names it, so the whole text is tried too.
-        whole = b"".join(tokens[token] for token in self.tokens)
-        return not is_sentence(start, self.vocabulary, answer) and is_sentence(start, self.vocabulary, whole)
 
     def write_choice(self, own: Logits, *, notes: bool = True) -> None:
         """Add the token that plain masked decoding takes. `notes` says whether to note an overruled value."""

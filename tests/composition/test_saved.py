@@ -167,6 +167,7 @@ STORED = {
     "spaced": (b"<c> \n<p=a>\nx</p>y</p></c>", b"< c><p=a>x</p></c>", b"<c><p=a>x</p><p=y</p></c>"),
     "lark-options": (b"a.x\n y\n", b"b.x\n y\n", b"a.x\ny\n"),
     "in-string": (b'"a,1"', b'"a,1,a"'),
+    "answer": (b'<a<"</t>"', b'<a>"x"', b'a"</t> !"'),
     "sketch": (b"[1]", b"["),
     "property-ordering": (b'{"a":1,"b":2}', b'{"b":2,"a":1}'),
     "required-flag": (b"{}", b'{"a":""}'),

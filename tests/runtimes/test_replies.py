@@ -57,7 +57,8 @@ def test_a_free_model_may_call_after_its_budget():
 def test_reasoning_does_not_count_towards_the_answer():
     model = scripted("qwen3", TURNS["qwen3"] + "Yes")
     assert model.generate("Go.", ost.Regex("(?s).{3,}")).value == "Yes"
-    assert model.generate("Go.", ost.Regex("(?s).{9,}")).value is None
+    result = model.generate("Go.", ost.Regex("(?s).{9,}"), repair=False)
+    assert (result.reasoning, result.value[:3], len(result.value)) == ("Hm, so.", "Yes", 9)
 
 
 def test_a_composed_result_pickles_without_a_backend():

@@ -23,7 +23,7 @@ from outlines_structured.constraints import (
     Token,
 )
 from outlines_structured.constraints.arguments import Arguments
-from outlines_structured.constraints.turns import Prose, Recurring, Spaced, ToolInput
+from outlines_structured.constraints.turns import Answer, Prose, Recurring, Spaced, ToolInput
 from outlines_structured.errors import ConstraintError
 from outlines_structured.vocabulary import Vocabulary
 
@@ -34,7 +34,7 @@ from ..meter import stack_as_limit
 from .composition import read_composition
 from .parts import json_part, text_part
 from .reading import Reading
-from .turns import read_prose, read_spaced, read_tool_input
+from .turns import read_answer, read_prose, read_spaced, read_tool_input
 
 _BYTES_PER_STEP = 8
 
@@ -64,9 +64,11 @@ def read_constraint(
     solver: ir.Solver,
     vocabulary: Vocabulary | None = None,
     known: KnownParts | None = None,
+    *,
+    is_export: bool = False,
 ) -> ir.Grammar:
     """Without a vocabulary, tokens cannot be known by their names."""
-    reading = _Reading(solver, vocabulary, known)
+    reading = _Reading(solver, vocabulary, known, is_export)
     with stack_as_limit():
         reading.meter.check_size(constraint.source_text())
         grammar = reading.grammar(constraint)
@@ -77,8 +79,10 @@ def read_constraint(
 
 
 class _Reading(Reading):
-    def __init__(self, solver: ir.Solver, vocabulary: Vocabulary | None, known: KnownParts | None) -> None:
-        super().__init__(solver, vocabulary)
+    def __init__(
+        self, solver: ir.Solver, vocabulary: Vocabulary | None, known: KnownParts | None, is_export: bool
+    ) -> None:
+        super().__init__(solver, vocabulary, is_export)
         self._known = known
         self._parts: dict[Constraint, ReadPart] = {}
 
@@ -119,6 +123,8 @@ class _Reading(Reading):
                 return read_arguments(constraint, self)
             case Prose():
                 return read_prose(constraint, self)
+            case Answer():
+                return read_answer(constraint, self)
             case Spaced():
                 return read_spaced(constraint, self)
             case ToolInput():

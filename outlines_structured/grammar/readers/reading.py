@@ -13,7 +13,9 @@ from .markers import Markers
 class Reading(ABC):
     """A reader reaches the other readers only through this, so none of them imports another."""
 
-    def __init__(self, solver: ir.Solver, vocabulary: Vocabulary | None) -> None:
+    def __init__(self, solver: ir.Solver, vocabulary: Vocabulary | None, is_export: bool = False) -> None:
+        self.is_export = is_export
+        """Whether the grammar is for another engine."""
         self.solver = solver
         self.meter = solver.meter
         self.markers = Markers(vocabulary, self.meter)

@@ -7,16 +7,13 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...constraints.notes import prefixed
-from ...constraints.turns import GAP, WORD, Prose, Spaced, ToolInput
+from ...constraints.turns import GAP, Answer, Prose, Spaced, ToolInput
 from ...errors import ConstraintError
 from .. import ir, json_whitespace
 from ..build import seq
-from .loose_escapes import with_loose_escapes
+from .false_starts import pattern_of, without_start
 from .reading import Reading
-
-_WHITESPACE = ir.Repeat(ir.Chars(((9, 13), (32, 32))))
-_WORD = ir.Repeat(ir.Chars(((45, 58), (65, 90), (95, 95), (97, 122), (0xAA, ir.MAX_CHAR))), 1)
-_WILDCARDS = {GAP: _WHITESPACE, WORD: _WORD}
+from .tool_strings import with_tool_strings
 
 
 def read_spaced(spaced: Spaced, reading: Reading) -> ir.Grammar:
@@ -45,20 +42,30 @@ def read_prose(prose: Prose, reading: Reading) -> ir.Grammar:
         if any(after.startswith(stop[cut:]) for after in prose.stops)
     }
     banned = [ir.Seq([ir.ANYTHING, ir.Text(ending)]) for ending in sorted(endings)]
-    for start in prose.false_starts:
-        pieces = (_WILDCARDS.get(it) or ir.Text(it) for it in re.split(f"([{GAP}{WORD}])", start) if it)
-        banned.append(ir.Seq([_WHITESPACE, *pieces, ir.ANYTHING]))
+    banned += (ir.Seq([*pattern_of(start), ir.ANYTHING]) for start in prose.false_starts)
     if banned and isinstance(text, ir.Terminal):
         text = replace(text, pattern=ir.And([text.pattern, ir.Not(ir.Alt(banned))]))
     return ir.Grammar(ir.Rule("free text", ir.Seq([text]), ir.Scope.NONE))
 
 
+def read_answer(answer: Answer, reading: Reading) -> ir.Grammar:
+    node, notes = reading.part(answer.part)
+    for start in answer.false_starts:
+        node = without_start(node, start, reading.solver)
+    return ir.Grammar(ir.Rule("the answer", ir.Seq([node]), ir.Scope.NONE), notes=notes)
+
+
 def read_tool_input(tool: ToolInput, reading: Reading) -> ir.Grammar:
+    if (
+        tool.excludes and reading.is_export
+    ):  # there a string with a length would be written out state by state
+        node, notes = reading.part(replace(tool, excludes=()))
+        return ir.Grammar(ir.Rule(tool.name[: ir.LONGEST_NAME], ir.Seq([node]), ir.Scope.NONE), notes=notes)
     try:
         node, notes = reading.part(tool.arguments)
     except ConstraintError as error:
         raise error.inside(f"the tool {tool.name!r}") from None
-    node = with_loose_escapes(node, reading.meter) if tool.loose_escapes else node
+    node = with_tool_strings(node, tool, reading.meter) if tool.loose_escapes or tool.excludes else node
     rule = ir.Rule(tool.name[: ir.LONGEST_NAME], ir.Seq([node]), ir.Scope.NONE)
     rule.converted = []
     return ir.Grammar(rule, notes=prefixed(f"the tool {tool.name!r}: ", notes))
