@@ -72,7 +72,7 @@ class Trial {
   size_t start_;
 };
 
-// The three calls below are described in backend/matcher.py, which has them for every other matcher.
+// The three calls below are described in interface/matcher.py, which has them for all other matchers.
 
 std::vector<bool> step_batch(const std::vector<Matcher*>& matchers, const std::vector<int64_t>& token_ids,
                              nb::handle array, const std::vector<int64_t>& indices) {

@@ -364,18 +364,18 @@ bool Skeleton::read_union(SubschemaId id, const Types& types) {
 
 // Whether no value has two of the shapes. Only those of the `shared` kinds come from several branches.
 bool Skeleton::are_exclusive(std::span<const Shape> shapes, Kinds shared) {
-  std::vector<Shape> rivals;
+  std::vector<Shape> overlapping;
   for (const Shape shape : shapes) {
     const auto [whole, partial] = whole_and_partial(shape);
     if (!((whole | partial) & shared)) continue;
     if (shape.kind == kKindCount) return false;
-    rivals.push_back(shape);
+    overlapping.push_back(shape);
   }
-  if (shared != only(kObject)) return have_distinct_strings(rivals);
-  const Value required = subschemas_[rivals[0].of]->keywords[kRequired];
+  if (shared != only(kObject)) return have_distinct_strings(overlapping);
+  const Value required = subschemas_[overlapping[0].of]->keywords[kRequired];
   if (required == kNone) return false;
   for (Value name : json_.children(required)) {
-    if (are_told_apart_by(rivals, json_.string(name))) return true;
+    if (are_told_apart_by(overlapping, json_.string(name))) return true;
   }
   return false;
 }
