@@ -171,14 +171,19 @@ def _harm(cases: Sequence[Case], free: dict[str, Answer], answers: dict[str, Ans
     return _share([bool(case.wrong_values(answers[case.key]["value"])) for case in known])
 
 
+def _is_named(pointer: str, named: Sequence[str]) -> bool:
+    """By its own pointer, or by that of a value in it or around it."""
+    return any(f"{it}/".startswith(f"{pointer}/") or pointer.startswith(f"{it}/") for it in named)
+
+
 def _summary(method: str, cases: Sequence[Case], free: dict[str, Answer], answers: dict[str, Answer]) -> Row:
     cases = [case for case in cases if case.key in answers]
     harmed, right = [], []
     for case in cases:
         named, wrong = answers[case.key].get("overruled", ()), case.wrong_values(answers[case.key]["value"])
         if case.is_said(free[case.key]["text"]):
-            harmed += [any(f"{it}/".startswith(f"{pointer}/") for it in named) for pointer in wrong]
-        right += [it in named for it, _ in leaves(case.right) if not any(map(it.startswith, wrong))]
+            harmed += [_is_named(pointer, named) for pointer in wrong]
+        right += [_is_named(it, named) for it, _ in leaves(case.right) if not _is_named(it, wrong)]
     return {
         "method": method,
         "harm": _harm(cases, free, answers),

@@ -24,6 +24,7 @@ REACH = 64
 _LITERAL = re.compile(rb"null|None|True|False")
 _MARKS = (b",", b")", b"}")  # what may follow an argument that has no closing tag
 _FIRST_WORD = re.compile(rb"[\w.-]*")
+_OPENER = re.compile(rb'(?:"?\s*:|,)?\s*(?=[{\[])')  # what comes before a container in a token
 _BLANKS = b" \t\r\n"
 
 
@@ -47,10 +48,14 @@ class Conflict:
         slot = self.slot
         if slot is None or slot.fits(self.wanted[:1]) or _LITERAL.match(self.wanted):
             return False
-        is_container = slot.is_json and self.wanted[:1] in (b"{", b"[")
-        return (
-            slot.takes_container or (slot.is_json and slot.takes_prose) or (is_container and not slot.is_root)
-        )
+        return slot.takes_container or (slot.is_json and slot.takes_prose and not self.is_nested)
+
+    @property
+    def is_nested(self) -> bool:
+        """The model opens a container where a plain value is due, inside the answer."""
+        slot = self.slot
+        is_plain = slot is not None and slot.is_json and not (slot.is_root or slot.takes_container)
+        return is_plain and self.wanted.startswith((b"{", b"["))
 
     def got(self, text: bytes | bytearray) -> str:
         """The value as it stands in the finished turn."""
@@ -147,14 +152,19 @@ class Conflicts:
         span = next(
             (it for it in ahead.feed(data) if it.start >= len(text) or it.start == scanner.start), None
         )
-        start = span.start if span else ahead.start
+        start, pointer = (span.start, span.pointer) if span else (ahead.start, ahead.pointer)
+        if opener := scanner.start is None and _OPENER.match(data):
+            ahead = scanner.copy()
+            ahead.feed(opener[0])
+            span, start, pointer = None, len(text) + opener.end(), ahead.pointer
         if start is None or not _is_due(text, data, start, place.start):
             return None
-        pointer = span.pointer if span else ahead.pointer
         closers = (b",", b"}", b"]") if pointer else ()
         found = self._conflict(guide, place.prefix + pointer, start, data, closers, is_json=True)
         if found.slot and not found.slot.fits(b""):
             return None  # what the mask forbids comes before the value
+        if opener and (found.slot is None or found.slot.fits(found.wanted[:1])):
+            return None  # or after its bracket
         if span is None and data:
             return found
         rest = data[span.end - len(text) :] if span else b""

@@ -84,6 +84,10 @@ class Rewriter(Job):
     def is_answer_in_view(self) -> bool:
         return self.history == self._normal_view()
 
+    @property
+    def has_aside(self) -> bool:
+        return bool(self._aside[1])
+
     def _normal_view(self) -> list[int]:
         at, aside = self._aside
         return [*self.context, *self.tokens[:at], *aside, *self.tokens[at:]]

@@ -80,18 +80,93 @@ def test_a_thought_without_a_value_stays_in_view(scripted):
     assert [(it.wanted, it.got) for it in result.overruled] == [(thought, "false")]
 
 
-def test_a_quote_is_the_passage_that_the_model_cites(scripted):
-    said = "The text states that rent is due on Fridays."
-    assert scripted.generate(said, ost.Quote(DOCUMENT)).value == "Rent is due on Fridays."
-    assert (
-        scripted.generate("Copyright The Regents say it is on Fridays.", ost.Quote(DOCUMENT)).value
-        == "on Fridays."
-    )
+@pytest.mark.parametrize(
+    ("said", "question", "quote", "is_named"),
+    [
+        ("The text states that rent is due on Fridays.", None, "Rent is due on Fridays.", False),
+        ('It says "not allowed" about pets, and rent is due too.', "", "not allowed", False),
+        ("Rent falls due each Friday, it seems.", "", "Rent is due on Fridays.", False),
+        ("Sadly, pets must stay outside.", "", "Pets are not allowed.", True),
+        ("So rent is due on Fridays, and pets are not allowed.", "Any pets?", "Pets are not allowed.", False),
+        ("So rent is due on Fridays, and pets are not allowed.", "Rules?", DOCUMENT[23:], False),
+    ],
+)
+def test_a_quote_is_the_passage_that_the_model_cites_or_retells(scripted, said, question, quote, is_named):
+    prompt = "Go." if question is None else f"Text: {DOCUMENT}\n{question}"
+    result = scripted.generate(said, ost.Quote(DOCUMENT), prompt)
+    assert result.value == quote and (question is None or bool(result.overruled) == is_named)
     evidence = record(evidence=Annotated[str, ost.Quote(DOCUMENT)])
-    assert (
-        scripted.generate(json.dumps({"evidence": said}), evidence).value.evidence
-        == "Rent is due on Fridays."
-    )
+    assert scripted.generate(json.dumps({"evidence": said}), evidence, prompt).value.evidence == quote
+
+
+@pytest.mark.parametrize(
+    ("said", "items", "is_named"),
+    [
+        ("Sure! Here they are:\n\n2 squared is 4.\n3 squared is 9.", [4, 9], False),
+        ("1. Born: 1950\n2. Wed: 1975\n\nThat is 25 years apart.", [1950, 1975], False),
+        ("Adding 10 to 2 and 3 gives 12 and 13.", [12, 13], False),
+        ("They cost $4.50 and $1.25.", [4.5, 1.25], False),
+        ("Kit is 4 years old, and Jo is 38.", [4, 38], True),
+        ("The files are a.py and b.py. Both are new, it seems.", ["a.py", "b.py"], False),
+        ("They are a fox, an owl (or two) and the hen.", ["fox", "owl", "hen"], False),
+        ("It is striped, in the colours red, white, and blue.", ["red", "white", "blue"], False),
+        (
+            "Here:\n1. **Rust**: it has no garbage collector\n2. **Go**: it does have one",
+            ["Rust", "Go"],
+            False,
+        ),
+        ("- Ring: gold\n- Chain: silver", ["gold", "silver"], True),
+        ("There are no cities in it.", [], False),
+    ],
+)
+def test_a_list_has_the_items_that_the_model_would_give_in_words(scripted, said, items, is_named):
+    kind = list[type(items[0]) if items else str]
+    result = scripted.generate(said, kind, "Take 2 and 3, or 10.")
+    assert (result.value, [it.pointer for it in result.overruled]) == (items, [""] * is_named)
+
+
+def test_a_container_is_not_left_empty_where_the_model_had_something_to_say(scripted):
+    said = "Ivo is a baker."
+    result = scripted.generate([said, "[ ]"], list[str])
+    assert result.value != [] and [it.wanted for it in result.overruled] == [said]
+    scripts = [said, "{ }", f'{said}\n\n{{"Ivo": "baker"}}']
+    assert scripted.generate(scripts, dict[str, str]).value == {"Ivo": "baker"}
+    assert scripted.generate(["Nobody has a job, no.", "{ }"], dict[str, str]).value == {}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "value"),
+    [
+        ('{"Peru": {"capital": "Lima"}}', {"Peru": "Lima"}),
+        ('{"Peru":["Lima"]}', {"Peru": "Lima"}),
+        ('{"stock": {"nuts": 7, "bolts": 3}}', {"nuts": 7, "bolts": 3}),
+        ('{"name": "Lev", "age": 8}', {"Lev": 8}),
+    ],
+)
+def test_an_object_that_is_nested_or_labelled_otherwise_is_respelled(scripted, wanted, value):
+    kind = dict[str, type(next(iter(value.values())))]
+    result = scripted.generate([wanted, json.dumps(value)], kind, "Lev is 8.")
+    assert (result.value, result.overruled) == (value, [])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "kind", "text"),
+    [
+        ('{"matrix": [[1, 0], [0, 1]]}', list[list[int]], "[[1, 0], [0, 1]]"),
+        ('{"vehicle": {"make": "Kia"}}', record(make=str), '{"make": "Kia"}'),
+        ('[{"make": "Kia"}]', record(make=str), '{"make": "Kia"}'),
+    ],
+)
+def test_the_answer_begins_inside_a_wrapper(scripted, wanted, kind, text):
+    result = scripted.generate(wanted, kind)
+    assert (result.text, result.overruled) == (text, [])
+
+
+@pytest.mark.parametrize("repair", [True, False])
+def test_a_container_in_the_place_of_a_number_is_named(scripted, repair):
+    scripts = ['{"n": [1, 2]}', '{"n": -1}', '{"n": 1}']
+    result = scripted.generate(scripts, record(n=int), repair=repair)
+    assert (result.value.n, [it.pointer for it in result.overruled]) == (1 if repair else -1, ["/n"])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import json
 import re
 
 from ..cursor import Cursor
-from ..guides import Enforcer
 from ..rewriting import Rewriter, Steps
 
 _PIECE = re.compile(
@@ -16,7 +15,6 @@ _PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPEN_ESCAPE = re.compile(rb"(?<!\\)(?:\\\\)*+(\\(?:u[0-9a-fA-F]{0,3})?)\Z")
-_NEEDED_ESCAPES = (rb"\\", rb"\"", rb"\n", rb"\r", rb"\t")
 _LONGEST_ESCAPE = len(r"\u0000")
 
 
@@ -37,14 +35,6 @@ def mend(job: Rewriter, favourite: int) -> Steps[bool]:
     if scanner and at < place.size and not scanner.in_string and data.startswith(b" "):
         is_string = text.count(b'\\"', job.cursor.values[-1].start) % 2 == 1  # it closes an inner quotation
     return is_string and escaped(tail) != tail and (yield from job.replace(at, escaped(tail)))
-
-
-def avoid_needless_escapes(job: Rewriter) -> None:
-    r"""Where a string has few ways on, a backslash may be the best token left, to spell `0` as `\u0030`."""
-    scanner, guide = job.cursor.place.scanner, job.guide
-    is_in_string = scanner is not None and scanner.in_string and not scanner.in_escape
-    if is_in_string and isinstance(guide, Enforcer) and not any(map(guide.takes, _NEEDED_ESCAPES)):
-        guide.avoid(*job.vocabulary.text_encoder.tokens_that_extend(b"\\"), *job.encode(b"\\"))
 
 
 def undecided_from(cursor: Cursor) -> int:

@@ -1,4 +1,4 @@
-"""Notices JSON in which the model repeats the items of a list, or whitespace, over and over.
+"""Notices JSON in which the model repeats the items of a list over and over.
 
 A list may rightly repeat itself, so only a *run* that is very long, or that uses up the tokens, is a loop.
 A run is the items at the end of a list that each equal the item a fixed distance before them.
@@ -10,13 +10,11 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...vocabulary import Vocabulary
 from ..cursor import Cursor
 
 _LONGEST_CYCLE = 48  # items
 _FEWEST_REPEATS = 6  # items
 _LONGEST_RUN = 512  # tokens
-_IDLING = re.compile(rb"(?:\t [ \t]*\t|\n\s*\n\s*\n)[ \t]*\Z")  # no layout has these
 _MARKS = re.compile(rb"[\[\],]|[^\[\],]+")
 
 
@@ -111,13 +109,3 @@ class Loops:
         earlier = items[: -_LONGEST_CYCLE - 1 : -1]
         runs = tuple(run + 1 if item.text == text else 0 for item, run in zip(earlier, before, strict=False))
         items.append(_Item(end, text, runs))
-
-
-def is_idling(cursor: Cursor) -> bool:
-    """Whether the model writes whitespace only because it likes nothing else that the mask allows."""
-    scanner = cursor.place.scanner
-    return scanner is not None and not scanner.in_string and _IDLING.search(cursor.text[-16:]) is not None
-
-
-def blank_tokens(vocabulary: Vocabulary) -> list[int]:
-    return [token for token, data in enumerate(vocabulary.tokens) if data.isspace()]

@@ -17,6 +17,7 @@ from ...constraints.quote import is_word, pieces
 from ...extras import import_extra
 from ..slot import Slot
 
+CURRENCIES = "$€£¥"
 _TRUTHS = {
     "yes": ("true", "True"),
     "no": ("false", "False"),
@@ -31,7 +32,7 @@ _NOTHING = re.compile(
 _DENIAL = re.compile(r"(\b(not|never|neither|nor)|n't)( an?| the| in| very)?\W+$", re.IGNORECASE)
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _NUMBER = re.compile(
-    r"(?<![\w.])(?P<sign>[-\u2212]\W?(?<! )|minus |negative )?"
+    rf"(?<![\w.])(?P<sign>[-\u2212]|minus |negative )?[{CURRENCIES}]?"
     r"(?P<digits>(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]{1,40}|(?=\.[0-9]))(?:\.[0-9]{1,40})?)(?!\.?[0-9])"
     rf"(?:/(?P<below>[1-9][0-9]{{0,9}})(?![0-9/])| (?P<scale>{'|'.join(_SCALES)})\b)?"
 )

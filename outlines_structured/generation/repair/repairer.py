@@ -8,7 +8,8 @@ the "9" of "9 plus 6 is 15" becomes the answer. Here the model may finish, and w
   that fits, `2023-11-11`, and the answer goes on as if the model had written that (values.py).
 - In the place of the whole answer, the model writes a *thought*, and the value is taken from that. If the
   thought has several, the model chooses. If it has none, the model answers with it in view (thinking.py).
-- Prose that leads to no call is such a thought too.
+- Prose that leads to no call is such a thought too, and so is prose in the place of a container (prose.py).
+- JSON that is nested or labelled otherwise than the constraint has it is put in its shape (objects.py).
 
 All that is written goes through the matcher, so the text always fits. Each value is tried a fixed number of
 times, and what is not saved is noted as overruled. Under sampling only single tokens are respelled.
@@ -16,12 +17,10 @@ times, and what is not saved is noted as overruled. Under sampling only single t
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 
 from ...chat.prompts import Prompt
-from ...constraints import JsonSchema
 from ...interface import CompiledGrammar
 from ...lazy import lazy
 from ..conflicts import REACH, Conflict, open_argument
@@ -31,17 +30,23 @@ from ..result import Logprob
 from ..rewriting import Rewriter, Steps
 from ..runtimes.base import Logits, Runtime
 from ..slot import NONSENSE, Slot
-from .escapes import avoid_needless_escapes, mend, undecided_from
+from .escapes import mend, undecided_from
+from .fillers import avoid_blanks, avoid_fillers, is_idling
 from .healing import heal, open_tails
-from .loops import Loops, blank_tokens, is_idling
-from .thinking import CUE, LONGEST_THOUGHT, SURE, as_aside, put, take_answer, think
-from .thoughts import ThoughtReader, is_lead_in, is_refusal, opens_code
+from .loops import Loops
+from .objects import begins_wrapper, first_key, skip_wrapper, unwrap
+from .prose import Prose, has_one_field
+from .thinking import CUE, as_aside, put, take_answer, think
+from .thoughts import (
+    MESSAGE_BREAK,
+    ThoughtReader,
+    is_refusal,
+    opens_code,
+)
 from .values import respell_token, respell_truth, respell_value
 
 _LONGEST_PREAMBLE = 2048  # bytes
 _OWN_WORDS = 3  # after so many that fit, the model is writing the answer itself
-_QUESTION_LENGTH = 2000  # characters
-_AFTER_A_VALUE = (b",", b"}", b"]")
 
 
 class Repairer(Rewriter):
@@ -59,11 +64,10 @@ class Repairer(Rewriter):
         self._answer = answer
         self._is_greedy = not self.options.sampling_temperature
         self._is_off_course = False  # whether the mask has overruled the model yet
+        self._has_tried_wrapper = False
         self._loops = Loops(self.cursor)
         self._tries: Counter[int] = Counter()  # by the offset of the value
-        self._prose: tuple[int, int, float] | None = None
-        """Where the mask opened a container, the token that would have begun prose, and the share left."""
-        self._preamble: str | None = None  # that led to no call
+        self._prose: Prose | None = None
         self._tails = open_tails(self.history, self.vocabulary) if prompt.is_open else []
         if self._tails:
             self.known = self.history[-self._tails[0].count :]
@@ -76,25 +80,21 @@ class Repairer(Rewriter):
         own = yield from self.look()
         favourite = self.refused_favourite(own)
         self._is_off_course = self._is_off_course or favourite is not None
-        if (
-            self._is_greedy
-            and self._is_off_course
-            and isinstance(self.guide, Enforcer)
-            and is_idling(self.cursor)
-        ):
-            self.guide.avoid(*self.vocabulary.derived(blank_tokens))
+        if self._is_greedy and self._is_off_course and is_idling(self.cursor):
+            avoid_blanks(self)
             return self.write_choice(own, notes=False)
         if favourite is None or not (yield from self._repair(own, favourite)):
             self.write_choice(own)
-        if self._prose and self.cursor.place.size > self._prose[0]:
-            yield from self._check_first_value(own)
+        if self._prose and not self._prose.is_settled and self.cursor.place.size > self._prose.start:
+            yield from self._prose.check(own)
+        self._prose = None if self._prose and self._prose.is_settled else self._prose
         if self._is_greedy and self.finish_reason != "stop":
             yield from self._end_loop()
         return None
 
     def write_choice(self, own: Logits, *, notes: bool = True) -> None:
-        if self._is_greedy and self.refused_favourite(own) is not None:
-            avoid_needless_escapes(self)
+        if self._is_greedy and (favourite := self.refused_favourite(own)) is not None:
+            avoid_fillers(self, favourite)
         super().write_choice(own, notes=notes)
 
     def go_back(self, offset: int) -> bytes:
@@ -108,7 +108,7 @@ class Repairer(Rewriter):
         if not isinstance(guide, Enforcer) or place.part == "reasoning":
             return place.size
         if self._prose:
-            return self._prose[0]
+            return self._prose.start
         if self._answer and place.part == "frame":
             return place.size - REACH
         if self._may_be_preamble and place.size - place.start <= _LONGEST_PREAMBLE:
@@ -116,19 +116,25 @@ class Repairer(Rewriter):
         if not self._is_greedy:
             return undecided_from(cursor)
         held, start = min(undecided_from(cursor), self._loops.held_from()), self._open_value
+        if place.scanner and (key := first_key(cursor, place.size if start is None else start)):
+            start = text.rindex(b"{", 0, key)
         if start is None or place.size - start > REACH or not self.can_go_back_to(start):
             return held
         is_own = place.part == "answer" and not place.scanner and len(text[start:].split()) > _OWN_WORDS
-        return held if is_own or guide.takes(NONSENSE.encode()) else min(held, start)
+        is_free = self._open_value is not None and guide.takes(NONSENSE.encode())
+        return held if is_own or is_free else min(held, start)
 
     def _write(self, token: int, logprob: Logprob | None, skip: int = 0) -> None:
         super()._write(token, logprob, skip)
         self._loops.read()
 
     @lazy
-    def _question(self) -> str:
-        said = [it["content"] for it in self._given.messages or () if it["role"] == "user"]
-        return str(said[-1] if said else self._given.text)[-_QUESTION_LENGTH:]
+    def _prompt(self) -> str:
+        """What the model was given, with the user's last message at the end."""
+        messages = [it for it in self._given.messages or () if it["role"] != "assistant"]
+        asked = [it for it in messages if it["role"] == "user"][-1:]
+        texts = [str(it["content"]) for it in (*(it for it in messages if it not in asked), *asked)]
+        return MESSAGE_BREAK.join(texts) or str(self._given.text)
 
     @property
     def _open_value(self) -> int | None:
@@ -157,16 +163,26 @@ class Repairer(Rewriter):
             return (yield from self._answer_after_preamble(own, favourite))
         if (yield from mend(self, favourite)):
             return True
+        if self._is_greedy and not self._has_tried_wrapper and begins_wrapper(self, favourite):
+            self._has_tried_wrapper = True
+            if (yield from skip_wrapper(self, favourite)):
+                self._prose = None
+                return True
         conflict = self.conflict(own, favourite)
         if conflict is None or (slot := conflict.slot) is None or not self.can_go_back_to(conflict.start):
             return False
         if not slot.is_json and self.cursor.text.startswith((b"{", b"[", b"<"), conflict.start):
             return False  # the model is writing the grammar's own notation, and no sentence
+        if self._is_greedy and conflict.is_nested and not self._tries[conflict.start]:
+            self._tries[conflict.start] += 1
+            if not (yield from unwrap(self, conflict, slot, favourite)):
+                self.write_choice(own, notes=False)
+            return True
         if conflict.is_structural:
             return self._is_greedy and (yield from self._open(own, conflict, slot, favourite))
         if not self._is_greedy:
             return (yield from respell_token(self, conflict, slot, self.penalties.apply(own)))
-        if self._prose and (yield from self._think_of_first_value(conflict)):
+        if self._prose and (yield from self._prose.think_of(conflict)):
             return True
         self._tries[conflict.start] += 1
         tries, written = self._tries[conflict.start], bytes(self.cursor.text[conflict.start :])
@@ -180,10 +196,9 @@ class Repairer(Rewriter):
         elif slot.is_root and (yield from respell_truth(self, conflict, slot, own)):
             pass
         elif tries <= 1 + slot.is_root:
-            self._tries[conflict.start] -= not (
-                written or slot.is_root
-            )  # what it begins instead gets a try too
-            yield from respell_value(self, conflict, slot, favourite, self._question)
+            if not (written or slot.is_root):  # what it begins instead gets a try too
+                self._tries[conflict.start] -= 1
+            yield from respell_value(self, conflict, slot, favourite, self._prompt)
         else:
             return False
         return True
@@ -191,9 +206,9 @@ class Repairer(Rewriter):
     def _open(self, own: Logits, conflict: Conflict, slot: Slot, favourite: int) -> Steps[bool]:
         """The model has something to say, so a token such as `[]` or `null` must not say that it has not."""
         assert isinstance(self.guide, Enforcer)
-        if slot.is_root and slot.takes_container and not self._tries and not is_lead_in(conflict.words()):
+        if slot.is_root and slot.takes_container and not self._tries:
             self._tries[conflict.start] += 1
-            self._prose = conflict.start, favourite, self.allowed_share(own)
+            self._prose = Prose(self, self._prompt, conflict.start, favourite, self.allowed_share(own))
         best = self.vocabulary.tokens[self.guide.likeliest(self.penalties.apply(own))].strip()
         opener = next(filter(slot.fits, (b'"', b"[", b"{")), None)
         is_empty = best.startswith((b"[]", b"{}", b'""', b"]", b"null"))
@@ -204,9 +219,9 @@ class Repairer(Rewriter):
         )
 
     def _answer_by_thought(self, own: Logits, conflict: Conflict, slot: Slot, favourite: int) -> Steps[None]:
-        reader, start, allowed = ThoughtReader(slot, self._question), conflict.start, self.allowed_share(own)
+        reader, start, allowed = ThoughtReader(slot, self._prompt), conflict.start, self.allowed_share(own)
         first = self.view_before(start)
-        thought = yield from think(self, bytes(self.cursor.text[start:]), favourite, reader)
+        thought = yield from think(self, bytes(self.cursor.text[start:]), favourite, reader.is_over)
         if (yield from take_answer(self, conflict, reader, thought, allowed)):
             return
         if self._given.is_open and not opens_code(thought):  # a raw prompt may be no question at all
@@ -233,73 +248,20 @@ class Repairer(Rewriter):
         if slot and self._is_greedy and not (slot.takes_container or slot.takes_prose):
             conflict = Conflict("", start, said, slot, None if slot.is_json else b"")
             self.see(view)
-            thought = yield from think(self, said, favourite, reader := ThoughtReader(slot, self._question))
+            reader = ThoughtReader(slot, self._prompt)
+            thought = yield from think(self, said, favourite, reader.is_over)
             if (yield from take_answer(self, conflict, reader, thought, allowed)):
                 return True
             view = list(self.history)
             self.note_overruled(conflict, allowed, thought)
-        elif slot and self._is_greedy and slot.takes_container and self._has_one_field:
-            self._prose, self._preamble = (start, favourite, allowed), thought
+        elif slot and self._is_greedy and slot.takes_container and has_one_field(self):
+            self._prose = Prose(self, self._prompt, start, favourite, allowed, thought)
         self.put_in_view(len(self.tokens), as_aside(self, view[first:], thought))
         return True
 
     def _begin_anew(self, start: int, aside: list[int]) -> Steps[None]:
         yield from self.write(self.encode(self.go_back(start), self.tokens))
         self.put_in_view(len(self.tokens), aside)
-
-    def _check_first_value(self, own: Logits) -> Steps[None]:
-        """A model that would have answered in prose, and is unsure of the first value, gets its thought."""
-        cursor, token = self.cursor, self.tokens[-1]
-        scanner, first = cursor.place.scanner, cursor.values[0] if cursor.values else None
-        start = first.start if first else scanner.start if scanner else None
-        assert self._prose and isinstance(self.guide, Enforcer)
-        if scanner is None or start is None:
-            self._prose = self._prose if cursor.place.size - self._prose[0] <= 2 * REACH else None
-            return
-        pointer = first.pointer if first else scanner.pointer
-        is_empty_list = cursor.text.startswith(b"[", start)
-        if is_empty_list:
-            pointer, start = f"{pointer}/0", start + 1
-        slot = self.conflicts.slot_at(self.guide, start, b"", _AFTER_A_VALUE, is_json=True)
-        is_in_value = first is None or first.end > cursor.places[-2].size
-        has_content = is_in_value and re.search(rb"\w", self.vocabulary.tokens[token])
-        if slot and (is_empty_list or (has_content and self.runtime.arrays.log_softmax(own)[token] < SURE)):
-            yield from self._think_of_first_value(Conflict(pointer, start, b"", slot))
-        elif first or not slot or (slot.takes_prose and (has_content or not pointer.endswith("/0"))):
-            self._prose = None
-
-    def _think_of_first_value(self, conflict: Conflict) -> Steps[bool]:
-        assert self._prose and conflict.slot
-        (opener, token, allowed), self._prose, slot = self._prose, None, conflict.slot
-        is_item = conflict.pointer.endswith("/0")
-        is_later = any(it.end <= conflict.start for it in self.cursor.values)
-        if is_later or slot.takes_container or (slot.takes_prose and not is_item):
-            return False
-        reader, first = ThoughtReader(slot, self._question), self.view_before(opener)
-        if self._preamble is not None:  # the model has had its thought, and has it in view
-            is_clear = len(reader.answers(self._preamble).mentions) == 1
-            return is_clear and (yield from take_answer(self, conflict, reader, self._preamble, allowed))
-        self.see(self.history[:first])
-        thought = yield from think(self, b"", token, None if is_item else reader)
-        tokens = self.history[first:]
-        if is_item:
-            items = reader.enumeration(thought) if len(tokens) < LONGEST_THOUGHT else []
-            is_taken = bool(items) and (yield from put(self, conflict.start, slot, b", ".join(items) + b"]"))
-        else:
-            is_its_value = self._has_one_field or reader.says_one_value(thought)
-            is_taken = is_its_value and (yield from take_answer(self, conflict, reader, thought, allowed))
-        if is_refusal(thought) or (slot.takes_prose and not is_taken):
-            self.see_answer()
-        elif not is_taken:
-            aside = as_aside(self, tokens, thought)
-            self.go_back(conflict.start)
-            self.put_in_view(self.cursor.tokens_before(opener), aside)
-        return True
-
-    @property
-    def _has_one_field(self) -> bool:
-        schema = json.loads(self.turn.answer.text) if isinstance(self.turn.answer, JsonSchema) else None
-        return isinstance(schema, dict) and len(schema.get("properties", ())) == 1
 
     def _end_loop(self) -> Steps[None]:
         run = self._loops.find(at_limit=self.finish_reason == "length" and not self.options.close_by_limit)

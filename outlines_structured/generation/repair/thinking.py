@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from itertools import takewhile
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..conflicts import Conflict
 from ..rewriting import Rewriter, Steps
 from ..slot import Slot
 from .mentions import Mention
-from .thoughts import ThoughtReader, echo, is_refusal, opens_code
+from .thoughts import ThoughtReader, echo, is_refusal, leads_to_data, opens_code
 
 SURE = math.log(0.75)
 """The logprob from which a choice of the model's counts as certain."""
@@ -23,6 +24,9 @@ LONGEST_THOUGHT = 160  # tokens
 _MEANT = math.log(0.1)
 _ECHO_REACH = 512  # tokens
 _SPARE_CONTEXT = 8  # tokens
+
+IsEnough: TypeAlias = Callable[[str, str], bool]
+"""Whether to end a thought, given its text and the token that would come next."""
 
 
 def write_freely(
@@ -47,13 +51,12 @@ def write_freely(
     return text, following
 
 
-def think(job: Rewriter, said: bytes, token: int, reader: ThoughtReader | None) -> Steps[str]:
-    """A thought that goes on from `said` with `token`. Without a reader it goes on to its end."""
+def think(job: Rewriter, said: bytes, token: int, is_enough: IsEnough) -> Steps[str]:
+    """A thought that goes on from `said` with `token`."""
 
     def is_over(*parts: bytes) -> bool:
         text, following = (part.decode(errors="replace") for part in parts)
-        is_cut_short = is_refusal(text + following) or opens_code(text)
-        return is_cut_short or (reader is not None and reader.is_over(text, following))
+        return is_refusal(text + following) or opens_code(text) or is_enough(text, following)
 
     def guess() -> list[int]:
         """A thought tends to repeat its question, with "is" for the question mark, and then to end."""
@@ -76,13 +79,17 @@ def take_answer(
     answers, view = reader.answers(thought), list(job.history)
     if not (answers.mentions and conflict.slot):
         return False
-    mention, is_sure = yield from _choose_among(job, answers.mentions)
-    if not (mention.value and (yield from put(job, conflict.start, conflict.slot, mention.value))):
-        job.see(view)
-        return False
-    if answers.is_passage or not is_sure:
-        job.note_overruled(conflict, allowed, thought)
-    return True
+    choices, is_sure = answers.mentions, True
+    if not answers.is_ranked:
+        mention, is_sure = yield from _choose_among(job, choices)
+        choices = [mention]
+    for mention in choices:
+        if mention.value and (yield from put(job, conflict.start, conflict.slot, mention.value)):
+            if answers.is_guess or not is_sure:
+                job.note_overruled(conflict, allowed, thought)
+            return True
+    job.see(view)
+    return False
 
 
 def put(
@@ -100,7 +107,7 @@ def put(
 
 def as_aside(job: Rewriter, tokens: list[int], thought: str, cue: str = "") -> list[int]:
     """What the model is to read before it answers. A refusal would only be repeated."""
-    if opens_code(thought):
+    if opens_code(thought) or (leads_to_data(thought) and thought.endswith("\n")):
         return tokens
     line = f"{cue}\n".lstrip().encode()
     return (

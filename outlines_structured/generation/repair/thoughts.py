@@ -6,21 +6,23 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..conflicts import as_words
 from ..slot import Slot
-from .mentions import Mention, in_digits, mentions, twin
+from .mentions import CURRENCIES, Mention, in_digits, mentions, twin
+from .passages import retold
+
+MESSAGE_BREAK = "\n\x1e\n"
+"""Stands between the messages of a prompt."""
 
 _REFUSAL = re.compile(
     r"\W*(I'm sorry|I am sorry|Sorry|I apologi|I can(not|'t)|As an? ([\w-]+ )?(AI|assistant))"
 )
+_DENIAL = re.compile(r"\b(no|not|none|nothing|empty)\b|n't", re.IGNORECASE)
 _LEAD_IN = re.compile(r"[^\w]|(Here|Sure|Certainly|Below|Of)$|$")
 _OPEN_FENCE = re.compile(r"[^`]*(`[^`]+`[^`]*)*```[^`\n]*\n")
 _SENTENCE_END = re.compile(r"(?:[.!?][\"')*]*(?=\s)|[。！？]|(?<![:\s])(?=\n))")
-_BETWEEN_ITEMS = re.compile(r"[\s,;*\"']*(?:and |[-\u2022] |[0-9]+[.)] )?[*\"']*")
-_LISTED = re.compile(r"^ *(?:[-*\u2022]|[0-9]+[.)]) +(.+)$", re.MULTILINE)
-_SERIES = re.compile(r"(?:: | are:? )([^.:\n]+(?:, | and )[^.:\n]+)(?:\.|\n|$)")
-_LONGEST_ITEM = 3  # words
-_LAST_WORDS = re.compile(r".?[.!?](?:\s|$)|.$")
-_FEWEST_WORDS = 3  # of a sentence that says something, and of a passage that is no chance match
+_FEWEST_WORDS = 3  # of a sentence that says something
+_QUESTION_LENGTH = 2000  # characters
 _MOST_IDLE_SENTENCES = 2
 _LONGEST_DRAFT = 8
 
@@ -29,22 +31,25 @@ class Answers(NamedTuple):
     """What a thought may have meant."""
 
     mentions: list[Mention]
-    """Each with another value. With several, the model has to choose."""
-    is_passage: bool = False
-    """The value is only a part of what the model wrote."""
+    """Each with another value."""
+    is_ranked: bool = False
+    """The first that there is room for is the answer. Otherwise the model has to choose."""
+    is_guess: bool = False
+    """The value may not be what the model meant."""
 
 
 class ThoughtReader:
-    def __init__(self, slot: Slot, question: str) -> None:
+    def __init__(self, slot: Slot, prompt: str) -> None:
+        """`prompt` is all the text that the model was given, the question last."""
         self._slot = slot
+        self._prompt = prompt
+        question = question_in(prompt)
         self._is_numeric = slot.takes_only_numbers
         self._question = _comparable(in_digits(question) if self._is_numeric else question)
         self._has_operands = self._is_numeric and any(map(str.isdigit, self._question))
 
     def is_over(self, text: str, following: str) -> bool:
         """Whether to stop before the token that the model would write next."""
-        if is_refusal(text + following) or opens_code(text):
-            return True
         if following[:1] in ",.!\n" and text[-1:].isalpha() and len(text.split()) < _FEWEST_WORDS:
             return not self._slot.takes_any_word() and twin(text, self._slot) is not None  # "Yes, ..."
         ends = [it.end() for it in _SENTENCE_END.finditer(text + following) if it.end() <= len(text)]
@@ -54,14 +59,18 @@ class ThoughtReader:
             len(text[a:b].split()) >= _FEWEST_WORDS for a, b in zip([0, *ends], ends, strict=False)
         )
         found = mentions(text, self._slot) if sentences else []
-        if self._has_operands or any(self._slot.takes_more_words(it.words) for it in found):
+        if self._has_operands or any(map(self._is_passage, found)):
             return False  # a sum may take several steps, and a passage may come after others
         return bool(found) or sentences >= (1 if self._slot.takes_truths else _MOST_IDLE_SENTENCES)
 
     def answers(self, text: str) -> Answers:
-        found = [] if is_refusal(text) or opens_code(text) else mentions(text, self._slot)
-        if any(it.is_exact and self._slot.takes_more_words(it.words) for it in found):
-            return Answers(_best_passage(text, found), is_passage=len(found) > 1)
+        if is_refusal(text) or opens_code(text):
+            return Answers([])
+        found = mentions(text, self._slot)
+        if (not found or any(map(self._is_passage, found))) and (
+            passages := self._passages(text, found)
+        ).mentions:
+            return passages
         if self._slot.takes_any_word():  # then nearly every word can be respelled to fit
             found = [it for it in found if it.is_exact] or found
             found = [it for it in found if re.search(r"[^\s.!?]\s*$", text[: it.start])] or found
@@ -70,38 +79,54 @@ class ThoughtReader:
             new = found
         return Answers(list({it.value: it for it in new or found}.values()))
 
-    def enumeration(self, text: str) -> list[bytes]:
-        """The longest run of values with only commas, "and" or the marks of a list between them."""
-        if self._slot.takes_prose:
-            values = [self._slot.spell(item) for item in _short_items(text)]
-            return [value for value in values if value] if all(values) else []
-        text = in_digits(text) if self._is_numeric else text
-        runs: list[list[Mention]] = []
-        for mention in {it.start: it for it in reversed(mentions(text, self._slot))}.values():
-            if runs and _BETWEEN_ITEMS.fullmatch(text, mention.end, runs[-1][0].start):
-                runs[-1].insert(0, mention)
-            else:
-                runs.append([mention])
-        longest = max(runs, key=len, default=[])  # of equals, the last in the text
-        is_most = len(longest) > 1 and 2 * len(longest) >= sum(map(len, runs))
-        return [it.value for it in longest if it.value] if is_most else []
-
     def says_one_value(self, text: str) -> bool:
         return len({it.value for it in mentions(text, self._slot)}) == 1
 
+    def _is_passage(self, mention: Mention) -> bool:
+        """Whether it is one of many runs of words that the constraint takes, as a quote is."""
+        words = as_words(mention.value or b"") if self._slot.is_json else (mention.value or b"").decode()
+        _, *rest = words.split() or [""]
+        return self._slot.takes_more_words(words) or (
+            len(rest) > 1 and self._slot.spell(" ".join(rest)) is not None
+        )
+
+    def _passages(self, text: str, found: list[Mention]) -> Answers:
+        """One in quotation marks, or else those that a sentence retells, or else the longest."""
+        phrases = [it for it in found if len(it.words.split()) > 1]
+        if cited := [it for it in phrases if text[it.start - 1 : it.start] in ('"', "\u201c")]:
+            return Answers(cited[:1])
+        is_sentence = len(text.split()) > _FEWEST_WORDS and _SENTENCE_END.search(text + " ")
+        passages, is_close = retold(text, self._slot, self._prompt) if is_sentence else ([], False)
+        if passages:
+            return Answers(passages, is_ranked=True, is_guess=not (is_close and found))
+        return Answers(sorted(phrases, key=lambda it: len(it.words))[-1:], is_guess=len(found) > 1)
+
     def _is_new(self, mention: Mention) -> bool:
         """An answer is seldom a word of its question."""
-        words = re.escape(_comparable(mention.words))
+        words = re.escape(_comparable(mention.words.lstrip(CURRENCIES)))
         return not re.search(rf"(?<!\w)(?<![0-9]\.){words}(?!\.?[0-9]|\w)", self._question)
+
+
+def question_in(prompt: str) -> str:
+    return prompt.rpartition(MESSAGE_BREAK)[2][-_QUESTION_LENGTH:]
 
 
 def is_refusal(text: str) -> bool:
     return _REFUSAL.match(text) is not None
 
 
-def is_lead_in(first_token: str) -> bool:
+def is_lead_in(first_token: bytes) -> bool:
     """Whether a text that begins so is about to give the data itself, as "Here is the JSON:" is."""
-    return _LEAD_IN.match(first_token.lstrip()) is not None
+    return _LEAD_IN.match(first_token.decode(errors="replace").lstrip()) is not None
+
+
+def is_denial(text: str) -> bool:
+    """Whether a thought may say that there is nothing to list."""
+    return _DENIAL.search(text) is not None
+
+
+def leads_to_data(text: str) -> bool:
+    return opens_code(text) or text.rstrip().endswith(":")
 
 
 def opens_code(text: str) -> bool:
@@ -119,24 +144,6 @@ def echo(history: Sequence[int], tokens: Sequence[bytes], reach: int) -> list[in
     places = [at for at in range(max(1, last - reach), last - 1) if plain(at) == plain(last) != b""]
     best = max(places, key=lambda at: (plain(at - 1) == plain(last - 1), at), default=None)
     return [] if best is None else list(history[best + 1 : best + 1 + _LONGEST_DRAFT])
-
-
-def _best_passage(text: str, found: Sequence[Mention]) -> list[Mention]:
-    """One in quotation marks, or else the last that ends a sentence, or else the longest."""
-    phrases = [it for it in found if len(it.words.split()) > 1]
-    cited = [it for it in phrases if text[it.start - 1 : it.start] in ('"', "\u201c")]
-    final = [it for it in phrases if _LAST_WORDS.match(text, it.end - 1)]
-    long = [it for it in phrases if len(it.words.split()) >= _FEWEST_WORDS]
-    return cited[:1] or final[-1:] or sorted(long, key=lambda it: len(it.words))[-1:]
-
-
-def _short_items(text: str) -> list[str]:
-    """Of a list with an item on each line, or else of "a, b and c". Longer items may be explanations."""
-    items = _LISTED.findall(text)
-    if not items and len(found := _SERIES.findall(text)) == 1:
-        items = re.split(r",? and |, ", found[0])
-    items = [item.strip(" .*\"'`") for item in items]
-    return items if len(items) > 1 and all(0 < len(item.split()) <= _LONGEST_ITEM for item in items) else []
 
 
 def _comparable(text: str) -> str:

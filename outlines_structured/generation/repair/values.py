@@ -11,8 +11,9 @@ from ..rewriting import Rewriter, Steps
 from ..runtimes.base import Logits
 from ..slot import Slot
 from .mentions import twin
+from .objects import take_as_key
 from .thinking import put, write_freely
-from .thoughts import ThoughtReader, is_refusal
+from .thoughts import ThoughtReader, is_refusal, question_in
 
 _LONGEST_VALUE = 48  # tokens
 _MOST_ALTERNATIVES = 32
@@ -25,9 +26,7 @@ _LITERALS = {b"None": b"null", b"True": b"true", b"False": b"false"}
 _LINE = re.compile(rb"[^\n]+?(?=\n|</)")
 
 
-def respell_value(
-    job: Rewriter, conflict: Conflict, slot: Slot, favourite: int, question: str
-) -> Steps[None]:
+def respell_value(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int, prompt: str) -> Steps[None]:
     """The model finishes the value without the mask. If that has no twin, the mask decides after all."""
     own, written = (yield from job.look()), bytes(job.cursor.text[conflict.start :])
     allowed = job.allowed_share(own)
@@ -36,13 +35,17 @@ def respell_value(
     has_meaning = is_new and not (slot.is_json and wanted.strip() in (b"null", b"None"))  # those are no text
     value, is_doubtful = _literal(wanted, slot) or (twin(words, slot) if has_meaning else None), False
     if has_meaning and value is None and not slot.takes_prose:
-        answers = ThoughtReader(slot, question).answers(words)
-        if len({(it.start, it.end) for it in answers.mentions}) == 1:
+        answers = ThoughtReader(slot, prompt).answers(words)
+        if answers.is_ranked:
+            value, is_doubtful = answers.mentions[0].value, answers.is_guess
+        elif len({(it.start, it.end) for it in answers.mentions}) == 1:
             value = answers.mentions[0].value
-            is_doubtful = answers.is_passage or len(answers.mentions) > 1 or slot.takes_any_word()
+            is_doubtful = answers.is_guess or len(answers.mentions) > 1 or slot.takes_any_word()
     if value and (yield from put(job, conflict.start, slot, value, rest)):
         if is_doubtful:
             job.note_overruled(conflict, allowed, words)
+        return
+    if slot.takes_only_numbers and (yield from take_as_key(job, conflict, wanted, question_in(prompt))):
         return
     job.see_answer()
     content = written.removeprefix(b'"') if slot.is_json else written

@@ -1,0 +1,140 @@
+"""For an answer that the mask made begin as a JSON container, where the model would have written prose.
+
+Most such answers are fine, and a thought costs many passes. So the model gets its thought only if it is
+unsure of the first value, is overruled in it, or leaves the container empty. Until then a stream waits.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import partial
+
+from ...constraints import JsonSchema
+from ..conflicts import REACH, Conflict
+from ..guides import Enforcer
+from ..rewriting import Rewriter, Steps
+from ..runtimes.base import Logits
+from ..slot import NONSENSE, Slot
+from .lists import Items, find_items, has_listed_all
+from .thinking import LONGEST_THOUGHT, SURE, IsEnough, as_aside, put, take_answer, think
+from .thoughts import ThoughtReader, is_denial, is_lead_in, is_refusal, leads_to_data, question_in
+
+_AFTER_A_VALUE = (b",", b"}", b"]")
+_ANY_KEY = b'{"' + NONSENSE.encode()
+
+
+class Prose:
+    """Watches one answer until its first value `is_settled`.
+
+    Args:
+        start: The offset at which the container opened.
+        token: The one with which the prose would have begun.
+        allowed: The probability that the mask left there.
+        said: All of the prose, if it was written as a preamble. The model then has it in view.
+    """
+
+    def __init__(
+        self, job: Rewriter, prompt: str, start: int, token: int, allowed: float, said: str | None = None
+    ) -> None:
+        self.start = start
+        self.is_settled = False
+        self._job, self._prompt = job, prompt
+        self._token, self._allowed, self._said = token, allowed, said
+
+    def check(self, own: Logits) -> Steps[None]:
+        """After each token of the answer, which was chosen from these logits."""
+        job, cursor = self._job, self._job.cursor
+        scanner, first = cursor.place.scanner, cursor.values[0] if cursor.values else None
+        start = first.start if first else scanner.start if scanner else None
+        assert isinstance(job.guide, Enforcer)
+        if scanner is None or start is None:
+            self.is_settled = cursor.place.size - self.start > 2 * REACH
+            return
+        pointer = first.pointer if first else scanner.pointer
+        is_empty_list = cursor.text.startswith(b"[", start)
+        if is_empty_list:
+            pointer, start = f"{pointer}/0", start + 1
+        slot = job.conflicts.slot_at(job.guide, start, b"", _AFTER_A_VALUE, is_json=True)
+        is_in_value, token = first is None or first.end > cursor.places[-2].size, job.tokens[-1]
+        has_content = is_in_value and re.search(rb"\w", job.vocabulary.tokens[token])
+        if slot and cursor.text.startswith(b"{", start) and slot.fits(_ANY_KEY):
+            yield from self._think_of_members(start, slot)
+        elif slot and (is_empty_list or (has_content and job.runtime.arrays.log_softmax(own)[token] < SURE)):
+            yield from self.think_of(Conflict(pointer, start, b"", slot))
+        elif first or not slot or (slot.takes_prose and (has_content or not pointer.endswith("/0"))):
+            self.is_settled = True
+
+    def think_of(self, conflict: Conflict) -> Steps[bool]:
+        """False if a thought would not help with this value."""
+        job, slot, self.is_settled = self._job, conflict.slot, True
+        if not slot or slot.takes_container or any(it.end <= conflict.start for it in job.cursor.values):
+            return False
+        if conflict.pointer.endswith("/0"):
+            yield from self._think_of_items(conflict, slot)
+            return True
+        if slot.takes_prose:
+            return False
+        reader = ThoughtReader(slot, self._prompt)
+        if self._said is not None:
+            is_clear = len(reader.answers(self._said).mentions) == 1
+            return is_clear and (yield from take_answer(job, conflict, reader, self._said, self._allowed))
+        if is_lead_in(job.vocabulary.tokens[self._token]):
+            return False
+        thought, tokens = yield from self._think(reader.is_over)
+        is_its_value = has_one_field(job) or reader.says_one_value(thought)
+        if not (is_its_value and (yield from take_answer(job, conflict, reader, thought, self._allowed))):
+            self._write_anew(conflict.start, thought, tokens)
+        return True
+
+    def _think_of_items(self, conflict: Conflict, slot: Slot) -> Steps[None]:
+        """Even after "Here are", since a list is more often given in words than in JSON."""
+        job, start, question = self._job, conflict.start, question_in(self._prompt)
+        thought, tokens = yield from self._think(partial(has_listed_all, slot=slot, question=question))
+        is_answer = not (leads_to_data(thought) or is_refusal(thought))
+        items = find_items(thought, slot, question) if len(tokens) < LONGEST_THOUGHT else Items([])
+        whole = Conflict(conflict.pointer[:-2], job.cursor.text.rindex(b"[", 0, start), b"", None)
+        is_taken = bool(items.values) and (is_answer or not items.is_guess)
+        is_taken = is_taken and (yield from put(job, start, slot, b", ".join(items.values) + b"]"))
+        has_items = is_answer and not is_denial(thought)
+        if not is_taken and slot.takes_prose and is_answer:  # it would copy the thought's sentences as items
+            job.see_answer()
+            if has_items and job.cursor.text[start:].lstrip().startswith(b"]"):
+                yield from put(job, start, slot, b'"', is_whole=False)
+        elif not is_taken:
+            self._write_anew(start, thought, tokens)
+        if items.is_guess if is_taken else has_items:
+            job.note_overruled(whole, self._allowed, thought)
+
+    def _think_of_members(self, start: int, slot: Slot) -> Steps[None]:
+        """An object that takes any key stays empty only if the model says in words that it is."""
+        self.is_settled = True
+        thought, tokens = yield from self._think(lambda *_: False)
+        if is_denial(thought) or is_refusal(thought):
+            self._job.see_answer()
+        else:
+            self._write_anew(start, thought, tokens)
+            yield from put(self._job, start, slot, b'{"', is_whole=False)
+
+    def _think(self, is_enough: IsEnough) -> Steps[tuple[str, list[int]]]:
+        job = self._job
+        if self._said is not None:
+            return self._said, job.encode(self._said.encode())
+        first = job.view_before(self.start)
+        job.see(job.history[:first])
+        thought = yield from think(job, b"", self._token, is_enough)
+        return thought, job.history[first:]
+
+    def _write_anew(self, start: int, thought: str, tokens: list[int]) -> None:
+        """From `start` on, by a model that reads the thought before the answer."""
+        job = self._job
+        if is_refusal(thought):
+            job.see_answer()
+        else:
+            job.go_back(start)
+            job.put_in_view(job.cursor.tokens_before(self.start), as_aside(job, tokens, thought))
+
+
+def has_one_field(job: Rewriter) -> bool:
+    schema = json.loads(job.turn.answer.text) if isinstance(job.turn.answer, JsonSchema) else None
+    return isinstance(schema, dict) and len(schema.get("properties", ())) == 1
