@@ -147,6 +147,14 @@ class Enforcer(Guide):
             forbid(others, token)
         self._mask = others if others.any() else self._mask
 
+    def prefer(self, *tokens: int) -> None:
+        """Forbid all other tokens for the next choice, unless none of these is allowed."""
+        others = self.allowed().copy()
+        for token in tokens:
+            forbid(others, token)
+        preferred = self.allowed() & ~others
+        self._mask = preferred if preferred.any() else self._mask
+
     def likeliest(self, logits: Logits) -> int:
         return int(self._masked(logits).argmax())
 

@@ -241,9 +241,10 @@ class Job(Row):
 
     def note_overruled(self, conflict: Conflict, allowed: float, wanted: str) -> None:
         """The first note of a value stays."""
-        self._overrulings.setdefault(
-            conflict.start, _Overruling(replace(conflict, slot=None), wanted, allowed)
-        )
+        latest = next(reversed(self._overrulings.values()), None)
+        if latest is None or latest.conflict.pointer != conflict.pointer:  # whitespace may have moved it
+            note = _Overruling(replace(conflict, slot=None), wanted, allowed)
+            self._overrulings.setdefault(conflict.start, note)
 
     def logprob(self, own: Logits, token: int) -> Logprob | None:
         if not self.notes_logprobs:

@@ -125,6 +125,11 @@ def test_a_list_has_the_items_that_the_model_would_give_in_words(scripted, said,
     assert (result.value, [it.pointer for it in result.overruled]) == (items, [""] * is_named)
 
 
+def test_words_that_lead_to_the_data_are_not_taken_for_it(scripted):
+    said = "Here is what you get for 7 and 9:\n\n[14, 18]"
+    assert scripted.generate(said, list[int]).value == [14, 18]
+
+
 def test_a_container_is_not_left_empty_where_the_model_had_something_to_say(scripted):
     said = "Ivo is a baker."
     result = scripted.generate([said, "[ ]"], list[str])
@@ -356,6 +361,13 @@ def test_a_value_in_a_call_in_pythons_notation_is_named(scripted):
         "150",
         "15",
     )
+
+
+@pytest.mark.parametrize(("ended", "longer"), [('"red"', '"red, and so on"'), ("5", "500"), ("5", "5.5")])
+def test_a_value_does_not_grow_because_the_key_after_it_is_forbidden(scripted, ended, longer):
+    scripts, kind = [f'{{"a": {ended}, "b": 1}}', f'{{"a": {longer}}}'], record(a=str | float)
+    plain, repaired = (scripted.generate(scripts, kind, repair=it).text for it in (False, True))
+    assert (plain, repaired) == (scripts[1], f'{{"a": {ended}}}')
 
 
 def test_whitespace_does_not_go_on_for_ever(scripted):

@@ -70,7 +70,7 @@ class Prose:
         job, slot, self.is_settled = self._job, conflict.slot, True
         if not slot or slot.takes_container or any(it.end <= conflict.start for it in job.cursor.values):
             return False
-        if conflict.pointer.endswith("/0"):
+        if conflict.pointer.endswith("/0") and "/0/" not in conflict.pointer:
             yield from self._think_of_items(conflict, slot)
             return True
         if slot.takes_prose:
@@ -92,7 +92,9 @@ class Prose:
         job, start, question = self._job, conflict.start, question_in(self._prompt)
         thought, tokens = yield from self._think(partial(has_listed_all, slot=slot, question=question))
         is_answer = not (leads_to_data(thought) or is_refusal(thought))
-        items = find_items(thought, slot, question) if len(tokens) < LONGEST_THOUGHT else Items([])
+        # The line that leads to the data tends to repeat the question.
+        said = thought if is_answer else thought.rstrip().rpartition(":")[0].rpartition("\n")[0]
+        items = find_items(said, slot, question) if len(tokens) < LONGEST_THOUGHT else Items([])
         whole = Conflict(conflict.pointer[:-2], job.cursor.text.rindex(b"[", 0, start), b"", None)
         is_taken = bool(items.values) and (is_answer or not items.is_guess)
         is_taken = is_taken and (yield from put(job, start, slot, b", ".join(items.values) + b"]"))

@@ -65,6 +65,7 @@ class Repairer(Rewriter):
         self._is_greedy = not self.options.sampling_temperature
         self._is_off_course = False  # whether the mask has overruled the model yet
         self._has_tried_wrapper = False
+        self._unwrapped: set[str] = set()  # the pointers at which that was tried
         self._loops = Loops(self.cursor)
         self._tries: Counter[int] = Counter()  # by the offset of the value
         self._prose: Prose | None = None
@@ -173,8 +174,8 @@ class Repairer(Rewriter):
             return False
         if not slot.is_json and self.cursor.text.startswith((b"{", b"[", b"<"), conflict.start):
             return False  # the model is writing the grammar's own notation, and no sentence
-        if self._is_greedy and conflict.is_nested and not self._tries[conflict.start]:
-            self._tries[conflict.start] += 1
+        if self._is_greedy and conflict.is_nested and conflict.pointer not in self._unwrapped:
+            self._unwrapped.add(conflict.pointer)
             if not (yield from unwrap(self, conflict, slot, favourite)):
                 self.write_choice(own, notes=False)
             return True
