@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 import re
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 from ..chat.description import describe
 from ..chat.prompts import TooLongError
 from ..constraints import JsonObject, JsonSchema
-from ..constraints.notes import warn_of
+from ..constraints.notes import warn_at_caller, warn_of
 from ..errors import GenerationError, RequestError
 from ..generation.options import Options
 from ..generation.progress import progress_bar
@@ -155,7 +154,7 @@ class Extraction:
             self._halve(question)
             return []
         if is_cut and len(piece) == 1 and not _only_repeats(result.text):
-            _warn(f"the answer for the text at {span} was cut off; raise max_tokens")
+            warn_at_caller(f"the answer for the text at {span} was cut off; raise max_tokens", RuntimeWarning)
         return records
 
     def _halve(self, question: _Question) -> None:
@@ -170,7 +169,9 @@ class Extraction:
         try:
             return Hit(parse(self._record, record.text), record.spans, record.confidence)
         except GenerationError as error:
-            _warn(f"the record {record.text:.200} at {record.start} is left out: {error}")
+            warn_at_caller(
+                f"the record {record.text:.200} at {record.start} is left out: {error}", RuntimeWarning
+            )
             return None
 
 
@@ -209,7 +210,3 @@ def _below(prefix: str, confidence: dict[str, float]) -> dict[str, float]:
     return {
         key.removeprefix(prefix): it for key, it in confidence.items() if f"{key}/".startswith(f"{prefix}/")
     }
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)

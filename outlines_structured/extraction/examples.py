@@ -14,6 +14,7 @@ from ..generation.probabilities import likeliest
 from ..lazy import lazy
 from ..vocabulary import Vocabulary
 from .advice import RecordAdviser, label_advice
+from .frames import cells_of
 from .retrieval import Index
 from .spelling import Speller
 from .votes import Votes
@@ -128,8 +129,7 @@ def read_pairs(given: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     """The texts and the values. A mapping has them as its keys and values, and a DataFrame as its columns."""
     if isinstance(given, Mapping):
         return tuple(given), tuple(given.values())
-    if hasattr(given, "itertuples"):
-        given = given.itertuples(index=False)
+    given = cells_of(given) or given
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise RequestError(f"examples are pairs of a text and its value, not {given!r:.60}", "examples")
     pairs = list(given)

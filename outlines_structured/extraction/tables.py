@@ -20,6 +20,7 @@ from ..generation.result import Logprob, Overruled, Result, Stats, failed_result
 from ..generation.runner import Generation, as_prompt, optional_constraint, samples
 from .asking import Asker, text_at_hand
 from .checkpoint import Checkpoint, digest
+from .frames import cells_of
 from .quoted import has_quoted, quoting, quoting_anything
 from .rows import Request, run_rows
 from .templates import check_columns, columns_of, fill
@@ -86,15 +87,14 @@ def constraint_data(constraint: Constraint | None) -> Any:
 
 def _each_row(rows: Any, template: str | None) -> Iterator[Any]:
     """Of a DataFrame of pandas or Polars, or of any other iterable."""
-    is_frame = hasattr(rows, "itertuples") or hasattr(rows, "iter_rows")
-    if isinstance(rows, str | bytes | Mapping) or not (is_frame or isinstance(rows, Iterable)):
+    cells = cells_of(rows)
+    if isinstance(rows, str | bytes | Mapping) or (cells is None and not isinstance(rows, Iterable)):
         raise RequestError(f"map takes an iterable of rows or a DataFrame, not {rows!r:.60}", "rows")
-    if not is_frame:
+    if cells is None:
         return (row for row in rows)
     if template is None:
         raise RequestError("the rows of a DataFrame need a template", "template")
     check_columns(template, names := list(map(str, rows.columns)))
-    cells = rows.itertuples(index=False, name=None) if hasattr(rows, "itertuples") else rows.iter_rows()
     return (dict(zip(names, it, strict=True)) for it in cells)
 
 

@@ -246,3 +246,11 @@ def test_many_examples_teach_which_words_are_which_field(replier, absent, option
     assert twice.generate("It is for Zoe", Booking, examples=examples, **options).value == Booking(name="Zoe")
     sure = replier.replying(scripts[0])
     assert sure.generate("It is for Zoe", Booking, examples=examples, **options).value.date == "Zoe"
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_examples_and_rows_may_be_dataframes(replier, library):
+    frame = pytest.importorskip(library).DataFrame
+    examples = frame({"text": ["Two?"], "value": [2]})
+    (result,) = replier.replying("7").map(frame({"word": ["Seven"]}), "{word}?", int, examples=examples)
+    assert (result.value, replier.shown) == (7, ["Two?", "2", "Seven?"])
