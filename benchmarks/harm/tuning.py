@@ -44,7 +44,16 @@ _CARS = [
 def cases() -> Iterator[Case]:
     for make in (_numbers, _labels, _patterns, _records, _collections, _tools, _raw_prompts, _quotes):
         yield from make()
-    for make in (_scalars, _values_in_records, _calls, _texts, _lists, _open_objects, _evidence):
+    for make in (
+        _scalars,
+        _values_in_records,
+        _calls,
+        _texts,
+        _lists,
+        _open_objects,
+        _evidence,
+        _single_fields,
+    ):
         yield from make()
 
 
@@ -503,6 +512,7 @@ def _lists() -> Iterator[Case]:
         "Add 10 to each of 1, 2 and 3.": [11, 12, 13],
         "Extract the scores: 71 in maths, 88 in art and 64 in music.": [71, 88, 64],
         "Which prices are given? Soup is $4.50 and bread is $1.25.": [4.5, 1.25],
+        "Find the error codes: the job failed with E102, then E417.": ["E102", "E417"],
     }
     for number, (prompt, items) in enumerate(lists.items()):
         kind = list[type(items[0])]
@@ -517,6 +527,9 @@ def _open_objects() -> Iterator[Case]:
         "How many of each? There are 4 cups and 6 plates.": {"cups": 4, "plates": 6},
         "Give each person's height in cm. Ola is 171 cm and Tim is 184 cm.": {"Ola": 171, "Tim": 184},
         "Write a JSON dictionary of the stock: 30 bolts and 75 nuts.": {"bolts": 30, "nuts": 75},
+        "Count the animals by kind: the farm has 12 cows and 30 sheep.": {"cows": 12, "sheep": 30},
+        "Give JSON of who lives where: Eda in Izmir, Jon in Bergen.": {"Eda": "Izmir", "Jon": "Bergen"},
+        "Give each element's symbol as JSON: oxygen, carbon.": {"oxygen": "O", "carbon": "C"},
         "Translate cat and dog into French.": {"cat": "chat", "dog": "chien"},
         "Who has which job? Ivo is a baker and Una is a judge.": {"Ivo": "baker", "Una": "judge"},
     }
@@ -542,3 +555,17 @@ def _evidence() -> Iterator[Case]:
         yield Case("quote", f"{document}\n\nQuote the text to answer: {question}", quote, Holding(words))
         prompt = f"{question}\n\n{document}"
         yield Case("quote", prompt, record(evidence=Annotated[str, quote]), {"evidence": Holding(words)})
+
+
+def _single_fields() -> Iterator[Case]:
+    answers = {
+        "How many players does a soccer team have on the field?": 11,
+        "The bill for table 9 is $64.80. What is the bill?": 64.8,
+        "What is the average of 2 and 5?": 3.5,
+        "Can dogs speak English?": False,
+    }
+    for question, right in answers.items():
+        kind, key = {int: ("integer", "number"), float: ("float", "number")}.get(
+            type(right), ("boolean", "correct")
+        )
+        yield Case(kind, question, record(**{key: type(right)}), {key: right})
