@@ -115,6 +115,7 @@ def test_a_quote_is_the_passage_that_the_model_cites_or_retells(scripted, said, 
             ["Rust", "Go"],
             False,
         ),
+        ("The codes:\n\nE1: the job ran out of time\nE2: it had no disk left", ["E1", "E2"], False),
         ("- Ring: gold\n- Chain: silver", ["gold", "silver"], True),
         ("There are no cities in it.", [], False),
     ],
@@ -152,6 +153,15 @@ def test_an_object_that_is_nested_or_labelled_otherwise_is_respelled(scripted, w
     kind = dict[str, type(next(iter(value.values())))]
     result = scripted.generate([wanted, json.dumps(value)], kind, "Lev is 8.")
     assert (result.value, result.overruled) == (value, [])
+
+
+def test_a_key_with_several_values_stays_and_the_lost_ones_are_named(scripted):
+    wanted = '{"Eda": {"city": "Izmir", "country": "Turkey"}, "Jon": "Bergen"}'
+    result = scripted.generate(
+        [wanted, '{"Eda": "Izmir"}', '{"Eda": "Izmir", "Jon": "Bergen"}'], dict[str, str]
+    )
+    assert result.value == {"Eda": "Izmir", "Jon": "Bergen"}
+    assert [(it.pointer, "Turkey" in it.wanted) for it in result.overruled] == [("/Eda", True)]
 
 
 @pytest.mark.parametrize(

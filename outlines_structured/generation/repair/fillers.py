@@ -59,7 +59,7 @@ def _keep_the_end(job: Rewriter, guide: Enforcer, rest: bytes) -> None:
     if rest:
         guide.prefer(*_tokens_that_begin(job.vocabulary, rest))
     else:
-        guide.avoid(*job.vocabulary.derived(_number_tokens))
+        guide.avoid(*job.vocabulary.derived(number_tokens))
 
 
 def _tokens_that_begin(vocabulary: Vocabulary, data: bytes) -> list[int]:
@@ -68,7 +68,7 @@ def _tokens_that_begin(vocabulary: Vocabulary, data: bytes) -> list[int]:
     return [*exact, *encoder.tokens_that_extend(data)]
 
 
-def _number_tokens(vocabulary: Vocabulary) -> list[int]:
+def number_tokens(vocabulary: Vocabulary) -> list[int]:
     return [token for token, data in enumerate(vocabulary.tokens) if _IN_NUMBER.match(data)]
 
 

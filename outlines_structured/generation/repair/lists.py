@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from ..slot import Slot
 from .mentions import Mention, in_digits, mentions
+from .thoughts import is_data_next
 
 _BETWEEN_ITEMS = re.compile(r"[\s,;*\"']*(?:and |[-\u2022] |[0-9]+[.)] )?[*\"']*")
 _LISTED = re.compile(r"^ *(?:[-*\u2022]|[0-9]+[.)]) +(.+)$", re.MULTILINE)
+_DEFINED = re.compile(r"^[^:\n]+: .+$", re.MULTILINE)
 _LABELLED = re.compile(r"(.+?)(?::\**| [-\u2013\u2014]) (.+)")
 _CLAUSE_END = re.compile(r"[.!?](?=\s|$)|\n")
 _SERIES_START = re.compile(r"^.*(?:: | (?:are|were|includes?):? )")
@@ -45,7 +47,7 @@ def find_items(thought: str, slot: Slot, question: str) -> Items:
 
 def has_listed_all(thought: str, following: str, slot: Slot, question: str) -> bool:
     """Whether to stop before the next token, since a list has ended or the data itself is about to come."""
-    if thought.endswith("\n") and following.startswith(("[", "{")):
+    if is_data_next(thought, following):
         return True
     if _LISTED.search(thought):
         is_after_list = thought.endswith("\n\n") and following[:1].isalpha()
@@ -97,7 +99,7 @@ def _last_of_each_line(text: str, found: list[Mention]) -> list[Mention]:
 
 def _lines_of_words(text: str) -> tuple[list[str], bool]:
     """Of "Oslo: a city in the north" the item is the head. Of "Capital: Oslo" it is probably the rest."""
-    lines = _LISTED.findall(text)
+    lines = _LISTED.findall(text) or _DEFINED.findall(text)
     parts = [found for line in lines if (found := _LABELLED.fullmatch(line))]
     if len(parts) < len(lines):
         return _short(lines), False

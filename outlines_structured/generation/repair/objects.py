@@ -62,33 +62,36 @@ def skip_wrapper(job: Rewriter, favourite: int) -> Steps[bool]:
 def unwrap(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> Steps[bool]:
     """The model opens a container where a plain value is due, and may finish it without the mask.
 
-    `{"Peru": {"capital": "Lima"}}` becomes `{"Peru": "Lima"}`, and `{"stock": {"nuts": 7, "bolts": 3}}` loses
-    its first key.
+    `{"Peru": {"capital": "Lima"}}` becomes `{"Peru": "Lima"}`. `{"stock": {"nuts": 7, "bolts": 3}}` loses its
+    only key. Otherwise the first value that fits is taken, and the others are noted as lost.
     """
     allowed, size = job.allowed_share((yield from job.look())), job.cursor.place.size
     key = first_key(job.cursor, min(conflict.start, size))
 
-    def read(*parts: bytes) -> tuple[bytes, bool, list[bytes | None]]:
-        """The container so far, whether it is closed, and its values as the slot takes them."""
+    def read(*parts: bytes) -> tuple[bytes, bytes | None, list[bytes | None]]:
+        """The container so far, what follows it once it is closed, and its values as the slot takes them."""
         data, scanner = b"".join(parts)[max(0, conflict.start - size) :], JsonScanner()
         spans = [it for it in scanner.feed(data) if it.end <= (scanner.end or it.end)]
         words = (as_words(data[it.start : it.end]) for it in spans)
-        return data[: scanner.end], bool(scanner.end), [slot.spell(it) or twin(it, slot) for it in words]
+        after = data[scanner.end :].strip() if scanner.end else None
+        return data[: scanner.end], after, [slot.spell(it) or twin(it, slot) for it in words]
 
     def is_over(*parts: bytes) -> bool:
-        _, is_closed, values = read(*parts)
-        return is_closed or (key is None and sum(map(bool, values)) > 1)
+        _, after, values = read(*parts)
+        return bool(after) or (key is None and sum(map(bool, values)) > 1)
 
-    data, is_closed, values = read(
-        *(yield from write_freely(job, b"", favourite, is_over, _LONGEST_CONTAINER))
-    )
-    fitting = [it for it in values if it and is_closed]
-    if len(fitting) > 1 and key and (yield from job.replace(key, data[1:-1].strip())):
+    data, after, values = read(*(yield from write_freely(job, b"", favourite, is_over, _LONGEST_CONTAINER)))
+    fitting = [it for it in values if it]
+    comma = b"," if after and after.startswith(b",") else b""  # without it the model may end the object here
+    is_only_member = after is not None and not comma
+    if len(fitting) > 1 and key and is_only_member and (yield from job.replace(key, data[1:-1].strip())):
         return True
-    is_saved = len(fitting) == 1 and (yield from put(job, conflict.start, slot, fitting[0]))
+    is_item = conflict.pointer.rpartition("/")[2].isdigit()  # the model may have meant all of them as items
+    is_saved = bool(fitting) and (len(fitting) == 1 or not is_item)
+    is_saved = is_saved and (yield from put(job, conflict.start, slot, fitting[0], comma))
     if not is_saved:
         job.see_answer()
-    if not is_saved or len(values) > 1:
+    if not is_saved or len(values) > 1 or after is None:
         job.note_overruled(conflict, allowed, data.decode(errors="replace"))
     return is_saved
 

@@ -7,8 +7,11 @@ unsure of the first value, is overruled in it, or leaves the container empty. Un
 from __future__ import annotations
 
 import json
+import math
 import re
 from functools import partial
+
+import numpy as np
 
 from ...constraints import JsonSchema
 from ..conflicts import REACH, Conflict
@@ -16,11 +19,21 @@ from ..guides import Enforcer
 from ..rewriting import Rewriter, Steps
 from ..runtimes.base import Logits
 from ..slot import NONSENSE, Slot
+from .fillers import number_tokens
 from .lists import Items, find_items, has_listed_all
 from .thinking import LONGEST_THOUGHT, SURE, IsEnough, as_aside, put, take_answer, think
-from .thoughts import ThoughtReader, is_denial, is_lead_in, is_refusal, leads_to_data, question_in
+from .thoughts import (
+    ThoughtReader,
+    is_data_next,
+    is_denial,
+    is_lead_in,
+    is_refusal,
+    leads_to_data,
+    question_in,
+)
 
 _AFTER_A_VALUE = (b",", b"}", b"]")
+_VERY_SURE = math.log(0.9)
 _ANY_KEY = b'{"' + NONSENSE.encode()
 
 
@@ -48,9 +61,11 @@ class Prose:
         scanner, first = cursor.place.scanner, cursor.values[0] if cursor.values else None
         start = first.start if first else scanner.start if scanner else None
         assert isinstance(job.guide, Enforcer)
+        if scanner and start is None and scanner.path == (None,) and scanner.in_string:
+            return (yield from self._check_key(own))
         if scanner is None or start is None:
             self.is_settled = cursor.place.size - self.start > 2 * REACH
-            return
+            return None
         pointer = first.pointer if first else scanner.pointer
         is_empty_list = cursor.text.startswith(b"[", start)
         if is_empty_list:
@@ -60,10 +75,15 @@ class Prose:
         has_content = is_in_value and re.search(rb"\w", job.vocabulary.tokens[token])
         if slot and cursor.text.startswith(b"{", start) and slot.fits(_ANY_KEY):
             yield from self._think_of_members(start, slot)
-        elif slot and (is_empty_list or (has_content and job.runtime.arrays.log_softmax(own)[token] < SURE)):
+        elif slot and (
+            is_empty_list
+            or (has_content and self._is_unsure(own))
+            or (not is_in_value and self._would_go_on(own))
+        ):
             yield from self.think_of(Conflict(pointer, start, b"", slot))
         elif first or not slot or (slot.takes_prose and (has_content or not pointer.endswith("/0"))):
             self.is_settled = True
+        return None
 
     def think_of(self, conflict: Conflict) -> Steps[bool]:
         """False if a thought would not help with this value."""
@@ -86,6 +106,29 @@ class Prose:
         if not (is_its_value and (yield from take_answer(job, conflict, reader, thought, self._allowed))):
             self._write_anew(conflict.start, thought, tokens)
         return True
+
+    def _is_unsure(self, own: Logits) -> bool:
+        """A record of one field says no more than the prose would, so there the model has to be surer."""
+        job = self._job
+        return bool(
+            job.runtime.arrays.log_softmax(own)[job.tokens[-1]] < (_VERY_SURE if has_one_field(job) else SURE)
+        )
+
+    def _would_go_on(self, own: Logits) -> bool:
+        """Whether the number that has just ended might as well have had more digits."""
+        job = self._job
+        scores = job.runtime.arrays.log_softmax(own)[job.vocabulary.derived(number_tokens)]
+        return bool(np.exp(scores).sum() > 1 - math.exp(_VERY_SURE))
+
+    def _check_key(self, own: Logits) -> Steps[None]:
+        """In an object that takes any key, the keys are part of the answer."""
+        job = self._job
+        assert isinstance(job.guide, Enforcer)
+        self.is_settled = job.cursor.place.size - self.start > 2 * REACH
+        if re.search(rb"\w", job.vocabulary.tokens[job.tokens[-1]]) and self._is_unsure(own):
+            slot = job.conflicts.slot_at(job.guide, self.start, b"", (), is_json=True)
+            if slot and slot.fits(_ANY_KEY) and not _fields(job):
+                yield from self._think_of_members(self.start, slot)
 
     def _think_of_items(self, conflict: Conflict, slot: Slot) -> Steps[None]:
         """Even after "Here are", since a list is more often given in words than in JSON."""
@@ -111,7 +154,7 @@ class Prose:
     def _think_of_members(self, start: int, slot: Slot) -> Steps[None]:
         """An object that takes any key stays empty only if the model says in words that it is."""
         self.is_settled = True
-        thought, tokens = yield from self._think(lambda *_: False)
+        thought, tokens = yield from self._think(is_data_next)
         if is_denial(thought) or is_refusal(thought):
             self._job.see_answer()
         else:
@@ -138,5 +181,10 @@ class Prose:
 
 
 def has_one_field(job: Rewriter) -> bool:
+    return _fields(job) == 1
+
+
+def _fields(job: Rewriter) -> int:
+    """How many keys the answer's schema declares."""
     schema = json.loads(job.turn.answer.text) if isinstance(job.turn.answer, JsonSchema) else None
-    return isinstance(schema, dict) and len(schema.get("properties", ())) == 1
+    return len(schema.get("properties", ())) if isinstance(schema, dict) else 0

@@ -13,7 +13,7 @@ from ..conflicts import Conflict
 from ..rewriting import Rewriter, Steps
 from ..slot import Slot
 from .mentions import Mention
-from .thoughts import ThoughtReader, echo, is_refusal, leads_to_data, opens_code
+from .thoughts import ThoughtReader, echo, is_refusal, leads_to_data, opens_code, usual_next
 
 SURE = math.log(0.75)
 """The logprob from which a choice of the model's counts as certain."""
@@ -64,7 +64,9 @@ def think(job: Rewriter, said: bytes, token: int, is_enough: IsEnough) -> Steps[
         echoed = echo(job.history, tokens, _ECHO_REACH)
         kept = list(takewhile(lambda it: tokens[it] and b"?" not in tokens[it], echoed))
         is_asked = any(b"?" in tokens[it] for it in echoed[len(kept) : len(kept) + 1])
-        return kept + job.encode(b" is " if is_asked else b"" if kept else b".")
+        return kept + job.encode(
+            b" is " if is_asked else b"" if kept else usual_next(tokens[job.history[-1]])
+        )
 
     job.guess = guess
     text, following = yield from write_freely(job, said, token, is_over, LONGEST_THOUGHT)
@@ -117,7 +119,7 @@ def as_aside(job: Rewriter, tokens: list[int], thought: str, cue: str = "") -> l
 
 def _choose_among(job: Rewriter, mentions: list[Mention]) -> Steps[tuple[Mention, bool]]:
     """The one with which the model goes on after the cue, and whether it had little doubt."""
-    cue, is_sure = job.encode(f"\n\n{CUE}".encode(), job.history), True
+    cue = job.encode(f"\n\n{CUE}".encode(), job.history)
     left = [(it, job.encode(f" {it.words}\n".encode(), cue)) for it in mentions]
     longest = max(len(tokens) for _, tokens in left)
     if len(left) == 1 or job.context_room <= len(cue) + longest:
@@ -129,10 +131,10 @@ def _choose_among(job: Rewriter, mentions: list[Mention]) -> Steps[tuple[Mention
             break
         if len(choices) > 1:
             scores = job.runtime.arrays.log_softmax((yield from job.look()))[choices]
-            is_sure = is_sure and bool(scores.max() - np.logaddexp.reduce(scores) > SURE)
-            if scores.max() < _MEANT:  # it would write none of them, and a thought ends with its answer
+            is_sure = scores.max() - np.logaddexp.reduce(scores) > SURE
+            if scores.max() < _MEANT or not is_sure:  # then the rule is that a thought ends with its answer
                 return left[-1][0], False
             choices = [choices[int(scores.argmax())]]
         left = [it for it in left if it[1][at : at + 1] == choices]
         job.show(choices)
-    return left[0][0], is_sure and len(left) == 1
+    return left[0][0], len(left) == 1

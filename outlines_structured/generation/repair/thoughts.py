@@ -125,6 +125,10 @@ def is_denial(text: str) -> bool:
     return _DENIAL.search(text) is not None
 
 
+def is_data_next(text: str, following: str) -> bool:
+    return text.endswith("\n") and following.startswith(("[", "{"))
+
+
 def leads_to_data(text: str) -> bool:
     return opens_code(text) or text.rstrip().endswith(":")
 
@@ -144,6 +148,16 @@ def echo(history: Sequence[int], tokens: Sequence[bytes], reach: int) -> list[in
     places = [at for at in range(max(1, last - reach), last - 1) if plain(at) == plain(last) != b""]
     best = max(places, key=lambda at: (plain(at - 1) == plain(last - 1), at), default=None)
     return [] if best is None else list(history[best + 1 : best + 1 + _LONGEST_DRAFT])
+
+
+def usual_next(token: bytes) -> bytes:
+    """A draft for where nothing is repeated."""
+    word = token.strip()
+    if word in (b"is", b"are", b"was", b"has", b"have", b"equals"):
+        return b" "  # a number tends to follow
+    if word in (b"of", b"in", b"to", b"on", b"by", b"for", b"from", b"that"):
+        return b" the"
+    return b" is" if word.isalpha() else b"."
 
 
 def _comparable(text: str) -> str:
