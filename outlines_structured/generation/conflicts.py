@@ -48,7 +48,7 @@ class Conflict:
         slot = self.slot
         if slot is None or slot.fits(self.wanted[:1]) or _LITERAL.match(self.wanted):
             return False
-        return slot.takes_container or (slot.is_json and slot.takes_prose and not self.is_nested)
+        return slot.takes_container or (slot.is_json and slot.takes_prose)
 
     @property
     def is_nested(self) -> bool:

@@ -143,15 +143,13 @@ class Enforcer(Guide):
     def avoid(self, *tokens: int) -> None:
         """Forbid tokens for the next choice, unless there are no others."""
         others = self.allowed().copy()
-        for token in tokens:
-            forbid(others, token)
+        forbid(others, *tokens)
         self._mask = others if others.any() else self._mask
 
     def prefer(self, *tokens: int) -> None:
         """Forbid all other tokens for the next choice, unless none of these is allowed."""
         others = self.allowed().copy()
-        for token in tokens:
-            forbid(others, token)
+        forbid(others, *tokens)
         preferred = self.allowed() & ~others
         self._mask = preferred if preferred.any() else self._mask
 
@@ -176,8 +174,7 @@ class Enforcer(Guide):
         self._taken += count
         if self._matcher.is_complete:
             others = self.allowed().copy()
-            for eos in self._vocabulary.eos_token_ids:
-                forbid(others, eos)
+            forbid(others, *self._vocabulary.eos_token_ids)
             self.is_over = not others.any()
 
     def read(self, data: bytes) -> None:
@@ -271,5 +268,6 @@ def allowed_ids(mask: Bitmask, vocab_size: int) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(mask.view(np.uint8), count=vocab_size, bitorder="little"))
 
 
-def forbid(mask: Bitmask, token: int) -> None:
-    mask.view(np.uint32)[0, token >> 5] &= ~np.uint32(1 << (token & 31))
+def forbid(mask: Bitmask, *tokens: int) -> None:
+    ids = np.array(tokens, np.uint32)
+    np.bitwise_and.at(mask.view(np.uint32)[0], ids >> 5, ~(np.uint32(1) << (ids & 31)))

@@ -131,13 +131,20 @@ def test_words_that_lead_to_the_data_are_not_taken_for_it(scripted):
     assert scripted.generate(said, list[int]).value == [14, 18]
 
 
-def test_a_container_is_not_left_empty_where_the_model_had_something_to_say(scripted):
+def test_a_container_is_not_left_empty_in_silence(scripted):
     said = "Ivo is a baker."
     result = scripted.generate([said, "[ ]"], list[str])
-    assert result.value != [] and [it.wanted for it in result.overruled] == [said]
+    assert (result.value, [it.wanted for it in result.overruled]) == ([], [said])
     scripts = [said, "{ }", f'{said}\n\n{{"Ivo": "baker"}}']
     assert scripted.generate(scripts, dict[str, str]).value == {"Ivo": "baker"}
-    assert scripted.generate(["Nobody has a job, no.", "{ }"], dict[str, str]).value == {}
+    result = scripted.generate(["Nobody has a job, no.", "{ }"], dict[str, str])
+    assert (result.value, result.overruled) == ({}, [])
+
+
+def test_beside_other_fields_a_list_does_not_take_all_of_a_thoughts_items(scripted):
+    text = '{"people": [], "places": ["Bern", "Graz"]}'
+    result = scripted.generate(["They are Bern and Graz.", text], record(people=list[str], places=list[str]))
+    assert result.text == text
 
 
 @pytest.mark.parametrize(
@@ -156,12 +163,16 @@ def test_an_object_that_is_nested_or_labelled_otherwise_is_respelled(scripted, w
 
 
 def test_a_key_with_several_values_stays_and_the_lost_ones_are_named(scripted):
-    wanted = '{"Eda": {"city": "Izmir", "country": "Turkey"}, "Jon": "Bergen"}'
-    result = scripted.generate(
-        [wanted, '{"Eda": "Izmir"}', '{"Eda": "Izmir", "Jon": "Bergen"}'], dict[str, str]
-    )
-    assert result.value == {"Eda": "Izmir", "Jon": "Bergen"}
-    assert [(it.pointer, "Turkey" in it.wanted) for it in result.overruled] == [("/Eda", True)]
+    scripts = ['{"Eda": {"age": 31, "height": 170}, "Jon": 8}', '{"Eda": 31}', '{"Eda": 31, "Jon": 8}']
+    result = scripted.generate(scripts, dict[str, int])
+    assert result.value == {"Eda": 31, "Jon": 8}
+    assert [(it.pointer, "170" in it.wanted) for it in result.overruled] == [("/Eda", True)]
+
+
+def test_several_values_go_into_a_free_string_as_the_model_writes_them(scripted):
+    scripts = ['{"home": {"street": "Elm St", "city": "Reno"}}', '{"home": "Elm St, Reno"}']
+    result = scripted.generate(scripts, record(home=str))
+    assert (result.text, result.overruled) == (scripts[1], [])
 
 
 @pytest.mark.parametrize(

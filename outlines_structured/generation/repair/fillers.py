@@ -29,9 +29,8 @@ def avoid_fillers(job: Rewriter, favourite: int) -> None:
     if scanner.start is not None and (spans := scanner.copy().feed(wanted)):
         _keep_the_end(job, guide, wanted[: spans[0].end - scanner.offset])
     if scanner.in_string:
-        if not (
-            scanner.in_escape or any(map(guide.takes, _NEEDED_ESCAPES))
-        ):  # it would spell `0` as `\u0030`
+        needs_escapes = scanner.in_escape or any(map(guide.takes, _NEEDED_ESCAPES))
+        if not needs_escapes:  # then a backslash could only spell `0` as `\u0030`
             guide.avoid(*_tokens_that_begin(vocabulary, b"\\"))
         return
     if before[-1:].isspace() and wanted[:1] not in (b" ", b"\n", b"\t", b"{", b"["):

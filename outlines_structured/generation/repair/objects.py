@@ -43,13 +43,11 @@ def skip_wrapper(job: Rewriter, favourite: int) -> Steps[bool]:
     slot = job.conflicts.slot_at(guide, start, b"", (), is_json=True)
     if slot is None or not slot.takes_container:
         return False
-    parts = yield from write_freely(
-        job,
-        written,
-        favourite,
-        lambda *parts: not _WRAPPER_START.fullmatch(b"".join(parts)),
-        _LONGEST_WRAPPER,
-    )
+
+    def is_over(*parts: bytes) -> bool:
+        return not _WRAPPER_START.fullmatch(b"".join(parts))
+
+    parts = yield from write_freely(job, written, favourite, is_over, _LONGEST_WRAPPER)
     found = _WRAPPER.match(b"".join(parts))
     if not (found and slot.fits(found[2])):
         job.see_answer()
@@ -63,7 +61,7 @@ def unwrap(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> Ste
     """The model opens a container where a plain value is due, and may finish it without the mask.
 
     `{"Peru": {"capital": "Lima"}}` becomes `{"Peru": "Lima"}`. `{"stock": {"nuts": 7, "bolts": 3}}` loses its
-    only key. Otherwise the first value that fits is taken, and the others are noted as lost.
+    only key. Where one of several values has to be chosen, it is the first that fits, and that is noted.
     """
     allowed, size = job.allowed_share((yield from job.look())), job.cursor.place.size
     key = first_key(job.cursor, min(conflict.start, size))
@@ -86,12 +84,14 @@ def unwrap(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> Ste
     is_only_member = after is not None and not comma
     if len(fitting) > 1 and key and is_only_member and (yield from job.replace(key, data[1:-1].strip())):
         return True
-    is_item = conflict.pointer.rpartition("/")[2].isdigit()  # the model may have meant all of them as items
-    is_saved = bool(fitting) and (len(fitting) == 1 or not is_item)
+    is_all = len(values) == 1 and after is not None
+    # A free string can hold all of several values, and so can a list, as its items.
+    may_choose = not (slot.takes_prose or conflict.pointer.rpartition("/")[2].isdigit())
+    is_saved = bool(fitting) and (is_all or may_choose)
     is_saved = is_saved and (yield from put(job, conflict.start, slot, fitting[0], comma))
     if not is_saved:
         job.see_answer()
-    if not is_saved or len(values) > 1 or after is None:
+    if not (is_all if is_saved else slot.takes_prose):
         job.note_overruled(conflict, allowed, data.decode(errors="replace"))
     return is_saved
 

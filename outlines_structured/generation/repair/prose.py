@@ -73,13 +73,10 @@ class Prose:
         slot = job.conflicts.slot_at(job.guide, start, b"", _AFTER_A_VALUE, is_json=True)
         is_in_value, token = first is None or first.end > cursor.places[-2].size, job.tokens[-1]
         has_content = is_in_value and re.search(rb"\w", job.vocabulary.tokens[token])
+        has_doubt = has_content and self._is_unsure(own) if is_in_value else self._would_go_on(own)
         if slot and cursor.text.startswith(b"{", start) and slot.fits(_ANY_KEY):
-            yield from self._think_of_members(start, slot)
-        elif slot and (
-            is_empty_list
-            or (has_content and self._is_unsure(own))
-            or (not is_in_value and self._would_go_on(own))
-        ):
+            yield from self._think_of_members(Conflict(pointer, start, b"", slot), is_empty=True)
+        elif slot and (is_empty_list or has_doubt):
             yield from self.think_of(Conflict(pointer, start, b"", slot))
         elif first or not slot or (slot.takes_prose and (has_content or not pointer.endswith("/0"))):
             self.is_settled = True
@@ -90,10 +87,11 @@ class Prose:
         job, slot, self.is_settled = self._job, conflict.slot, True
         if not slot or slot.takes_container or any(it.end <= conflict.start for it in job.cursor.values):
             return False
-        if conflict.pointer.endswith("/0") and "/0/" not in conflict.pointer:
+        # Beside other fields, a thought does not say which of its items are this list's.
+        if conflict.pointer == "/0" or (re.fullmatch("/[^/]*/0", conflict.pointer) and has_one_field(job)):
             yield from self._think_of_items(conflict, slot)
             return True
-        if slot.takes_prose:
+        if slot.takes_prose or conflict.pointer.endswith("/0"):
             return False
         reader = ThoughtReader(slot, self._prompt)
         if self._said is not None:
@@ -110,9 +108,8 @@ class Prose:
     def _is_unsure(self, own: Logits) -> bool:
         """A record of one field says no more than the prose would, so there the model has to be surer."""
         job = self._job
-        return bool(
-            job.runtime.arrays.log_softmax(own)[job.tokens[-1]] < (_VERY_SURE if has_one_field(job) else SURE)
-        )
+        logprob = float(job.runtime.arrays.log_softmax(own)[job.tokens[-1]])
+        return logprob < SURE or (logprob < _VERY_SURE and has_one_field(job))
 
     def _would_go_on(self, own: Logits) -> bool:
         """Whether the number that has just ended might as well have had more digits."""
@@ -128,7 +125,7 @@ class Prose:
         if re.search(rb"\w", job.vocabulary.tokens[job.tokens[-1]]) and self._is_unsure(own):
             slot = job.conflicts.slot_at(job.guide, self.start, b"", (), is_json=True)
             if slot and slot.fits(_ANY_KEY) and not _fields(job):
-                yield from self._think_of_members(self.start, slot)
+                yield from self._think_of_members(Conflict("", self.start, b"", slot), is_empty=False)
 
     def _think_of_items(self, conflict: Conflict, slot: Slot) -> Steps[None]:
         """Even after "Here are", since a list is more often given in words than in JSON."""
@@ -141,25 +138,25 @@ class Prose:
         whole = Conflict(conflict.pointer[:-2], job.cursor.text.rindex(b"[", 0, start), b"", None)
         is_taken = bool(items.values) and (is_answer or not items.is_guess)
         is_taken = is_taken and (yield from put(job, start, slot, b", ".join(items.values) + b"]"))
-        has_items = is_answer and not is_denial(thought)
         if not is_taken and slot.takes_prose and is_answer:  # it would copy the thought's sentences as items
             job.see_answer()
-            if has_items and job.cursor.text[start:].lstrip().startswith(b"]"):
-                yield from put(job, start, slot, b'"', is_whole=False)
         elif not is_taken:
             self._write_anew(start, thought, tokens)
-        if items.is_guess if is_taken else has_items:
+        if items.is_guess if is_taken else is_answer and not is_denial(thought):
             job.note_overruled(whole, self._allowed, thought)
 
-    def _think_of_members(self, start: int, slot: Slot) -> Steps[None]:
-        """An object that takes any key stays empty only if the model says in words that it is."""
-        self.is_settled = True
+    def _think_of_members(self, conflict: Conflict, *, is_empty: bool) -> Steps[None]:
+        """Of an object that takes any key. One that the model left empty is not made to have a member."""
+        job, self.is_settled = self._job, True
         thought, tokens = yield from self._think(is_data_next)
         if is_denial(thought) or is_refusal(thought):
-            self._job.see_answer()
-        else:
-            self._write_anew(start, thought, tokens)
-            yield from put(self._job, start, slot, b'{"', is_whole=False)
+            job.see_answer()
+            return
+        self._write_anew(conflict.start, thought, tokens)
+        if is_empty and not leads_to_data(thought):
+            job.note_overruled(conflict, self._allowed, thought)
+        elif conflict.slot:
+            yield from put(job, conflict.start, conflict.slot, b'{"', is_whole=False)
 
     def _think(self, is_enough: IsEnough) -> Steps[tuple[str, list[int]]]:
         job = self._job

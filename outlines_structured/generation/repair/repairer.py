@@ -176,9 +176,9 @@ class Repairer(Rewriter):
             return False  # the model is writing the grammar's own notation, and no sentence
         if self._is_greedy and conflict.is_nested and conflict.pointer not in self._unwrapped:
             self._unwrapped.add(conflict.pointer)
-            if not (yield from unwrap(self, conflict, slot, favourite)):
-                self.write_choice(own, notes=False)
-            return True
+            is_saved = yield from unwrap(self, conflict, slot, favourite)
+            if is_saved or not conflict.is_structural:
+                return is_saved
         if conflict.is_structural:
             return self._is_greedy and (yield from self._open(own, conflict, slot, favourite))
         if not self._is_greedy:
