@@ -13,6 +13,7 @@ no try passes, the answer keeps the first.
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -90,6 +91,7 @@ class _Steered(Rewriter):
         self._retries: Counter[Path] = Counter()  # by the member of the outermost value
         self._first_tries: dict[Path, list[int]] = {}  # likewise: the tokens when it was first refused
         self._retry: _Retry | None = None
+        self._respelled: set[tuple[int, str]] = set()  # the offsets and values for which that was tried
         self._judged = b""  # the answer, as far as it has passed
         self._has_given_up = self._is_streamed = False
 
@@ -114,6 +116,8 @@ class _Steered(Rewriter):
             return
         for path, message in self._objections(closed, data, is_whole):
             member, offset = path[:1], start + start_of(text, path)
+            if (yield from self._respell(offset, _value_at(data, path), message)):
+                return
             if self._retries[member] < self.options.retries and self.can_go_back_to(offset):
                 self._first_tries.setdefault(member, list(self.tokens))
                 self._write_anew(path, offset, _value_at(data, path), text[:end].decode(), message)
@@ -125,6 +129,20 @@ class _Steered(Rewriter):
         self._judged = text[:end]
         if not is_whole and () not in self._first_tries:
             self._return_to_plain_view()
+
+    def _respell(self, offset: int, value: Any, message: str) -> Steps[bool]:
+        """For "High", the objection "it must be low or high" has the spelling, and the model is not asked."""
+        if not (isinstance(value, str) and value[:1].isalpha()) or (offset, value.lower()) in self._respelled:
+            return False
+        self._respelled.add((offset, value.lower()))
+        named = set(re.findall(rf"(?<!\w){re.escape(value)}(?!\w)", message, re.IGNORECASE)) - {value}
+        if len(named) != 1 or not (
+            yield from self.replace(offset, json.dumps(named.pop(), ensure_ascii=False).encode())
+        ):
+            return False
+        self._forget_what_went()
+        yield from self._judge()
+        return True
 
     def _restore(self, tokens: list[int]) -> Steps[None]:
         """If no try passes, the first is the most telling."""
@@ -229,6 +247,9 @@ class _Steered(Rewriter):
 
     def _take_back(self, offset: int) -> None:
         self.go_back(offset)
+        self._forget_what_went()
+
+    def _forget_what_went(self) -> None:
         text = self._answer_so_far()[1]
         self._judged = text[: min(len(self._judged), finished_members(text)[0])]
 

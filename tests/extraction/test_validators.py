@@ -3,7 +3,7 @@ import json
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, create_model, model_validator
 
 import outlines_structured as ost
 
@@ -128,3 +128,17 @@ def test_steering_on_a_real_cache_does_not_depend_on_the_batch(tiny, options):
     alone = tiny.generate(prompt, Born, drafts=False, **options)
     assert alone.value.full_name == "Ada Lovelace" and alone.value.birth_year != 1815
     assert tiny.generate([prompt, "compact"], Born, **options)[0].text == alone.text
+
+
+@pytest.mark.parametrize(("message", "passes"), [("it must be low or high", True), ("it is unknown", False)])
+def test_a_refused_word_is_spelled_as_the_objection_has_it(replier, message, passes):
+    def check(level):
+        if level != "high":
+            raise ValueError(message)
+        return level
+
+    kind = create_model("Ticket", level=(Annotated[str, AfterValidator(check)], ...), number=(int, ...))
+    scripts = [f'{{"level": "{level}", "number": 7}}' for level in ("High", "High!", "High?", "high")]
+    result = replier.replying(scripts).generate("It is urgent.", kind, retries=1, max_tokens=30)
+    assert (result.error is None, len(replier.conversations) == 1) == (passes, passes)
+    assert result.text == scripts[-1 if passes else 0]
