@@ -163,10 +163,15 @@ def test_an_object_that_is_nested_or_labelled_otherwise_is_respelled(scripted, w
 
 
 def test_a_key_with_several_values_stays_and_the_lost_ones_are_named(scripted):
-    scripts = ['{"Eda": {"age": 31, "height": 170}, "Jon": 8}', '{"Eda": 31}', '{"Eda": 31, "Jon": 8}']
+    scripts = ['{"Eda": {"city": "Izmir", "age": 31}, "Jon": 8}', '{"Eda": 31}', '{"Eda": 31, "Jon": 8}']
     result = scripted.generate(scripts, dict[str, int])
     assert result.value == {"Eda": 31, "Jon": 8}
-    assert [(it.pointer, "170" in it.wanted) for it in result.overruled] == [("/Eda", True)]
+    assert [(it.pointer, "Izmir" in it.wanted) for it in result.overruled] == [("/Eda", True)]
+
+
+def test_repair_does_not_choose_among_several_numbers_in_a_container(scripted):
+    result = scripted.generate(['{"total": [3.5, 2.25]}', '{"total": 5.75}'], record(total=float))
+    assert (result.value.total, [it.pointer for it in result.overruled]) == (5.75, ["/total"])
 
 
 def test_several_values_go_into_a_free_string_as_the_model_writes_them(scripted):

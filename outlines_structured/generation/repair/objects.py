@@ -61,7 +61,7 @@ def unwrap(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> Ste
     """The model opens a container where a plain value is due, and may finish it without the mask.
 
     `{"Peru": {"capital": "Lima"}}` becomes `{"Peru": "Lima"}`. `{"stock": {"nuts": 7, "bolts": 3}}` loses its
-    only key. Where one of several values has to be chosen, it is the first that fits, and that is noted.
+    only key. Where several values fit, the first is often not the one, so the model writes under the mask.
     """
     allowed, size = job.allowed_share((yield from job.look())), job.cursor.place.size
     key = first_key(job.cursor, min(conflict.start, size))
@@ -84,10 +84,8 @@ def unwrap(job: Rewriter, conflict: Conflict, slot: Slot, favourite: int) -> Ste
     is_only_member = after is not None and not comma
     if len(fitting) > 1 and key and is_only_member and (yield from job.replace(key, data[1:-1].strip())):
         return True
-    is_all = len(values) == 1 and after is not None
-    # A free string can hold all of several values, and so can a list, as its items.
-    may_choose = not (slot.takes_prose or conflict.pointer.rpartition("/")[2].isdigit())
-    is_saved = bool(fitting) and (is_all or may_choose)
+    is_all = len(values) == 1
+    is_saved = len(fitting) == 1 and after is not None and (is_all or not slot.takes_prose)
     is_saved = is_saved and (yield from put(job, conflict.start, slot, fitting[0], comma))
     if not is_saved:
         job.see_answer()

@@ -176,11 +176,12 @@ class Repairer(Rewriter):
             return False  # the model is writing the grammar's own notation, and no sentence
         if self._is_greedy and conflict.is_nested and conflict.pointer not in self._unwrapped:
             self._unwrapped.add(conflict.pointer)
-            is_saved = yield from unwrap(self, conflict, slot, favourite)
-            if is_saved or not conflict.is_structural:
-                return is_saved
+            if (yield from unwrap(self, conflict, slot, favourite)):
+                return True
         if conflict.is_structural:
             return self._is_greedy and (yield from self._open(own, conflict, slot, favourite))
+        if conflict.is_nested:
+            return False
         if not self._is_greedy:
             return (yield from respell_token(self, conflict, slot, self.penalties.apply(own)))
         if self._prose and (yield from self._prose.think_of(conflict)):
