@@ -39,6 +39,7 @@ def call(arguments):
         ("\nIt is 15.", int, 15),
         ("There are 1,000 of them.", int, 1000),
         ("It comes to -$12.50 in all.", float, -12.5),
+        ("It comes to -¢12.50 in all.", float, -12.5),
         ("No, it is not.", bool, False),
         ("That is not false, it is true.", bool, True),
         ("It is not positive at all, but Negative.", ost.Choice(["positive", "negative"]), "negative"),

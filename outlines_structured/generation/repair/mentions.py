@@ -32,7 +32,7 @@ _NOTHING = re.compile(
 _DENIAL = re.compile(r"(\b(not|never|neither|nor)|n't)( an?| the| in| very)?\W+$", re.IGNORECASE)
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _NUMBER = re.compile(
-    rf"(?<![\w.])(?P<sign>[-\u2212]|minus |negative )?[{CURRENCIES}]?"
+    rf"(?<![\w.])(?P<sign>[-\u2212]\W?(?<! )|minus |negative )?[{CURRENCIES}]?"
     r"(?P<digits>(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]{1,40}|(?=\.[0-9]))(?:\.[0-9]{1,40})?)(?!\.?[0-9])"
     rf"(?:/(?P<below>[1-9][0-9]{{0,9}})(?![0-9/])| (?P<scale>{'|'.join(_SCALES)})\b)?"
 )
