@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from ...constraints import JsonSchema
+from ...lazy import lazy
 from ..conflicts import REACH, Conflict
 from ..guides import Enforcer
 from ..rewriting import Rewriter, Steps
@@ -55,6 +56,10 @@ class Prose:
         self._job, self._prompt = job, prompt
         self._token, self._allowed, self._said = token, allowed, said
 
+    @lazy
+    def _fields(self) -> int:
+        return declared_fields(self._job)
+
     def check(self, own: Logits) -> Steps[None]:
         """After each token of the answer, which was chosen from these logits."""
         job, cursor = self._job, self._job.cursor
@@ -88,7 +93,7 @@ class Prose:
         if not slot or slot.takes_container or any(it.end <= conflict.start for it in job.cursor.values):
             return False
         # Beside other fields, a thought does not say which of its items are this list's.
-        if conflict.pointer == "/0" or (re.fullmatch("/[^/]*/0", conflict.pointer) and has_one_field(job)):
+        if conflict.pointer == "/0" or (re.fullmatch("/[^/]*/0", conflict.pointer) and self._fields == 1):
             yield from self._think_of_items(conflict, slot)
             return True
         if slot.takes_prose or conflict.pointer.endswith("/0"):
@@ -100,7 +105,7 @@ class Prose:
         if is_lead_in(job.vocabulary.tokens[self._token]):
             return False
         thought, tokens = yield from self._think(reader.is_over)
-        is_its_value = has_one_field(job) or reader.says_one_value(thought)
+        is_its_value = self._fields == 1 or reader.says_one_value(thought)
         if not (is_its_value and (yield from take_answer(job, conflict, reader, thought, self._allowed))):
             self._write_anew(conflict.start, thought, tokens)
         return True
@@ -109,7 +114,7 @@ class Prose:
         """A record of one field says no more than the prose would, so there the model has to be surer."""
         job = self._job
         logprob = float(job.runtime.arrays.log_softmax(own)[job.tokens[-1]])
-        return logprob < SURE or (logprob < _VERY_SURE and has_one_field(job))
+        return logprob < SURE or (logprob < _VERY_SURE and self._fields == 1)
 
     def _would_go_on(self, own: Logits) -> bool:
         """Whether the number that has just ended might as well have had more digits."""
@@ -124,7 +129,7 @@ class Prose:
         self.is_settled = job.cursor.place.size - self.start > 2 * REACH
         if re.search(rb"\w", job.vocabulary.tokens[job.tokens[-1]]) and self._is_unsure(own):
             slot = job.conflicts.slot_at(job.guide, self.start, b"", (), is_json=True)
-            if slot and slot.fits(_ANY_KEY) and not _fields(job):
+            if slot and slot.fits(_ANY_KEY) and not self._fields:
                 yield from self._think_of_members(Conflict("", self.start, b"", slot), is_empty=False)
 
     def _think_of_items(self, conflict: Conflict, slot: Slot) -> Steps[None]:
@@ -177,11 +182,7 @@ class Prose:
             job.put_in_view(job.cursor.tokens_before(self.start), as_aside(job, tokens, thought))
 
 
-def has_one_field(job: Rewriter) -> bool:
-    return _fields(job) == 1
-
-
-def _fields(job: Rewriter) -> int:
+def declared_fields(job: Rewriter) -> int:
     """How many keys the answer's schema declares."""
     schema = json.loads(job.turn.answer.text) if isinstance(job.turn.answer, JsonSchema) else None
     return len(schema.get("properties", ())) if isinstance(schema, dict) else 0

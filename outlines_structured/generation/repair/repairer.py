@@ -35,7 +35,7 @@ from .fillers import avoid_blanks, avoid_fillers, is_idling
 from .healing import heal, open_tails
 from .loops import Loops
 from .objects import begins_wrapper, first_key, skip_wrapper, unwrap
-from .prose import Prose, has_one_field
+from .prose import Prose, declared_fields
 from .thinking import CUE, as_aside, put, take_answer, think
 from .thoughts import (
     MESSAGE_BREAK,
@@ -256,7 +256,7 @@ class Repairer(Rewriter):
                 return True
             view = list(self.history)
             self.note_overruled(conflict, allowed, thought)
-        elif slot and self._is_greedy and slot.takes_container and has_one_field(self):
+        elif slot and self._is_greedy and slot.takes_container and declared_fields(self) == 1:
             self._prose = Prose(self, self._prompt, start, favourite, allowed, thought)
         self.put_in_view(len(self.tokens), as_aside(self, view[first:], thought))
         return True

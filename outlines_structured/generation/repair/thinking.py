@@ -109,7 +109,7 @@ def put(
 
 def as_aside(job: Rewriter, tokens: list[int], thought: str, cue: str = "") -> list[int]:
     """What the model is to read before it answers. A refusal would only be repeated."""
-    if opens_code(thought) or (leads_to_data(thought) and thought.endswith("\n")):
+    if leads_to_data(thought) and thought.endswith("\n"):
         return tokens
     line = f"{cue}\n".lstrip().encode()
     return (
